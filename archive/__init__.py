@@ -1,0 +1,1 @@
+"""Exact text by content hash. Knows nothing of conversations."""

@@ -1,0 +1,1 @@
+"""Portable state: continuation capsules and PCSF."""

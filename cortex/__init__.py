@@ -1,0 +1,1 @@
+"""Every decision that the gateway takes, free of I/O."""

@@ -1,0 +1,267 @@
+"""The neutral conversation that every wire format and transcript is read into.
+
+A round is one reply of the assistant with everything that answers it. Rounds carry a hash chain over normalised
+content, so a history is recognised by what it says, whatever a client does to markers, spacing or system text.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, assert_never
+
+from xxhash import xxh3_128_digest
+
+from archive.pointer import encode
+from cortex.tokens import MESSAGE_TOKENS, estimate_tokens
+
+
+class Role(StrEnum):
+    SYSTEM = "system"
+    USER = "user"
+    ASSISTANT = "assistant"
+    TOOL = "tool"
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Thinking:
+    text: str
+    sealed_size: int = 0
+    """Length of the signature or ciphertext. Sealed thinking passes whole or leaves whole, and is never recalled."""
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    name: str
+    arguments: str
+    freeform: bool = False
+    """A custom tool takes plain text instead of JSON."""
+
+    @cached_property
+    def value(self) -> Any:
+        """The parsed arguments, or their text where they are not JSON."""
+        try:
+            return self.arguments if self.freeform else json.loads(self.arguments)
+        except (ValueError, RecursionError):
+            return self.arguments
+
+    def fields(self) -> Iterator[tuple[str, str]]:
+        """Every scalar in the arguments as plain text, with the key that it stands under."""
+        pending: list[tuple[str, Any]] = [("", self.value)]
+        while pending:
+            key, value = pending.pop()
+            if isinstance(value, dict):
+                pending.extend(reversed(value.items()))
+            elif isinstance(value, list):
+                pending.extend((key, inner) for inner in reversed(value))
+            else:
+                yield key, value if isinstance(value, str) else json.dumps(value)
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    call_id: str
+    text: str
+    is_error: bool = False
+    attachments: tuple[Opaque, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Opaque:
+    """An image, a file or a block that the gateway does not know. It is never folded or altered."""
+
+    kind: str
+    tokens: int = 0
+    fingerprint: str = ""
+
+
+Part = Text | Thinking | Call | Result | Opaque
+
+
+def part_tokens(part: Part) -> int:
+    match part:
+        case Text():
+            size = estimate_tokens(part.text)
+        case Thinking():
+            # Ciphertext is base64 of the reasoning, whose visible text may be empty or a summary.
+            size = max(estimate_tokens(part.text), part.sealed_size // 6)
+        case Call():
+            size = estimate_tokens(part.arguments)
+        case Result():
+            size = estimate_tokens(part.text) + sum(attachment.tokens for attachment in part.attachments)
+        case Opaque():
+            size = part.tokens
+        case _:
+            assert_never(part)
+    return size + MESSAGE_TOKENS
+
+
+def _identity(part: Part) -> str:
+    match part:
+        case Text():
+            return part.text
+        case Thinking():
+            return ""  # Some clients drop old thinking; the history is still the same one.
+        case Call():
+            return f"\0{part.id}\0{part.name}\0{json.dumps(part.value, sort_keys=True)}"
+        case Result():
+            return f"\0{part.call_id}\0{part.text}" + "".join(map(_identity, part.attachments))
+        case Opaque():
+            return f"\0{part.kind}\0{part.fingerprint}"
+        case _:
+            assert_never(part)
+
+
+@dataclass(frozen=True, eq=False)
+class Message:
+    role: Role
+    parts: tuple[Part, ...]
+    source: bytes = b""
+    """The item as its wire format wrote it, which is what gets sent."""
+    markers: tuple[dict[str, Any], ...] = ()
+    """The client's cache markers on this message."""
+    time: float | None = None
+    """Epoch seconds, where a transcript has them."""
+
+    @cached_property
+    def tokens(self) -> int:
+        return sum(map(part_tokens, self.parts))
+
+    @cached_property
+    def digest(self) -> bytes:
+        # System text often holds a date or a nonce. It is never folded, so it need not identify the history.
+        identity = "" if self.role is Role.SYSTEM else "".join(map(_identity, self.parts))
+        return xxh3_128_digest(encode(identity)) if identity else b""
+
+    @property
+    def text(self) -> str:
+        return text_of(self.parts)
+
+    @property
+    def calls(self) -> list[Call]:
+        return [part for part in self.parts if isinstance(part, Call)]
+
+    @property
+    def results(self) -> list[Result]:
+        return [part for part in self.parts if isinstance(part, Result)]
+
+
+def text_of(parts: Iterable[Part]) -> str:
+    return "\n".join(part.text for part in parts if isinstance(part, Text))
+
+
+def plain_text(part: Part) -> str:
+    """What a reader would see of a part, without JSON escapes."""
+    if isinstance(part, Call):
+        return "\n".join(value for _, value in part.fields())
+    return "" if isinstance(part, Opaque) else part.text
+
+
+def _chain(before: bytes, messages: Iterable[Message]) -> bytes:
+    return xxh3_128_digest(before + b"".join([message.digest for message in messages]))
+
+
+def echo_key(before: bytes, parts: Sequence[Part]) -> bytes:
+    """Names a reply by what every client sends back of it: its calls' ids and names, and its words."""
+    calls = "".join(f"{part.id}\0{part.name}\0" for part in parts if isinstance(part, Call))
+    return xxh3_128_digest(before + encode(calls + "".join(text_of(parts).split())))
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    number: int
+    reply: tuple[Message, ...]
+    inputs: tuple[Message, ...]
+    """Tool results, the user's words and system notes, up to the next reply."""
+    echo: bytes
+    """The reply's `echo_key`, which is known before the client sends the reply back."""
+    anchor: bytes
+    """The history up to the end of the reply."""
+    key: bytes
+    """The history up to the end of the inputs."""
+    end: int
+    """How many messages follow the opening, up to the end of this round."""
+    tokens: int
+
+    @cached_property
+    def said(self) -> tuple[Part, ...]:
+        return tuple(part for message in self.reply for part in message.parts)
+
+    @cached_property
+    def exchanges(self) -> tuple[tuple[Call, Result | None], ...]:
+        """Each call with its result. Ids may repeat, so a result goes to the first open call that has its id."""
+        waiting: dict[str, list[Result]] = {}
+        for message in reversed(self.inputs):
+            for result in reversed(message.results):
+                waiting.setdefault(result.call_id, []).append(result)
+        calls = [part for part in self.said if isinstance(part, Call)]
+        return tuple((call, found.pop() if (found := waiting.get(call.id)) else None) for call in calls)
+
+    @cached_property
+    def ends_turn(self) -> bool:
+        """No call awaits or carries a result, so what follows is a new turn."""
+        return not self.exchanges and not any(message.results for message in self.inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Conversation:
+    messages: Sequence[Message]
+    opening: tuple[Message, ...]
+    """Everything before the first reply."""
+    rounds: tuple[Round, ...]
+    opening_key: bytes = field(repr=False)
+
+    @classmethod
+    def of(cls, messages: Sequence[Message], earlier: Conversation | None = None) -> Conversation:
+        """Group messages into rounds, taking over those of an `earlier` request that hold the very same objects."""
+        start = next((at for at, message in enumerate(messages) if message.role is Role.ASSISTANT), len(messages))
+        opening, rest = tuple(messages[:start]), messages[start:]
+        opening_key = _chain(b"", opening)
+        rounds = earlier.shared_rounds(rest) if earlier and earlier.opening_key == opening_key else []
+        at = rounds[-1].end if rounds else 0
+        while at < len(rest):
+            first = at
+            while at < len(rest) and rest[at].role is Role.ASSISTANT:
+                at += 1
+            reply, first = tuple(rest[first:at]), at
+            while at < len(rest) and rest[at].role is not Role.ASSISTANT:
+                at += 1
+            inputs = tuple(rest[first:at])
+            anchor = _chain(rounds[-1].key if rounds else opening_key, reply)
+            said = [part for message in reply for part in message.parts]
+            echo = echo_key(rounds[-1].anchor if rounds else opening_key, said)
+            tokens = sum([message.tokens for message in reply + inputs])
+            rounds.append(Round(len(rounds), reply, inputs, echo, anchor, _chain(anchor, inputs), at, tokens))
+        return cls(messages, opening, tuple(rounds), opening_key)
+
+    def shared_rounds(self, rest: Sequence[Message]) -> list[Round]:
+        mine = self.messages[len(self.opening) :]
+        same = next((at for at, (a, b) in enumerate(zip(mine, rest, strict=False)) if a is not b), None)
+        # A round is complete only once the next reply has begun.
+        same = min(len(mine), len(rest)) if same is None else same
+        return [round_ for round_ in self.rounds if round_.end < same]
+
+    @property
+    def anchor(self) -> bytes:
+        return self.rounds[-1].anchor if self.rounds else self.opening_key
+
+    @property
+    def key(self) -> bytes:
+        return self.rounds[-1].key if self.rounds else self.opening_key
+
+    @cached_property
+    def tokens(self) -> int:
+        return sum([message.tokens for message in self.opening]) + sum([round_.tokens for round_ in self.rounds])
+
+    def id(self, reply: Sequence[Part] = ()) -> str:
+        """Stable from the first reply on, which tells apart conversations that open alike."""
+        return "cv_" + (self.rounds[0].echo if self.rounds else echo_key(self.opening_key, reply))[:8].hex()

@@ -1,0 +1,95 @@
+"""What a request asks of a model, and what came back, in terms that hold for every wire format."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from cortex.conversation import Call, Conversation, Part, Text
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    name: str
+    schema: dict[str, Any] | None = None
+    """None for a tool that takes free text or that the provider defines."""
+    description: str = ""
+
+
+class ToolChoice(StrEnum):
+    AUTO = "auto"
+    NONE = "none"
+    REQUIRED = "required"
+    NAMED = "named"
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    tool_choice: ToolChoice = ToolChoice.AUTO
+    chosen_tools: tuple[str, ...] = ()
+    """The only tools that may be called, where the request names any."""
+    max_output_tokens: int | None = None
+    output_schema: dict[str, Any] | None = None
+    """The reply must be JSON of this schema."""
+    manual_thinking: bool = False
+    """The provider requires the open turn to begin with thinking."""
+    held_on_server: bool = False
+    """Part of the history is not in the request."""
+    several_replies: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Prompt:
+    model: str
+    conversation: Conversation
+    tools: tuple[Tool, ...] = ()
+    options: Options = Options()
+    preamble_tokens: int = 0
+    """Tool definitions and instructions that stand outside the messages."""
+
+    @property
+    def tokens(self) -> int:
+        return self.preamble_tokens + self.conversation.tokens
+
+
+class Stop(StrEnum):
+    FINISHED = "finished"
+    LENGTH = "length"
+    OTHER = "other"
+    """A refusal, a filter or a pause: the provider's own decision, which the gateway leaves alone."""
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input: int = 0
+    """The whole prompt, cache reads and writes included."""
+    cache_read: int | None = None
+    """None where the provider does not say."""
+    cache_write: int = 0
+    output: int = 0
+    long_cache_write: int = 0
+    """The part of `cache_write` that was bought for an hour."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    parts: tuple[Part, ...]
+    stop: Stop = Stop.FINISHED
+    usage: Usage | None = None
+    model: str = ""
+
+    @property
+    def text(self) -> str:
+        return "".join([part.text for part in self.parts if isinstance(part, Text)])
+
+    @property
+    def calls(self) -> list[Call]:
+        return [part for part in self.parts if isinstance(part, Call)]
+
+
+@dataclass(frozen=True, slots=True)
+class Amendment:
+    """A reply as the client should get it. Thinking and unknown blocks stay as they are."""
+
+    text: str
+    calls: tuple[Call | None, ...]
+    """One for each of the reply's calls, None to withhold it, and then any new ones."""

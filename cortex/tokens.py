@@ -1,0 +1,41 @@
+"""Token estimates without a vocabulary: count kinds of characters and where words begin.
+
+The weights are fitted to o200k on code, tool output, JSON and English chat. Other tokenizers differ by a
+roughly constant factor, which the gateway learns from reported usage.
+"""
+
+from archive.pointer import encode
+
+MESSAGE_TOKENS = 3
+IMAGE_TOKENS = 1_500
+
+_WEIGHTS = (
+    (b"a", 0.104),
+    (b"A", 0.62),
+    (b"0", 0.95),
+    (b".", 0.36),
+    (b"n", 0.88),
+    (b" a", 0.70),
+    (b".a", 0.80),
+    (b"0a", 1.0),
+)
+_WIDE_WEIGHTS = ((b"2", 0.4), (b"3", 1.0), (b"4", 1.5))
+
+
+def _kind(byte: int) -> str:
+    if byte >= 0x80:  # The lead byte of a UTF-8 sequence tells its length.
+        return "-" if byte < 0xC0 else "2" if byte < 0xE0 else "3" if byte < 0xF0 else "4"
+    char = chr(byte)
+    if char.isalnum():
+        return "a" if char.islower() else "A" if char.isupper() else "0"
+    return " " if char in " \t" else "n" if char in "\r\n" else "."
+
+
+_KINDS = "".join(map(_kind, range(256))).encode()
+
+
+def estimate_tokens(text: str) -> int:
+    kinds = encode(text).translate(_KINDS)
+    weights = _WEIGHTS if text.isascii() else _WEIGHTS + _WIDE_WEIGHTS
+    total = sum([kinds.count(pattern) * weight for pattern, weight in weights])
+    return int(max(total, len(kinds) / 16) + 0.999)

@@ -1,0 +1,1 @@
+"""One module per command group. Each has a `register(app)` and imports slow things inside its commands."""

@@ -1,0 +1,245 @@
+"""What a wire format provides. Everything else in the gateway is written once, against these classes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum, auto
+from typing import Any, ClassVar
+
+from xxhash import xxh3_64_hexdigest
+
+from cortex.conversation import Call, Message, Opaque, Part, Result, Role, Text
+from cortex.prompt import Amendment, Options, Reply, Stop, Tool, Usage
+from cortex.tokens import IMAGE_TOKENS, estimate_tokens
+from cortex.view import Edited, Note
+from gateway.errors import Refusal
+from gateway.wire.jsonio import Json, dumps
+
+Field = Callable[[str], Any]
+"""Gives a top-level field of a request, or None."""
+
+MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
+_TEXT_TYPES = ("text", "input_text", "output_text")
+_MEDIA_WORDS = ("image", "audio", "file", "document", "video")
+
+
+class Kind(Enum):
+    """What a stream event carries, which decides whether it may pass at once."""
+
+    FLOW = auto()
+    LEAD = auto()
+    """Opens a text block, so it travels with that block's first words."""
+    TEXT = auto()
+    CALL = auto()
+    END = auto()
+    UNKNOWN = auto()
+
+
+class Collector(ABC):
+    """Builds from a stream the body that the same reply would have had unstreamed."""
+
+    finished = False
+    """The reply has its stop reason."""
+    closed = False
+    """The stream's last event has come."""
+    error: Json | None = None
+    text = ""
+    """What the latest TEXT event added."""
+
+    @abstractmethod
+    def read(self, event: Json) -> Kind: ...
+
+    @abstractmethod
+    def body(self) -> Json: ...
+
+
+class Splicer(ABC):
+    """Joins the streams of several upstream rounds into one message for the client."""
+
+    @abstractmethod
+    def renumber(self, event: Json) -> Json | None:
+        """An event of a later round as the client should get it, or None to drop it."""
+
+    @abstractmethod
+    def complete(self, body: Json, sent: Sequence[Json]) -> Iterator[Json]:
+        """Events for what `body` holds beyond the events of this round that were `sent`."""
+
+    @abstractmethod
+    def end(self, body: Json) -> bytes:
+        """The closing frames, given the joined body of all rounds."""
+
+    @abstractmethod
+    def heartbeat(self, sent: Sequence[Json]) -> Json | None:
+        """An event that adds nothing but counts as activity, where one is valid at this point."""
+
+
+class Wire(ABC):
+    name: ClassVar[str]
+    path: ClassVar[str]
+    """Below the upstream's base URL."""
+    history_field: ClassVar[str] = "messages"
+    system_field: ClassVar[str | None] = None
+    results_share_message: ClassVar[bool] = False
+    collector: ClassVar[Callable[[], Collector]]
+    splicer: ClassVar[Callable[[], Splicer]]
+
+    @abstractmethod
+    def read_item(self, item: Json) -> tuple[Role, list[Part]]: ...
+
+    @abstractmethod
+    def read_tools(self, definition: Json) -> Iterator[Tool]: ...
+
+    @abstractmethod
+    def read_options(self, field: Field) -> Options: ...
+
+    @abstractmethod
+    def write_tool(self, tool: Tool) -> Json: ...
+
+    @abstractmethod
+    def write_note(self, note: Note, marker: Json) -> Json: ...
+
+    @abstractmethod
+    def write_result(self, result: Result) -> Json: ...
+
+    @abstractmethod
+    def edit_item(self, item: Json, edit: Edited) -> Json | None:
+        """The edited item, or None if nothing is left of it."""
+
+    @abstractmethod
+    def history(self, body: Json) -> list[Json]:
+        """A reply as the items that a client would send back."""
+
+    @abstractmethod
+    def read_stop(self, body: Json) -> Stop: ...
+
+    @abstractmethod
+    def read_usage(self, usage: Json) -> Usage: ...
+
+    @abstractmethod
+    def amend(self, body: Json, amendment: Amendment) -> Json: ...
+
+    @abstractmethod
+    def join(self, bodies: Sequence[Json]) -> Json:
+        """Several rounds as one reply, with the last one's usage: that is the real size of the context."""
+
+    def error_body(self, refusal: Refusal) -> Json:
+        kind = "invalid_request_error" if refusal.status < 500 else "server_error"
+        return {"error": {"message": str(refusal), "type": kind, "param": None, "code": refusal.code}}
+
+    def error_event(self, refusal: Refusal) -> Json:
+        return self.error_body(refusal)
+
+    def key_headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
+
+    def question(self, model: str, text: str) -> Json:
+        """The smallest request that asks a model one thing."""
+        return {"model": model, self.history_field: [{"role": "user", "content": text}]}
+
+    def read_message(self, item: Json, source: bytes = b"", time: float | None = None) -> Message:
+        role, parts = self.read_item(item)
+        return Message(role, tuple(parts), source, tuple(markers_in(item)), time)
+
+    def read_reply(self, body: Json) -> Reply:
+        parts = tuple(part for item in self.history(body) for part in self.read_item(item)[1])
+        usage = self.read_usage(body["usage"]) if body.get("usage") else None
+        return Reply(
+            parts, self.read_stop(body), usage if usage and usage.input else None, str(body.get("model") or "")
+        )
+
+
+def markers_in(item: Json) -> Iterator[Json]:
+    yield from ({key: item[key]} for key in MARKER_KEYS if item.get(key))
+    for key in ("content", "output"):
+        if isinstance(blocks := item.get(key), list):
+            for block in blocks:
+                if isinstance(block, dict):
+                    yield from markers_in(block)
+
+
+def blocks_of(content: Any) -> list[Json]:
+    """Content as a list, whether it was written as one or as a plain string."""
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+
+
+def is_text(block: Json) -> bool:
+    return block.get("type") in _TEXT_TYPES
+
+
+def opaque(block: Json) -> Opaque:
+    kind = str(block.get("type"))
+    # Clients move markers and drop the ids of items from one request to the next.
+    data = dumps({key: value for key, value in block.items() if key not in (*MARKER_KEYS, "id", "status")})
+    is_media = any(word in kind for word in _MEDIA_WORDS)
+    return Opaque(kind, IMAGE_TOKENS if is_media else estimate_tokens(data.decode()), xxh3_64_hexdigest(data))
+
+
+def read_block(block: Json) -> Text | Opaque:
+    return Text(block["text"]) if is_text(block) and isinstance(block.get("text"), str) else opaque(block)
+
+
+def read_result(call_id: Any, content: Any, is_error: bool = False) -> Result:
+    parts = [read_block(block) for block in blocks_of(content)]
+    text = "\n".join([part.text for part in parts if isinstance(part, Text)])
+    return Result(str(call_id or ""), text, is_error, tuple(part for part in parts if isinstance(part, Opaque)))
+
+
+def with_text(content: Any, text: str) -> Any:
+    """Content whose text is replaced. Other blocks stay, and so do the last text block's other fields."""
+    if not isinstance(content, list) or not any(map(is_text, content)):
+        return text
+    last = max(at for at, block in enumerate(content) if is_text(block))
+    kept = [(at, block) for at, block in enumerate(content) if at == last or not is_text(block)]
+    return [block | {"text": text} if at == last else block for at, block in kept]
+
+
+def spread(text: str, blocks: Sequence[str]) -> list[str]:
+    """Share a reply's new text among its text blocks, leaving the leading ones as they were where it can."""
+    shares = []
+    for at, old in enumerate(blocks, 1):
+        share = old if at < len(blocks) and text.startswith(old) else text
+        shares.append(share)
+        text = text[len(share) :]
+    return shares
+
+
+def amend_blocks(
+    blocks: Sequence[Json],
+    amendment: Amendment,
+    read: Callable[[Json], Part],
+    write: Callable[[Json, Text | Call], Json],
+) -> list[Json]:
+    """Amend a reply that is a list of blocks. `write` puts a part into the old block, which is empty for a new one."""
+    parts = [read(block) for block in blocks]
+    texts = [part.text for part in parts if isinstance(part, Text)]
+    shares, calls = iter(spread(amendment.text, texts)), iter(amendment.calls)
+    amended = []
+    for block, part in zip(blocks, parts, strict=True):
+        new = Text(next(shares)) if isinstance(part, Text) else next(calls) if isinstance(part, Call) else part
+        if new == part:
+            amended.append(block)
+        elif isinstance(new, Call) or (isinstance(new, Text) and new.text):
+            amended.append(write(block, new))
+    if amendment.text and not texts:
+        amended.append(write({}, Text(amendment.text)))
+    return amended + [write({}, call) for call in calls if call]
+
+
+class Pieces(list[str]):
+    """A string that is still arriving. Joining once keeps a long reply linear."""
+
+
+def append_text(target: Json, key: str, piece: str) -> None:
+    held = target.get(key)
+    if type(held) is Pieces:
+        held.append(piece)
+    else:
+        target[key] = Pieces((held, piece) if isinstance(held, str) else (piece,))
+
+
+def settled(value: Any) -> Any:
+    """A copy in which every `Pieces` is a string."""
+    if type(value) is Pieces:
+        return "".join(value)
+    if isinstance(value, dict):
+        return {key: settled(inner) for key, inner in value.items()}
+    return [settled(inner) for inner in value] if isinstance(value, list) else value

@@ -1,0 +1,60 @@
+"""Server-sent events. Frames keep their exact bytes, however the stream was cut into reads."""
+
+import re
+
+from gateway.errors import Refusal
+from gateway.wire.jsonio import Json, dumps, loads
+
+MAX_EVENT_BYTES = 64 << 20
+DONE: Json = {"type": "[DONE]"}
+COMMENT = b": keep-alive\n\n"
+
+# A final CR may be half of a CRLF, so it ends no frame until the next byte is known.
+_FRAME_END = re.compile(rb"(?:\r\n|\n|\r(?!\n))(?:\r\n|\n|\r(?!\n|\Z))")
+_LONGEST_END = 4
+
+
+class Splitter:
+    def __init__(self) -> None:
+        self._pending = bytearray()
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        """The frames that this chunk completes, each with its closing blank line."""
+        pending = self._pending
+        if not pending and chunk.endswith(b"\n\n") and b"\r" not in chunk and b"\n\n\n" not in chunk:
+            return [frame + b"\n\n" for frame in chunk[:-2].split(b"\n\n")]
+        searched = max(0, len(pending) - _LONGEST_END)
+        pending += chunk
+        frames, start = [], 0
+        for end in [found.end() for found in _FRAME_END.finditer(pending, searched)]:
+            frames.append(bytes(pending[start:end]))
+            start = end
+        del pending[:start]
+        if len(pending) > MAX_EVENT_BYTES:
+            raise Refusal(502, "upstream_event_too_large", "The upstream sent an event of more than 64 MB.")
+        return frames
+
+    @property
+    def rest(self) -> bytes:
+        return bytes(self._pending)
+
+
+def payload(frame: bytes) -> Json | None:
+    """A frame's JSON object, `DONE`, or None for a comment or anything else."""
+    if frame.startswith(b"data: {") and frame.find(b"\n") == len(frame) - 2:
+        data = frame[6:]
+    else:
+        lines = frame.removeprefix(b"\xef\xbb\xbf").splitlines()
+        data = b"\n".join([line[5:] for line in lines if line.startswith(b"data:")]).strip()
+        if not data.startswith(b"{"):
+            return DONE if data == b"[DONE]" else None
+    try:
+        event: Json = loads(data)
+    except (ValueError, RecursionError):
+        return None
+    return event
+
+
+def frame(event: Json) -> bytes:
+    name = event.get("type")
+    return (b"event: %s\n" % name.encode() if name else b"") + b"data: " + dumps(event) + b"\n\n"

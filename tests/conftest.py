@@ -1,0 +1,34 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test has a home of its own and sees none of the user's settings."""
+    for name in [name for name in os.environ if name.startswith("GATEWAY_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("GATEWAY_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs the real `gateway` command in a scratch folder."""
+
+    def run(*arguments, stdin="", env=None):
+        command = [sys.executable, "-m", "gateway", *map(str, arguments)]
+        environment = os.environ | (env or {})
+        return subprocess.run(
+            command, input=stdin, capture_output=True, encoding="utf-8", cwd=tmp_path, env=environment, check=False
+        )
+
+    return run
