@@ -1,0 +1,82 @@
+"""What the wording of a text says about its standing: explicit markers, rules and corrections."""
+
+import re
+from dataclasses import dataclass
+
+_BINDING_KINDS = (
+    "OBJECTIVE",
+    "SUCCESS CONDITION",
+    "DECISION",
+    "CONSTRAINT",
+    "INVARIANT",
+    "STOP CONDITION",
+    "NEXT ACTION",
+    "ARTIFACT",
+)
+_OTHER_KINDS = ("FAILED APPROACH", "COMPLETED", "OPEN QUESTION", "OPEN ACTION", "SUPERSEDES")
+_KINDS = "|".join(_BINDING_KINDS + _OTHER_KINDS).replace(" ", "[ _]")
+MARKER = re.compile(rf" {{0,3}}(?:[-*] )?(?:\*\*)?({_KINDS})((?: ?\[[A-Z, ]{{1,60}}\]){{0,4}})(?:\*\*)?:(?:\*\*)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Marker:
+    kind: str
+    tags: frozenset[str]
+    content: str
+    """In a form that a quotation of it equals: without case, spacing or a full stop."""
+
+    @property
+    def binding(self) -> bool:
+        return self.kind in _BINDING_KINDS
+
+
+def marker_of(text: str) -> Marker | None:
+    if not (found := MARKER.match(text)):
+        return None
+    content = " ".join(text[found.end() :].casefold().split()).rstrip(".")
+    return Marker(found[1].replace("_", " "), frozenset(re.findall("[A-Z]+", found[2])), content)
+
+
+_SENTENCE_BREAK = re.compile(r"[.!?:;\n][\s*-]*")
+
+
+class Wording:
+    """Phrases that count where a sentence opens with them, and phrases that count anywhere."""
+
+    def __init__(self, opening: str, anywhere: str) -> None:
+        self._opening = re.compile(rf"\0(?:(?:please|and|but|also|oh|ok|okay|wait|sorry),? )?(?:{opening})(?!\w)")
+        self._anywhere = re.compile(anywhere)
+
+    def found_in(self, sentences: str) -> bool:
+        return bool(self._opening.search(sentences) or self._anywhere.search(sentences))
+
+
+def sentences_of(text: str) -> str:
+    """Lower case, with a NUL where each sentence opens. A literal first character keeps the searches fast."""
+    return _SENTENCE_BREAK.sub("\0", "\n" + text.lower().replace("’", "'"))
+
+
+RULE = Wording(
+    opening=r"(?:always|never)(?! (?:here|there|been|a|the|so|mind|good|great|nice|happy|glad|\w+[^e]ed|\w{3,}ing)\b)"
+    r"|(?:do not|don't)(?! (?:worry|know|think|you)\b)|avoid|only (?:use|answer|reply|respond|write)"
+    r"|(?:answer|reply|respond|write) (?:only )?in|call me|remember (?:that|this)|keep in mind|important\0|rule\0"
+    r"|nunca|siempre|sempre|jamais|toujours|niemals|immer|никогда|всегда",
+    anywhere=r"must(?<!\wmust)\b(?!'ve| have\b| be (?:so|really|a|an|such)\b| feel\b|-)|from now on|going forward"
+    r"|under no circumstances|at all times|not allowed to|allergic to|a partir de ahora|désormais|ab jetzt|ab sofort"
+    r"|отныне|必须|必須|不要|禁止|务必|从现在起|必ず|今後は|ないでください|반드시|하지 마",
+)
+CORRECTION = Wording(
+    opening=r"actually|correction|no, (?:it|that|the|use|make|i said)|make (?:that|it) \d+|change (?:that|it) to"
+    r"|en realidad|corrección|en fait|korrektur|na verdade|поправка|на самом деле",
+    anywhere=r"scratch that|i meant\b|i misspoke|i was wrong|my mistake|on second thought|change of plan"
+    r"|changed my mind|ignore what i|forget what i|quise decir|ich meinte|je voulais dire"
+    r"|更正|改成|改为|说错了|訂正|정정",
+)
+
+FIRST_PERSON = frozenset(["i", "i'm", "i've", "i'd", "i'll", "my", "me", "we", "we're", "we've", "our"])
+SECOND_PERSON = frozenset(["you", "you're", "you've", "you'll", "your"])
+TIME_WORDS = frozenset(
+    ["yesterday", "today", "tomorrow", "tonight", "ago", "last", "next", "recently", "since", "just"]
+    + [unit + plural for unit in ("week", "weekend", "month", "year") for plural in ("", "s")]
+    + [day + "day" for day in ("mon", "tues", "wednes", "thurs", "fri", "satur", "sun")]
+)
