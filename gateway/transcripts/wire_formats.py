@@ -1,0 +1,88 @@
+"""Chat Completions, Messages and Responses: a request body, a list of messages, or either of them a line."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from cortex.conversation import Message, Result, Role, Text
+from gateway.transcripts.base import Document, Transcript, epoch, reading
+from gateway.wire import WIRES
+from gateway.wire.base import blocks_of
+from gateway.wire.jsonio import Json
+
+_RESPONSES_ITEMS = ("function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output", "reasoning")
+_MESSAGES_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
+_ROLES = ("system", "developer", "user", "assistant", "tool")
+
+
+def read(document: Document) -> list[Transcript] | None:
+    first = document.values[0]
+    if _is_history(first):
+        return [_body(document.name, {"messages": first})]
+    if _is_history(document.values):
+        # Early Codex logs put a header and state records among the items.
+        items = [(place, item) for place, item in document.entries() if item.keys() & {"role", "type", "content"}]
+        return [Transcript(document.name, *read_items(items))]
+    if not document.has(lambda body: _is_history(body.get("messages") or body.get("input")) or _is_question(body)):
+        return None
+    if len(document.values) == 1:
+        return [_body(document.name, first)]
+    return [_body(f"{document.name}#{at}", body) for at, (_, body) in enumerate(document.entries(), 1)]
+
+
+def _is_question(body: Json) -> bool:
+    return "model" in body and isinstance(body.get("input"), str)
+
+
+def _is_history(items: Any) -> bool:
+    return isinstance(items, list) and any(
+        isinstance(item, dict) and str(item.get("role")).lower() in _ROLES and item.keys() & {"content", "tool_calls"}
+        for item in items
+    )
+
+
+def _body(name: str, body: Json) -> Transcript:
+    with reading(name):
+        history = body["messages"] if "input" not in body else body.get("messages") or body["input"]
+        items = [{"role": "user", "content": history}] if isinstance(history, str) else history
+        places = [(f"{name}, message {at}", item) for at, item in enumerate(items, 1)]
+        if system := body.get("system") or body.get("instructions"):
+            places.insert(0, (f"{name}, system text", {"role": "system", "content": system}))
+        wire, messages = read_items(places, "responses" if "input" in body else "messages" if "system" in body else "")
+        if body.get("text_observations"):
+            messages = as_output(messages)
+        return Transcript(name, wire, messages, tuple(body.get("tools") or ()), body.get("model"))
+
+
+def read_items(items: Sequence[tuple[str, Json]], wire: str = "") -> tuple[str, tuple[Message, ...]]:
+    """The wire format that the items are in, and their messages."""
+    for place, item in items:
+        with reading(place):
+            wire = wire or _format_shown_by(item)
+    messages = []
+    for place, item in items:
+        with reading(place):
+            time = epoch(item.get("ts") or item.get("timestamp"))
+            item = item | {"role": item["role"].lower()} if "role" in item else item
+            messages.append(WIRES[wire or "chat"].read_message(item, time=time))
+    return wire or "chat", tuple(messages)
+
+
+def _format_shown_by(item: Json) -> str:
+    blocks = [block.get("type") for block in blocks_of(item.get("content"))]
+    if item.get("type") in _RESPONSES_ITEMS or "input_text" in blocks or "output_text" in blocks:
+        return "responses"
+    if item.get("tool_calls"):
+        return "chat"
+    return "messages" if any(block in _MESSAGES_BLOCKS for block in blocks) else ""
+
+
+def as_output(messages: Sequence[Message], except_openings: tuple[str, ...] = ()) -> tuple[Message, ...]:
+    """For an agent without function calling: the user message that follows a reply is its command's output."""
+    converted = list(messages)
+    for at, message in enumerate(messages[1:], 1):
+        follows_command = messages[at - 1].role is Role.ASSISTANT and not messages[at - 1].calls
+        is_text = message.role is Role.USER and all(isinstance(part, Text) for part in message.parts)
+        if follows_command and is_text and not message.text.startswith(except_openings):
+            converted[at] = replace(message, role=Role.TOOL, parts=(Result("", message.text),))
+    return tuple(converted)
