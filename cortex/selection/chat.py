@@ -15,10 +15,7 @@ from cortex.tokens import MESSAGE_TOKENS
 from cortex.view import Edited, Entry, Note
 
 GAP = "[...]"
-NOTICE = (
-    f"[Parts of this conversation were left out at each {GAP}. If you need them, reply with only the line\n"
-    "RECALL: words to look for]"
-)
+NOTICE = f"[Text was left out at each {GAP}. If you need it, reply with only the line\nRECALL: words to look for]"
 _GAP_TOKENS = 3
 _CACHED_CHARS = 8_000_000
 _CHUNK_OVERHEAD_CHARS = 100
@@ -32,13 +29,18 @@ class ChatSelection:
     omitted: int
 
 
-@cached(
-    LRUCache(_CACHED_CHARS, getsizeof=lambda chunks: sum(len(c.text) + _CHUNK_OVERHEAD_CHARS for c in chunks) + 1),
-    key=lambda text, role, whole: (text, role, whole),
-    lock=Lock(),
-)
+def _weight(chunks: Sequence[Chunk]) -> int:
+    return sum([len(chunk.text) for chunk in chunks]) + _CHUNK_OVERHEAD_CHARS * (len(chunks) + 1)
+
+
+@cached(LRUCache(_CACHED_CHARS, getsizeof=_weight), lock=Lock())
 def _chunks(text: str, role: Role, whole: bool) -> list[Chunk]:
     return [chunk_of(text, role)] if whole else split(text, role)
+
+
+@cached(LRUCache(_CACHED_CHARS, getsizeof=lambda index: _weight(index.chunks)), lock=Lock())
+def _index(chunks: tuple[Chunk, ...]) -> Index:
+    return Index(chunks)
 
 
 class _Chat:
@@ -108,7 +110,10 @@ class _Chat:
                 elif last_role is Role.USER and (marked := _marked(entries[-1], after=f"\n{mark}")):
                     entries[-1] = marked
                 else:
-                    entries += [Note(mark), Note(GAP, Role.ASSISTANT)] if message.role is Role.USER else [Note(mark)]
+                    filler = Note(GAP, Role.ASSISTANT)
+                    entries += (
+                        [filler] * (last_role is Role.USER) + [Note(mark)] + [filler] * (message.role is Role.USER)
+                    )
             entries += [*turn[:-1], entry]
             last_role, gap = message.role, False
         return entries
@@ -153,8 +158,8 @@ def select_chat(messages: Sequence[Message], budget_tokens: int, wanted: Sequenc
     if (size := sum([message.tokens for message in messages])) <= budget_tokens:
         return ChatSelection(tuple(messages), size, len(chat.chunks), 0)
     layout = Layout(chat.costs, _GAP_TOKENS, lambda kept: sum(map(_tokens, chat.entries(kept))))
-    choice = Choice(Index(chat.chunks), messages[asked_at].text, layout, budget_tokens)
-    if refused := choice.decide(chat.pinned, chat.newest(), wanted):
+    choice = Choice(_index(tuple(chat.chunks)), layout, messages[asked_at].text, chat.newest())
+    if refused := choice.decide(budget_tokens, chat.pinned, wanted):
         return refused
     entries, kept = chat.entries(sorted(choice.kept)), len(choice.kept)
     return ChatSelection(tuple(entries), sum(map(_tokens, entries)), kept, len(chat.chunks) - kept)

@@ -1,12 +1,14 @@
 """Which chunks go in. What is mandatory is never cut: if it does not fit, the choice is refused."""
 
+import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import pairwise
 
 from cortex.conversation import Role
-from cortex.selection.scoring import WEIGHTS, Index, total
+from cortex.selection.scoring import WEIGHTS, Index
 from cortex.selection.terms import terms
 
 # Rules and corrections that are only inferred from wording pile up in a long chat, and some are mistaken. Beyond
@@ -14,6 +16,8 @@ from cortex.selection.terms import terms
 _INFERRED_SHARE = 0.35
 _WANTED_SHARE = 0.5
 _NEWEST_SHARE = 0.25
+_BEST_MATCHES = 3
+"""Scores are per token, so these go in first: a long match must not lose to its short neighbours."""
 _RARE_HOLDERS = 20
 _SHORTEST_DUPLICATE_TERMS = 4
 """A repeated "yes" answers a different question each time."""
@@ -31,6 +35,8 @@ class Disposition(StrEnum):
 
 
 Ruling = tuple[Disposition, str]
+_NEWEST = Disposition.INCLUDED_MANDATORY, "one of the newest turns"
+_RANKED = Disposition.INCLUDED_RELEVANT, "ranked within the budget"
 
 
 @dataclass(frozen=True)
@@ -51,49 +57,77 @@ class Layout:
 class Choice:
     """One question's choice among the chunks of an index."""
 
-    def __init__(self, index: Index, question: str, layout: Layout, budget_tokens: int) -> None:
-        self._index, self._chunks, self._layout, self._budget = index, index.chunks, layout, budget_tokens
-        self._signals = index.signals(question)
-        self.scores = total(self._signals)
-        self.kept: dict[int, Ruling] = {}
+    def __init__(self, index: Index, layout: Layout, question: str, newest: Sequence[int]) -> None:
+        """`newest` holds the chunks of the latest turns, last first."""
+        self._index, self._chunks, self._layout, self._newest = index, index.chunks, layout, newest
+        self.scores, self._signals = index.score(question, newest)
+        self._ranked = sorted(range(len(self._chunks)), key=self.scores.__getitem__, reverse=True)
         self._barred = self._superseded()
+        self._corrections = self._link_corrections()
+        self.kept: dict[int, Ruling] = {}
+        """In the order of going in."""
         self._texts: dict[str, int] = {}
-        self._corrections: dict[int, list[int]] = {}
-        self._spent = self._room = 0
+        self._budget = self._spent = self._room = 0
 
-    def decide(self, pinned: Mapping[int, str], newest: Sequence[int], wanted: Sequence[str]) -> Refused | None:
-        """`newest` holds the latest turns, last first; `wanted` holds words that the model asked for."""
-        for at, reason in {**self._marked(), **pinned}.items():
-            self._keep(at, (Disposition.INCLUDED_MANDATORY, reason))
-        mandatory = len(self.kept)
-        self._spent = self._layout.measure(sorted(self.kept))
-        self._room = self._budget - self._spent
+    def decide(self, budget_tokens: int, pinned: Mapping[int, str], wanted: Sequence[str] = ()) -> Refused | None:
+        """Each of `wanted` brings in chunks that the choice without it left out, in place of the weakest."""
+        mandatory = {at: (Disposition.INCLUDED_MANDATORY, why) for at, why in {**self._marked(), **pinned}.items()}
+        self._start(mandatory, budget_tokens)
         if self._room < 0:
             return Refused(f"mandatory text alone takes {self._spent:,} tokens, over the budget of {self._budget:,}")
-
-        ranked = sorted(range(len(self._chunks)), key=self.scores.__getitem__, reverse=True)
-        corrected = self._link_corrections()
+        self._complete([])
+        requests: list[tuple[list[int], Ruling]] = []
         for words in wanted:
-            ruling = Disposition.INCLUDED_RELEVANT, f"asked for: {words}"
-            self._fill(self._holding(words), ruling, _WANTED_SHARE / len(wanted))
-        self._fill([at for at in ranked if self._chunks[at].is_rule or at in corrected], None, _INFERRED_SHARE)
-        # "Shorten that" means nothing without the last reply, so it may take any room.
-        latest = Disposition.INCLUDED_MANDATORY, "one of the newest turns"
-        self._fill(newest[:1], latest, 1)
-        self._fill(newest[1:], latest, _NEWEST_SHARE)
-        self._fill(ranked, (Disposition.INCLUDED_RELEVANT, "ranked within the budget"), 1)
-        self._trim(mandatory)
+            requests.append(self._request(words))
+            self._start(mandatory, budget_tokens)
+            self._complete(requests)
         return None
+
+    def widen(self, extra_tokens: int, wanted: Sequence[str]) -> None:
+        """Adds the best omitted chunks under a larger budget. Nothing leaves."""
+        self._start(self.kept, self._budget + extra_tokens)
+        settled = len(self.kept)
+        for words in wanted:
+            self._fill(*self._request(words), 1 / len(wanted))
+        self._fill(self._ranked, _RANKED, 1)
+        self._trim(settled)
+
+    def _start(self, kept: Mapping[int, Ruling], budget_tokens: int) -> None:
+        self.kept, self._texts = dict(kept), {self._wording(at): at for at in kept}
+        self._budget, self._spent = budget_tokens, self._layout.measure(sorted(kept))
+        self._room = self._budget - self._spent
+
+    def _complete(self, requests: Sequence[tuple[list[int], Ruling]]) -> None:
+        settled, chunks, match = len(self.kept), self._chunks, self._signals["match"]
+        inferred = [
+            at for at in self._ranked if chunks[at].is_rule or chunks[at].is_correction or at in self._corrections
+        ]
+        self._fill(inferred, None, _INFERRED_SHARE)
+        for candidates, ruling in requests:
+            # The best chunk may take any room, or else a long one could never be recalled.
+            self._fill(candidates[:1], ruling, 1)
+            self._fill(candidates, ruling, _WANTED_SHARE / len(requests))
+        # "Shorten that" means nothing without the last reply.
+        self._fill(self._newest[:1], _NEWEST, 1)
+        self._fill(self._newest[1:], _NEWEST, _NEWEST_SHARE)
+        best = [at for at in heapq.nlargest(_BEST_MATCHES, self._ranked, key=match.__getitem__) if match[at]]
+        self._fill(best, (Disposition.INCLUDED_RELEVANT, "one of the best matches"), 1)
+        self._fill(self._ranked, _RANKED, 1)
+        self._trim(settled)
 
     def parts(self, at: int) -> dict[str, float]:
         return {name: WEIGHTS[name] * signal[at] for name, signal in self._signals.items() if signal[at]}
 
     def ruling(self, at: int) -> Ruling:
         chunk = self._chunks[at]
+        if self.kept.get(at) is _RANKED and not self._signals["match"][at]:
+            return Disposition.INCLUDED_RELEVANT, "shares no term with the task, but was the best use of the room"
         if ruling := self.kept.get(at) or self._barred.get(at):
             return ruling
         if self._repeats(at):
             return Disposition.OMITTED_DUPLICATE, f"same words as chunk {self._texts[self._wording(at)]}"
+        if chunk.is_rule or chunk.is_correction:
+            return Disposition.REQUIRES_EXPANSION, "worded as a rule or correction, but others filled their share"
         if self._signals["match"][at]:
             if self._layout.costs[at] > self._room:
                 return Disposition.REFERENCED_NOT_INLINE, "matches, but exceeds all the room; a gap names its lines"
@@ -128,30 +162,29 @@ class Choice:
                     found[marker.kind, marker.content] = at
         return {at: f"marked {kind}" for (kind, _), at in found.items()}
 
-    def _link_corrections(self) -> set[int]:
-        """Ties each correction to the user's previous words and to the earlier chunk most like it."""
-        corrected, previous = set(), None
-        for at, chunk in enumerate(self._chunks):
-            if chunk.is_correction and at not in self._barred:
-                likeness: Counter[int] = Counter()
-                for term in chunk.terms:
-                    if len(places := self._index.holders[term]) <= _RARE_HOLDERS:
-                        likeness.update(
-                            [place for place in places if place < at and self._chunks[place].role is Role.USER]
-                        )
-                targets = [place for place, _ in likeness.most_common(1)] + ([] if previous is None else [previous])
-                for target in dict.fromkeys(targets):
-                    self._corrections.setdefault(target, []).append(at)
-                corrected.update([at, *targets])
-            if chunk.role is Role.USER:
-                previous = at
-        return corrected
+    def _link_corrections(self) -> dict[int, list[int]]:
+        """The corrections of each chunk. One corrects the user's previous words or the earlier chunk most like it."""
+        corrections: dict[int, list[int]] = {}
+        said = [at for at, chunk in enumerate(self._chunks) if chunk.role is Role.USER and at not in self._barred]
+        earlier: set[int] = set()
+        for previous, at in pairwise(said):
+            earlier.add(previous)
+            if self._chunks[at].is_correction:
+                holders = [self._index.holders[term] for term in self._chunks[at].terms]
+                rare = [places for places in holders if len(places) <= _RARE_HOLDERS]
+                likeness = Counter([place for places in rare for place in places if place in earlier])
+                for target in {previous, *[place for place, _ in likeness.most_common(1)]}:
+                    corrections.setdefault(target, []).append(at)
+        return corrections
 
-    def _holding(self, words: str) -> list[int]:
-        """The chunks that match the words, best first, each with the one that follows it."""
+    def _request(self, words: str) -> tuple[list[int], Ruling]:
+        """Omitted matches, best first, each with its answer if it asks. Without any, the best of all omitted."""
         match = self._index.match(self._index.query(terms(words)))
-        found = sorted((at for at, score in enumerate(match) if score), key=lambda at: (-match[at], -self.scores[at]))
-        return [near for at in found for near in range(at, min(at + 1 + self._chunks[at].asks, len(match)))]
+        best = sorted([at for at in self._ranked if match[at]], key=match.__getitem__, reverse=True)
+        found = [near for at in best for near in range(at, min(at + 1 + self._chunks[at].asks, len(match)))]
+        fresh = [at for at in found if at not in self.kept] or [at for at in self._ranked if at not in self.kept]
+        # The best matches stay even if they were sent before.
+        return [*fresh[:1], *best[:_BEST_MATCHES], *fresh[1:]], (Disposition.INCLUDED_RELEVANT, f"asked for: {words}")
 
     def _wording(self, at: int) -> str:
         return " ".join(self._chunks[at].text.split())
@@ -162,10 +195,6 @@ class Choice:
             return False
         # A rule said again may overturn what was said in between, so the later one is no mere repeat.
         return twin in self.kept and not (twin < at and (chunk.is_rule or chunk.is_correction))
-
-    def _keep(self, at: int, ruling: Ruling) -> None:
-        self.kept[at] = ruling
-        self._texts[self._wording(at)] = at
 
     def _fill(self, candidates: Iterable[int], ruling: Ruling | None, share: float) -> None:
         limit = min(self._budget, self._spent + int(share * self._room))
@@ -180,7 +209,8 @@ class Choice:
                 self._spent += cost
                 # Corrections go in first, so trimming never leaves a stale statement without its correction.
                 for each in sorted(group, reverse=True):
-                    self._keep(each, ruling or self._inferred(each))
+                    kept[each] = ruling or self._inferred(each)
+                    self._texts[self._wording(each)] = each
 
     def _with_corrections(self, at: int, room: int) -> list[int]:
         """The chunk and all that corrects it, or enough of that to show that it exceeds the room."""
@@ -199,8 +229,8 @@ class Choice:
         reason = "a correction" if chunk.is_correction else "a standing rule" if chunk.is_rule else "later corrected"
         return Disposition.INCLUDED_MANDATORY, reason
 
-    def _trim(self, mandatory: int) -> None:
+    def _trim(self, settled: int) -> None:
         """Costs are close but not exact, so the last chunks to go in leave until the real size fits."""
         while (excess := self._layout.measure(sorted(self.kept)) - self._budget) > 0:
-            while excess > 0 and len(self.kept) > mandatory:
+            while excess > 0 and len(self.kept) > settled:
                 excess -= self._layout.costs[self.kept.popitem()[0]]

@@ -20,6 +20,7 @@ _CUTS = (("\n",), (". ", "? ", "! ", "。", "？", "！"), (" ", "，", ","))
 _CONTINUATION = re.compile(r"[ \t]+\S|[a-z]|[-*] |\d+[.)] ")
 _HEADING = re.compile(r"(?:#{1,6} ([^\n]{1,120})|\[([^\n\]]{1,120})\]|[=-]{2,9} ([^\n]{1,120}) [=-]{2,9})(?:\n|$)")
 _SPEAKER = re.compile(r"\s{0,4}([^\W\d_a-z][\w.'-]{0,24}(?: [A-Z][\w.'-]{0,24})?)(?:: |：)")
+_NAME = re.compile(r" (?<=[a-z] )[A-Z][a-z]+")
 _PLAIN_WORDS = str.maketrans(',"()\0', "     ")
 
 
@@ -36,6 +37,8 @@ class Chunk:
     """The terms of a title or date line that opens the chunk and governs those that follow."""
     speaker: tuple[str, ...]
     """The terms of a leading `Name:`."""
+    names: frozenset[str]
+    """The terms of words capitalised inside a sentence: people, places, titles."""
     marker: cues.Marker | None
     is_rule: bool
     is_correction: bool
@@ -66,7 +69,8 @@ def chunk_of(text: str, role: Role, start: int = 0, *, marked: bool = False) -> 
         terms=Counter(found),
         length=len(found),
         heading=tuple(terms(heading[0])) if heading else None,
-        speaker=tuple(terms(speaker[1])) if speaker else (),
+        speaker=tuple(terms(speaker[1])) if speaker and not marked else (),
+        names=frozenset(terms(" ".join(_NAME.findall(text)))),
         marker=cues.marker_of(text) if marked else None,
         is_rule=by_user and cues.RULE.found_in(sentences),
         is_correction=by_user and cues.CORRECTION.found_in(sentences),

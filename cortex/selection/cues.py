@@ -57,13 +57,18 @@ def sentences_of(text: str) -> str:
 
 
 RULE = Wording(
-    opening=r"(?:always|never)(?! (?:here|there|been|a|the|so|mind|good|great|nice|happy|glad|\w+[^e]ed|\w{3,}ing)\b)"
-    r"|(?:do not|don't)(?! (?:worry|know|think|you)\b)|avoid|only (?:use|answer|reply|respond|write)"
-    r"|(?:answer|reply|respond|write) (?:only )?in|call me|remember (?:that|this)|keep in mind|important\0|rule\0"
+    # "Never heard of it", "don't worry" and "that must be hard" are talk, not rules.
+    opening=r"(?:always|never)(?! (?:here|there|been|a|the|so|mind|good|great|nice|happy|glad|saw|seen|heard|had"
+    r"|thought|knew|\w+[^e]ed|\w{3,}ing)\b)"
+    r"|(?:do not|don't)(?! (?:worry|know|think|feel|you|give up|be afraid)\b)"
+    r"|avoid|only (?:use|answer|reply|respond|write)|(?:answer|reply|respond|write) (?:only )?in"
+    r"|call me|remember (?:that|this)|keep in mind|(?:important|rule)(?=\0)"
     r"|nunca|siempre|sempre|jamais|toujours|niemals|immer|никогда|всегда",
-    anywhere=r"must(?<!\wmust)\b(?!'ve| have\b| be (?:so|really|a|an|such)\b| feel\b|-)|from now on|going forward"
-    r"|under no circumstances|at all times|not allowed to|allergic to|a partir de ahora|désormais|ab jetzt|ab sofort"
-    r"|отныне|必须|必須|不要|禁止|务必|从现在起|必ず|今後は|ないでください|반드시|하지 마",
+    anywhere=r"must(?<!\wmust)(?<!\ba must)(?!\w|'ve|-| have (?:been|felt|taken)| feel\b"
+    r"| be (?:so|really|quite|very|such|\w+ing|awesome|great|hard|tough|nice|fun|incredible)\b)"
+    r"|from now on|going forward|under no circumstances|at all times|not allowed to|allergic to"
+    r"|a partir de ahora|désormais|ab jetzt|ab sofort|отныне"
+    r"|必须|必須|不要|禁止|务必|从现在起|必ず|今後は|ないでください|반드시|하지 마",
 )
 CORRECTION = Wording(
     opening=r"actually|correction|no, (?:it|that|the|use|make|i said)|make (?:that|it) \d+|change (?:that|it) to"

@@ -4,34 +4,36 @@ import heapq
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate
+from itertools import pairwise
 
 from cortex.selection.chunks import Chunk
 from cortex.selection.terms import rarity, strength, terms
 
-# Log-odds that a chunk is needed, for a signal of 1. Fitted by logistic regression and rounded.
+# What a signal of 1 adds to the log-odds that a chunk is needed. Fitted by logistic regression on chats with
+# labelled evidence, and rounded; the last four are set by judgement.
 WEIGHTS = {
-    "match": 4.0,
-    "answers": 2.0,
-    "precedes": 1.0,
-    "passage": 2.0,
-    "related": 1.0,
-    "heading": 2.0,
-    "speaker": 2.0,
-    "novelty": 1.0,
-    "tells": 1.0,
-    "dated": 0.5,
-    "recency": 0.1,
-    "size": -0.3,
+    "match": 2.5,
+    "follows": 1.8,
+    "passage": 4.5,
+    "heading": 1.0,
+    "speaker": 2.4,
+    "novelty": 2.2,
+    "names": 1.0,
+    "tells": 0.8,
+    "dated": 0.7,
+    "thread": 0.5,
+    "rule": 1.0,
+    "recency": 0.2,
+    "size": -0.7,
 }
 
 _PREFIX_CHARS = 5
 _PREFIX_WEIGHT = 0.5
-_PASSAGE_DECAY = 0.8
-_PASSAGE_TERMS = 12
-_FEEDBACK_CHUNKS = 6
-_FEEDBACK_TERMS = 20
+_PASSAGE_DECAY = 0.85
+_KEY_TERMS = 12
 _SPEAKER_TURNS = 3
+_SPEAKER_SHARE = 0.05
+"""A rarer label, such as `Note:`, is an ordinary word."""
 
 Signal = list[float]
 
@@ -39,6 +41,17 @@ Signal = list[float]
 def _scaled(values: Signal) -> Signal:
     top = max(values, default=0)
     return [value / top for value in values] if top > 0 else values
+
+
+def _rarest(query: Mapping[str, float]) -> list[str]:
+    return heapq.nlargest(_KEY_TERMS, query, key=query.__getitem__)
+
+
+def _added(scores: Signal, signals: Mapping[str, Signal]) -> Signal:
+    for name, signal in signals.items():
+        weight = WEIGHTS[name]
+        scores = [score + weight * value for score, value in zip(scores, signal, strict=True)]
+    return scores
 
 
 class Index:
@@ -54,7 +67,19 @@ class Index:
         self.rarity = {term: rarity(len(places), len(chunks)) for term, places in holders.items()}
         self._mean_length = sum([chunk.length for chunk in chunks]) / len(chunks) if holders else 1
         turns = Counter([chunk.speaker for chunk in chunks])
-        self._speakers = {term for name, count in turns.items() if count >= _SPEAKER_TURNS for term in name}
+        regular = max(_SPEAKER_TURNS, _SPEAKER_SHARE * len(chunks))
+        self._speakers = {term for name, count in turns.items() if count >= regular for term in name}
+        self._decay = [_PASSAGE_DECAY**distance for distance in range(len(chunks) + 1)]
+        self._priors: dict[str, Signal] = {
+            "novelty": self._novelty(),
+            "names": [min(len(chunk.names - self._speakers) / 2, 1) for chunk in chunks],
+            "tells": [chunk.tells for chunk in chunks],
+            "dated": [chunk.dated for chunk in chunks],
+            "rule": [chunk.is_rule for chunk in chunks],
+            "recency": [at / len(chunks) for at in range(len(chunks))],
+            "size": [math.log(chunk.tokens + 5) for chunk in chunks],
+        }
+        self._prior_scores = _added([0.0] * len(chunks), self._priors)
 
     def match(self, query: Mapping[str, float]) -> Signal:
         """BM25, with the best chunk at 1."""
@@ -75,49 +100,40 @@ class Index:
             if term in asked or term[:_PREFIX_CHARS] in prefixes
         }
 
-    def signals(self, question: str) -> dict[str, Signal]:
+    def score(self, question: str, newest: Sequence[int]) -> tuple[Signal, dict[str, Signal]]:
+        """Each chunk's score, and the signals that it is the weighted sum of."""
         chunks, asked = self.chunks, terms(question)
         # A speaker's name says whose words are wanted, and nothing about the subject.
         query = self.query([term for term in asked if term not in self._speakers] or asked)
         named = self._speakers.intersection(asked)
         match = self.match(query)
-        return {
+        # An answer seldom repeats the words of the question before it.
+        leads = [score if chunk.asks else score / 2 for score, chunk in zip(match, chunks, strict=True)]
+        follows = [one + two * 0.45 for one, two in zip([0.0, *leads], [0.0, 0.0, *match], strict=False)]
+        # "And why?" takes its subject from the turns before.
+        thread = {term: self.rarity[term] for at in newest for term in chunks[at].terms}
+        signals = {
             "match": match,
-            "answers": [0.0, *[score * (1 if c.asks else 0.5) for score, c in zip(match, chunks, strict=True)]][:-1],
-            "precedes": [*match, 0.0][1:],
+            "follows": follows[: len(chunks)],
             "passage": self._passage(query),
-            "related": self._related(query, match),
             "heading": self._heading(query),
             "speaker": [float(not named.isdisjoint(chunk.speaker)) for chunk in chunks],
-            "novelty": self._novelty(),
-            "tells": [chunk.tells for chunk in chunks],
-            "dated": [float(chunk.dated) for chunk in chunks],
-            "recency": [at / len(chunks) for at in range(len(chunks))],
-            "size": [math.log(chunk.tokens + 5) for chunk in chunks],
+            "thread": self.match({term: thread[term] for term in _rarest(thread)}),
         }
+        return _added(self._prior_scores, signals), signals | self._priors
 
     def _passage(self, query: Mapping[str, float]) -> Signal:
         """How much of the question is covered nearby. Talk stays on a subject long after it last named it."""
-        total = [0.0] * len(self.chunks)
-        for term in heapq.nlargest(_PASSAGE_TERMS, query, key=query.__getitem__):
-            near = [0.0] * len(total)
-            for at in self.holders[term]:
-                near[at] = query[term]
-            after = accumulate(near, lambda before, here: here or before * _PASSAGE_DECAY)
-            ahead = list(accumulate(reversed(near), lambda before, here: here or before * _PASSAGE_DECAY))
-            total = [sum_ + (a if a > b else b) for sum_, a, b in zip(total, after, reversed(ahead), strict=True)]
+        total, decay = [0.0] * len(self.chunks), self._decay
+        for term in _rarest(query):
+            places, weight = self.holders[term], query[term]
+            nearness = decay[places[0] : 0 : -1]
+            for left, right in pairwise(places):
+                half = (right - left) // 2
+                nearness += decay[: right - left - half] + decay[half:0:-1]
+            nearness += decay[: len(total) - places[-1]]
+            total = [so_far + weight * near for so_far, near in zip(total, nearness, strict=True)]
         return _scaled(total)
-
-    def _related(self, query: Mapping[str, float], match: Signal) -> Signal:
-        """Relevance feedback: the best matches supply the words that the question did not use."""
-        shared: defaultdict[str, float] = defaultdict(float)
-        for at in heapq.nlargest(_FEEDBACK_CHUNKS, range(len(match)), key=match.__getitem__):
-            for term in self.chunks[at].terms:
-                if term not in query and len(self.holders[term]) > 1:
-                    shared[term] += match[at] * self.rarity[term]
-        return self.match(
-            {term: shared[term] for term in heapq.nlargest(_FEEDBACK_TERMS, shared, key=shared.__getitem__)}
-        )
 
     def _heading(self, query: Mapping[str, float]) -> Signal:
         """How well the title or date that a chunk stands under matches."""
@@ -136,11 +152,3 @@ class Index:
         for places in self.holders.values():
             fresh[places[0]] += 1
         return [count / (chunk.length + 5) for count, chunk in zip(fresh, self.chunks, strict=True)]
-
-
-def total(signals: Mapping[str, Signal]) -> Signal:
-    scores = [0.0] * len(signals["match"])
-    for name, signal in signals.items():
-        weight = WEIGHTS[name]
-        scores = [score + weight * value for score, value in zip(scores, signal, strict=True)]
-    return scores

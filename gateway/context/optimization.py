@@ -1,0 +1,68 @@
+"""From files to a packet and its manifest."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from cortex.conversation import Role
+from cortex.selection.choice import Refused
+from cortex.selection.packet import Packer, Packet, Record, Source
+from gateway.errors import InputError
+from gateway.transcripts import read_transcript
+
+MAX_CONTEXT_TOKENS = 20_000_000
+
+_AUTHORED_SUFFIXES = ("", ".txt", ".md", ".markdown", ".rst")
+
+
+def read_sources(paths: Sequence[Path]) -> list[Source]:
+    """Conversations keep their roles. A text or Markdown file is the user's own; code, data and logs are not."""
+    names = Counter(path.name for path in paths)
+    sources = []
+    for path in paths:
+        transcript = read_transcript(path)
+        messages = transcript.messages
+        if transcript.format == "text" and Path(path.name.lower().removesuffix(".gz")).suffix not in _AUTHORED_SUFFIXES:
+            messages = tuple(replace(message, role=Role.TOOL) for message in messages)
+        sources.append(Source(path.name if names[path.name] == 1 else path.as_posix(), messages))
+    return sources
+
+
+def packer_for(task: str, sources: Sequence[Source]) -> Packer:
+    if not task.strip():
+        raise InputError("the task is empty")
+    if (size := sum(message.tokens for source in sources for message in source.messages)) > MAX_CONTEXT_TOKENS:
+        raise InputError(f"the context holds about {size:,} tokens, over the limit of {MAX_CONTEXT_TOKENS:,}")
+    return Packer(task, sources)
+
+
+@dataclass(frozen=True)
+class Optimization:
+    result: Packet | Refused
+    budget_tokens: int
+    source_tokens: int
+    """The prompt with the whole context."""
+    records: list[Record]
+
+    def summary(self) -> dict[str, Any]:
+        packet = self.result if isinstance(self.result, Packet) else None
+        return {
+            "status": "OPTIMIZED" if packet else "REFUSED",
+            "refusal": self.result.reason if isinstance(self.result, Refused) else None,
+            "budget_tokens": self.budget_tokens,
+            "source_tokens": self.source_tokens,
+            "packet_tokens": packet.tokens if packet else None,
+            "reduction": round(1 - packet.tokens / self.source_tokens, 4) if packet else None,
+            "tokens_estimated": True,
+            "dispositions": dict(sorted(Counter(record.disposition.value for record in self.records).items())),
+        }
+
+    def manifest(self) -> dict[str, Any]:
+        return {"schema_version": 1, **self.summary(), "chunks": self.records}
+
+
+def optimize(task: str, sources: Sequence[Source], budget_tokens: int) -> Optimization:
+    packer = packer_for(task, sources)
+    return Optimization(packer.pack(budget_tokens), budget_tokens, packer.full().tokens, packer.records())

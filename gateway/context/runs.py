@@ -1,0 +1,173 @@
+"""Ask with a packet, verify, expand, and fall back. Every call is counted, and a fallback is never a win."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from cortex.check.contract import Contract, Expected
+from cortex.check.verdict import Verdict
+from cortex.check.verify import Finding, Verification, verify
+from cortex.selection.packet import Packer, Packet, Source
+from gateway.context.optimization import Optimization, packer_for
+from gateway.errors import ModelError
+from gateway.models import Answer, Model
+
+_EXPANSION_SHARE = 0.25
+_RECALL = re.compile(r"[\s`*]*RECALL:([^\n]*)\s*")
+
+
+class Stage(StrEnum):
+    OPTIMIZED = "optimized"
+    EXPANSION = "expansion"
+    FALLBACK = "fallback"
+    BASELINE = "baseline"
+
+
+class Outcome(StrEnum):
+    OPTIMIZED = "OPTIMIZED"
+    EXPANDED = "EXPANDED"
+    FALLBACK = "FALLBACK"
+    FAILED = "FAILED"
+    FULL_CONTEXT_REQUIRED = "FULL_CONTEXT_REQUIRED"
+    """The full context was needed, but does not fit the window or was not allowed."""
+    STOPPED = "STOPPED"
+    """The model failed, or another one answered."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    contract: Contract | None = None
+    expected: Expected | None = None
+    max_expansions: int = 2
+    fallback: bool = True
+    max_prompt_tokens: int | None = None
+    """What the model's window leaves for a prompt, where that is known."""
+
+    def fits(self, tokens: int) -> bool:
+        return self.max_prompt_tokens is None or tokens <= self.max_prompt_tokens
+
+
+@dataclass(frozen=True)
+class Attempt:
+    stage: Stage
+    packet: Packet
+    answer: Answer
+    verification: Verification
+    wanted: list[str]
+    """Words to expand with. Never an expected value: that would hand the model its answer key."""
+
+    @property
+    def verified(self) -> bool:
+        return self.verification.verdict in (Verdict.DETERMINISTIC, Verdict.CONTRACT)
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "stage": self.stage,
+            "answer": self.answer,
+            "verdict": self.verification.verdict,
+            "findings": self.verification.findings,
+        }
+
+
+def attempt(stage: Stage, packet: Packet, model: Model, policy: Policy) -> Attempt:
+    answer = model.ask(packet.text)
+    if recall := _RECALL.fullmatch(answer.text):
+        asked = Finding(Verdict.FAILED, "answer", "the model asked for more context")
+        return Attempt(stage, packet, answer, Verification((asked,)), [recall[1].strip(" `*")])
+    findings = verify(answer.text, policy.contract, policy.expected).findings
+    if answer.cut_off:
+        findings += (Finding(Verdict.FAILED, "answer", "the answer was cut off at the output limit"),)
+    verification = Verification(findings)
+    failed = {finding.name.removesuffix(" value") for finding in verification.failures}
+    names = [each.name for each in policy.contract.fields] if policy.contract else []
+    names += policy.expected.field_values if policy.expected else []
+    return Attempt(stage, packet, answer, verification, [name for name in dict.fromkeys(names) if name in failed])
+
+
+@dataclass
+class Run:
+    optimization: Optimization
+    """The first packet, or the refusal."""
+    requested_model: str
+    outcome: Outcome = Outcome.STOPPED
+    attempts: list[Attempt] = field(default_factory=list)
+    error: str | None = None
+
+    @property
+    def answer(self) -> str | None:
+        """None unless an answer was accepted."""
+        accepted = self.outcome in (Outcome.OPTIMIZED, Outcome.EXPANDED, Outcome.FALLBACK)
+        return self.attempts[-1].answer.text if accepted else None
+
+    def tokens(self, baseline: Attempt | None = None) -> dict[str, int]:
+        """Input tokens by stage. The net saving is against one call with the full context, and may be negative."""
+        calls = [*self.attempts, *filter(None, [baseline])]
+        source = self.optimization.source_tokens
+        if calls:
+            # The model's own count, with only the text that it never saw estimated.
+            source += calls[-1].answer.input_tokens - calls[-1].packet.tokens
+        spent = {stage.value: sum(c.answer.input_tokens for c in calls if c.stage is stage) for stage in Stage}
+        discarded = sum(each.answer.output_tokens for each in self.attempts[: None if self.answer is None else -1])
+        cost = sum(each.answer.input_tokens for each in self.attempts) + discarded
+        replaced = source if self.answer is not None or spent[Stage.FALLBACK] else 0
+        return {"source": source, **spent, "discarded_output": discarded, "net_saved": replaced - cost}
+
+    def report(self, baseline: Attempt | None = None) -> dict[str, Any]:
+        last = self.attempts[-1] if self.attempts else None
+        before = [each.packet.chunk_ids for each in self.attempts]
+        added = [
+            {"added_chunks": sorted(before[at] - before[at - 1])} if each.stage is Stage.EXPANSION else {}
+            for at, each in enumerate(self.attempts)
+        ]
+        return {
+            "outcome": self.outcome,
+            "verdict": last.verification.verdict if last else Verdict.UNMEASURED,
+            "error": self.error,
+            "requested_model": self.requested_model,
+            "resolved_model": last.answer.resolved_model if last else None,
+            "optimization": self.optimization.summary(),
+            "tokens": self.tokens(baseline),
+            "attempts": [each.report() | more for each, more in zip(self.attempts, added, strict=True)],
+        }
+
+
+def run(task: str, sources: Sequence[Source], budget_tokens: int, model: Model, policy: Policy | None = None) -> Run:
+    return run_packer(packer_for(task, sources), budget_tokens, model, policy or Policy())
+
+
+def run_packer(packer: Packer, budget_tokens: int, model: Model, policy: Policy) -> Run:
+    full = packer.full()
+    budget_tokens = min(budget_tokens, policy.max_prompt_tokens or budget_tokens)
+    result = Run(Optimization(packer.pack(budget_tokens), budget_tokens, full.tokens, packer.records()), model.name)
+    try:
+        result.outcome = _climb(result, packer, full, model, policy)
+    except ModelError as error:
+        result.error = str(error)  # The calls already paid for stay on record.
+    return result
+
+
+def _climb(result: Run, packer: Packer, full: Packet, model: Model, policy: Policy) -> Outcome:
+    def accepted(stage: Stage, packet: Packet) -> bool:
+        result.attempts.append(attempt(stage, packet, model, policy))
+        return not result.attempts[-1].verification.failed
+
+    packet, budget = result.optimization.result, result.optimization.budget_tokens
+    if isinstance(packet, Packet):
+        if accepted(Stage.OPTIMIZED, packet):
+            return Outcome.OPTIMIZED
+        if packet == full:
+            return Outcome.FAILED
+        step = int(budget * _EXPANSION_SHARE)
+        for _ in range(policy.max_expansions):
+            wider = packer.widen(step, result.attempts[-1].wanted)
+            # Sending everything is a fallback, whichever way it was reached.
+            if wider == full or not policy.fits(wider.tokens):
+                break
+            if wider != packet and accepted(Stage.EXPANSION, wider):
+                return Outcome.EXPANDED
+            packet = wider
+    if not (policy.fallback and policy.fits(full.tokens)):
+        return Outcome.FULL_CONTEXT_REQUIRED
+    return Outcome.FALLBACK if accepted(Stage.FALLBACK, full) else Outcome.FAILED
