@@ -50,9 +50,10 @@ def evidence_kept(folder: Path, budget: int) -> None:
             entries = () if isinstance(chosen, Refused) else chosen.entries
             sent = "\n".join(entry.texts[0] if isinstance(entry, Edited) else entry.text for entry in entries)
             kept.append(all(text in sent for text in evidence))
+        first, median = milliseconds[0], statistics.median(milliseconds)
         print(
             f"{path.name}: {sum(message.tokens for message in history):,} tokens, evidence kept "
-            f"{statistics.mean(kept):.3f}, first {milliseconds[0]:.0f} ms, median {statistics.median(milliseconds):.1f} ms"
+            f"{statistics.mean(kept):.3f}, first {first:.0f} ms, median {median:.1f} ms"
         )
         hits += kept
     print(f"evidence kept: {statistics.mean(hits):.3f} of {len(hits)} questions at {budget:,} tokens\n")

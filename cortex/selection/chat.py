@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice
 from threading import Lock
+from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache, cached
 
@@ -43,6 +44,35 @@ def _index(chunks: tuple[Chunk, ...]) -> Index:
     return Index(chunks)
 
 
+@dataclass(frozen=True, slots=True)
+class _Cut:
+    """A message as one or more chunks."""
+
+    chunks: Sequence[Chunk]
+    costs: Sequence[int]
+    positions: Sequence[int]
+    """The part that each chunk comes from."""
+    pinned: bool = False
+    leads: bool = False
+    """Reasoning sent as an item of its own, which is only valid together with the reply that follows it."""
+
+
+_cuts: WeakKeyDictionary[Message, _Cut] = WeakKeyDictionary()
+
+
+def _cut(message: Message) -> _Cut:
+    role, kinds = message.role, {type(part) for part in message.parts}
+    pinned = role not in (Role.USER, Role.ASSISTANT) or not kinds <= {Text, Thinking}
+    if role is Role.USER and not pinned:
+        texts = [(position, part.text) for position, part in enumerate(message.parts) if isinstance(part, Text)]
+        if found := [(position, chunk) for position, text in texts for chunk in _chunks(text, role, False)]:
+            positions, chunks = zip(*found, strict=True)
+            return _Cut(chunks, [chunk.tokens + (1 if chunk.start else MESSAGE_TOKENS) for chunk in chunks], positions)
+    # System text is no subject of the talk, so it lends no score to its neighbours.
+    chunks = tuple(_chunks("" if role is Role.SYSTEM else message.text, role, True))
+    return _Cut(chunks, [message.tokens], [0], pinned, leads=role is Role.ASSISTANT and kinds <= {Thinking})
+
+
 class _Chat:
     """A chat as chunks, and the entries that present any choice of them."""
 
@@ -53,47 +83,39 @@ class _Chat:
         self._turns: list[Sequence[Message]] = []
         self._spans: list[range] = []
         """Each turn's chunks."""
-        self._places: list[tuple[int, int]] = []
-        """Each chunk's turn and part."""
+        self._turn_of: list[int] = []
+        self._positions: list[int] = []
         first = 0
         for at, message in enumerate(messages):
-            # Reasoning sent as an item of its own is only valid together with the reply that follows it.
-            leads = message.role is Role.ASSISTANT and all(isinstance(part, Thinking) for part in message.parts)
-            if not (leads and at + 1 < len(messages) and messages[at + 1].role is Role.ASSISTANT):
-                self._add(messages[first : at + 1], is_open=at >= asked_at)
-                first = at + 1
-
-    def _add(self, turn: Sequence[Message], is_open: bool) -> None:
-        message, first = turn[-1], len(self.chunks)
-        plain = all(isinstance(part, Text | Thinking) for part in message.parts)
-        fixed = is_open or not plain or message.role not in (Role.USER, Role.ASSISTANT)
-        if message.role is Role.USER and not fixed:
-            for position, part in enumerate(message.parts):
-                for chunk in _chunks(part.text, Role.USER, False) if isinstance(part, Text) else ():
-                    self.costs.append(chunk.tokens + (1 if chunk.start else MESSAGE_TOKENS))
-                    self.chunks.append(chunk)
-                    self._places.append((len(self._turns), position))
-        if len(self.chunks) == first:
-            # The question would be its own best match, and system text is no subject of the talk.
-            text = "" if is_open or message.role is Role.SYSTEM else message.text
-            self.chunks += _chunks(text, message.role, True)
-            self.costs.append(sum([each.tokens for each in turn]))
-            self._places.append((len(self._turns), 0))
-            if fixed:
-                self.pinned[first] = "must stay in place"
-        self._turns.append(turn)
-        self._spans.append(range(first, len(self.chunks)))
+            if at < asked_at:
+                cut = _cuts.get(message) or _cuts.setdefault(message, _cut(message))
+            else:  # The question would be its own best match, so its words stay out of the index.
+                cut = _Cut(_chunks("", message.role, True), [message.tokens], [0], pinned=True)
+            if cut.leads and messages[at + 1].role is Role.ASSISTANT:
+                continue
+            start = len(self.chunks)
+            self.chunks += cut.chunks
+            self.costs += cut.costs
+            self._positions += cut.positions
+            self._turn_of += [len(self._turns)] * len(cut.chunks)
+            self._spans.append(range(start, len(self.chunks)))
+            self._turns.append(messages[first : at + 1])
+            if first < at:
+                self.costs[start] += sum([lead.tokens for lead in messages[first:at]])
+            if cut.pinned:
+                self.pinned[start] = "must stay in place"
+            first = at + 1
 
     def newest(self) -> list[int]:
         """The chunks of the last exchange before the question, last first."""
-        spans = [span for span in self._spans if span[0] not in self.pinned]
-        return [at for span in reversed(spans[-2:]) for at in reversed(span)]
+        spans = (span for span in reversed(self._spans) if span[0] not in self.pinned)
+        return [at for span in islice(spans, 2) for at in reversed(span)]
 
     def entries(self, kept: list[int]) -> list[Entry]:
         entries: list[Entry] = []
         last_role: Role | None = None
         next_turn, gap = 0, False
-        for number, group in groupby(kept, key=lambda at: self._places[at][0]):
+        for number, group in groupby(kept, key=self._turn_of.__getitem__):
             turn, chosen = self._turns[number], list(group)
             message = turn[-1]
             gap, next_turn = gap or number > next_turn, number + 1
@@ -120,7 +142,7 @@ class _Chat:
 
     def _shortened(self, number: int, chosen: set[int]) -> Edited:
         message, texts = self._turns[number][-1], {}
-        for position, group in groupby(self._spans[number], key=lambda at: self._places[at][1]):
+        for position, group in groupby(self._spans[number], key=self._positions.__getitem__):
             part, pieces = message.parts[position], []
             assert isinstance(part, Text)
             for is_kept, run in groupby(group, key=chosen.__contains__):

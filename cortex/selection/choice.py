@@ -1,6 +1,7 @@
 """Which chunks go in. What is mandatory is never cut: if it does not fit, the choice is refused."""
 
 import heapq
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -72,6 +73,8 @@ class Choice:
     def decide(self, budget_tokens: int, pinned: Mapping[int, str], wanted: Sequence[str] = ()) -> Refused | None:
         """Each of `wanted` brings in chunks that the choice without it left out, in place of the weakest."""
         mandatory = {at: (Disposition.INCLUDED_MANDATORY, why) for at, why in {**self._marked(), **pinned}.items()}
+        if self._take_all(mandatory, budget_tokens):
+            return None
         self._start(mandatory, budget_tokens)
         if self._room < 0:
             return Refused(f"mandatory text alone takes {self._spent:,} tokens, over the budget of {self._budget:,}")
@@ -91,6 +94,19 @@ class Choice:
             self._fill(*self._request(words), 1 / len(wanted))
         self._fill(self._ranked, _RANKED, 1)
         self._trim(settled)
+
+    def _take_all(self, mandatory: Mapping[int, Ruling], budget_tokens: int) -> bool:
+        """Where everything fits, only repeats and retired records leave, and only if the marks fit as well."""
+        everything = list(range(len(self._chunks)))
+        least = sum([chunk.tokens - 1 for chunk in self._chunks])
+        if least > budget_tokens or self._layout.measure(everything) > budget_tokens:
+            return False
+        self._start(mandatory, sys.maxsize)
+        self._complete([])
+        if self._layout.measure(sorted(self.kept)) > budget_tokens:
+            self.kept = dict.fromkeys(everything, _RANKED) | self.kept
+        self._start(self.kept, budget_tokens)
+        return True
 
     def _start(self, kept: Mapping[int, Ruling], budget_tokens: int) -> None:
         self.kept, self._texts = dict(kept), {self._wording(at): at for at in kept}

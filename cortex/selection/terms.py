@@ -2,10 +2,10 @@
 
 import math
 import re
+import string
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import chain
 
 import regex
@@ -16,7 +16,9 @@ _WORD = regex.compile(rf"(?V1)([[{_UNSPACED}]&&\w]+)|([\w--[{_UNSPACED}]]+)")
 _IDEOGRAPH = regex.compile(r"\p{Han}")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _IDENTIFIER_PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_PUNCTUATION = string.punctuation.replace("_", "")
 _LONGEST_WORD = 80
+_KNOWN_RUNS = 1 << 17
 _STEMMER_BY_SCRIPT = {
     "LATIN": "english",
     "CYRILLIC": "russian",
@@ -75,13 +77,30 @@ def _split(run: str) -> tuple[str, ...]:
     return tuple(found)
 
 
-_split_short = lru_cache(maxsize=1 << 16)(_split)
+class _Known(dict[str, tuple[str, ...]]):
+    """The terms of each run between spaces. Nearly every word is a hit, and a dict's hit is the cheapest there is."""
+
+    def __missing__(self, run: str) -> tuple[str, ...]:
+        bare = run.strip(_PUNCTUATION)
+        if not (bare.isascii() and bare.isalpha() and (bare.islower() or bare.istitle())):
+            found = _split(run)
+        elif (word := bare.lower()) != run:
+            found = self[word]
+        else:
+            found = () if word in _STOP_WORDS or len(word) > _LONGEST_WORD else (_stem(word),)
+        if len(self) >= _KNOWN_RUNS:
+            self.clear()
+        if len(run) <= _LONGEST_WORD:
+            self[run] = found
+        return found
+
+
+_known = _Known()
 
 
 def terms(text: str) -> list[str]:
     """Stems without case or accents; identifiers whole and in pieces; character pairs for scripts without spaces."""
-    runs = [_split_short(run) if len(run) <= _LONGEST_WORD else _split(run) for run in text.split()]
-    return list(chain.from_iterable(runs))
+    return list(chain.from_iterable(map(_known.__getitem__, text.split())))
 
 
 def rarity(holders: int, total: int) -> float:

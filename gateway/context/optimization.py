@@ -59,9 +59,6 @@ class Optimization:
             "dispositions": dict(sorted(Counter(record.disposition.value for record in self.records).items())),
         }
 
-    def manifest(self) -> dict[str, Any]:
-        return {"schema_version": 1, **self.summary(), "chunks": self.records}
-
 
 def optimize(task: str, sources: Sequence[Source], budget_tokens: int) -> Optimization:
     packer = packer_for(task, sources)

@@ -1,5 +1,6 @@
 """The files that the context commands leave in their output folder."""
 
+import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -16,7 +17,14 @@ RESPONSE, RUN, EVALUATION = "response.md", "run.json", "evaluation.json"
 
 
 def as_json(value: object) -> str:
-    return msgspec.json.format(dumps(msgspec.to_builtins(value)), indent=1).decode() + "\n"
+    return json.dumps(msgspec.to_builtins(value), indent=2, ensure_ascii=False) + "\n"
+
+
+def _manifest(optimization: Optimization) -> str:
+    """A chunk to a line, which suits grep and diff."""
+    head = as_json({"schema_version": 1, **optimization.summary(), "chunks": []}).removesuffix("]\n}\n")
+    chunks = b",\n    ".join(map(dumps, msgspec.to_builtins(optimization.records))).decode()
+    return f"{head}\n    {chunks}\n  ]\n}}\n"
 
 
 def protect_inputs(folder: Path, names: Iterable[str], inputs: Iterable[Path | None]) -> None:
@@ -29,7 +37,7 @@ def protect_inputs(folder: Path, names: Iterable[str], inputs: Iterable[Path | N
 
 def files_of(optimization: Optimization) -> dict[str, str | None]:
     packet = optimization.result
-    return {PACKET: packet.text if isinstance(packet, Packet) else None, MANIFEST: as_json(optimization.manifest())}
+    return {PACKET: packet.text if isinstance(packet, Packet) else None, MANIFEST: _manifest(optimization)}
 
 
 def save(folder: Path, files: Mapping[str, str | None]) -> None:

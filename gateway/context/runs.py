@@ -1,6 +1,5 @@
 """Ask with a packet, verify, expand, and fall back. Every call is counted, and a fallback is never a win."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -9,13 +8,13 @@ from typing import Any
 from cortex.check.contract import Contract, Expected
 from cortex.check.verdict import Verdict
 from cortex.check.verify import Finding, Verification, verify
+from cortex.recall import wish_of_text
 from cortex.selection.packet import Packer, Packet, Source
 from gateway.context.optimization import Optimization, packer_for
 from gateway.errors import ModelError
 from gateway.models import Answer, Model
 
 _EXPANSION_SHARE = 0.25
-_RECALL = re.compile(r"[\s`*]*RECALL:([^\n]*)\s*")
 
 
 class Stage(StrEnum):
@@ -73,9 +72,9 @@ class Attempt:
 
 def attempt(stage: Stage, packet: Packet, model: Model, policy: Policy) -> Attempt:
     answer = model.ask(packet.text)
-    if recall := _RECALL.fullmatch(answer.text):
+    if recall := wish_of_text(answer.text):
         asked = Finding(Verdict.FAILED, "answer", "the model asked for more context")
-        return Attempt(stage, packet, answer, Verification((asked,)), [recall[1].strip(" `*")])
+        return Attempt(stage, packet, answer, Verification((asked,)), [recall[1].query])
     findings = verify(answer.text, policy.contract, policy.expected).findings
     if answer.cut_off:
         findings += (Finding(Verdict.FAILED, "answer", "the answer was cut off at the output limit"),)

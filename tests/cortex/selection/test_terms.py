@@ -1,0 +1,38 @@
+import pytest
+
+from cortex.selection.terms import rank, terms
+
+OTHERS = ["The weather was fine.", "今天天气很好。", "Погода была хорошая.", "อากาศดีมาก"]
+
+
+@pytest.mark.parametrize(
+    ("query", "text"),
+    [
+        ("What did she buy?", "I bought shoes."),
+        ("camped", "We went CAMPING!"),
+        ("retry count", "set maxRetryCount"),
+        ("pool size", "POOL_SIZE=4"),
+        ("数据库端口是多少", "我们的数据库使用5432端口"),
+        ("会議はいつ", "明日の会議は三時です"),
+        ("ฐานข้อมูล", "เราใช้ฐานข้อมูลใหม่"),
+        ("서버는 어디", "서버가 서울에 있다"),
+        ("Где книги?", "Я купил книгу"),
+        ("cafe", "un cafe\u0301 noir"),
+        ("किताब", "मेरी किताबें"),
+        ("api", "ＡＰＩ的文档"),
+    ],
+)
+def test_a_query_finds_other_forms_of_its_words(query, text):
+    best, *others = rank(query, [text, *OTHERS])
+    assert best > max(others)
+
+
+def test_a_rare_term_outweighs_a_common_one():
+    scores = rank("server zebra", ["server", "zebra", "server", "other"])
+    assert scores[1] > scores[0] > scores[3] == 0
+
+
+def test_nothing_to_rank():
+    assert rank("x", []) == []
+    assert rank("the", ["", "the"]) == [0, 0]
+    assert terms("\ud800 ... " + "x" * 500) == []
