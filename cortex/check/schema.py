@@ -1,8 +1,10 @@
 """JSON Schemas that clients supply. Nothing is fetched, and the work of a validation is bounded before it starts."""
 
+import json
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 from urllib.parse import unquote
@@ -34,6 +36,7 @@ Location = tuple[str | int, ...]
 class Violation:
     location: Location
     message: str
+    keyword: str = ""
     mistyped: tuple[tuple[Location, str], ...] = ()
     """Places where a value of another type would do, each with that type."""
 
@@ -94,6 +97,10 @@ def _mistyped(error: ValidationError) -> Iterator[tuple[Location, str]]:
             yield from (found for branch in branches for inner in branch for found in _mistyped(inner))
 
 
+def _violation(error: ValidationError) -> Violation:
+    return Violation(tuple(error.instance_path), excerpt(error.message, 240), error.kind.name, tuple(_mistyped(error)))
+
+
 class Schema:
     """Raises Unmeasurable for a schema that cannot be used."""
 
@@ -130,10 +137,7 @@ class Schema:
             elif steps > _MAX_STEPS_WITH_REASONS:
                 found = [Violation((), "the value does not fit the schema")]
             else:
-                found = [
-                    Violation(tuple(error.instance_path), excerpt(error.message, 240), tuple(_mistyped(error)))
-                    for error in islice(self._validator.iter_errors(value), _MAX_VIOLATIONS)
-                ]
+                found = list(map(_violation, islice(self._validator.iter_errors(value), _MAX_VIOLATIONS)))
         except ValueError as error:  # A lone surrogate is JSON, but not a string that the validator can hold.
             raise Unmeasurable("the validator cannot read the value") from error
         if allowance.spent:
@@ -183,3 +187,19 @@ class Schema:
         except (LookupError, TypeError, ValueError) as error:
             raise Unmeasurable(f"the reference {excerpt(reference)!r} leads nowhere") from error
         return [target]
+
+
+@lru_cache(maxsize=512)
+def _compiled(source: str) -> Schema | None:
+    try:
+        return Schema(value) if isinstance(value := json.loads(source), dict) else None
+    except Unmeasurable:
+        return None
+
+
+def usable_schema(source: dict[str, Any]) -> Schema | None:
+    """Compiled once for all the requests that carry it."""
+    try:
+        return _compiled(json.dumps(source))
+    except RecursionError:
+        return None

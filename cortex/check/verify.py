@@ -31,6 +31,10 @@ class Finding:
     answer_key: bool = False
     """The detail gives an expected value away."""
 
+    def for_model(self) -> str:
+        """A model that is told the expected value would only copy it, and the match would prove nothing."""
+        return f"{self.name}: {'it is wrong; work it out again' if self.answer_key else self.detail}"
+
 
 @dataclass(frozen=True, slots=True)
 class Verification:
@@ -179,7 +183,7 @@ def _check_lines(text: str, contract: Contract) -> Iterator[Finding]:
         yield _rule(f"forbidden {words!r}", words not in text, "absent", "present", _line_of(text, words))
 
 
-def check_json(text: str, schema: Schema) -> Iterator[Finding]:
+def _check_json(text: str, schema: Schema) -> Iterator[Finding]:
     try:
         violations = schema.violations(read_strict(text))
     except JsonError as error:
@@ -201,7 +205,7 @@ def _json_fields(text: str) -> dict[str, Any]:
 def _check_expected(text: str, expected: Expected) -> Iterator[Finding]:
     for words in expected.must_contain:
         bucket, detail = (Verdict.DETERMINISTIC, "present") if words in text else (Verdict.FAILED, "missing")
-        yield Finding(bucket, f"must contain {words!r}", detail, answer_key=True)
+        yield Finding(bucket, f"must contain {words!r}", detail)
     for words in expected.must_not_contain:
         # That a wrong answer is absent does not show that the right one is there.
         yield _rule(f"must not contain {words!r}", words not in text, "absent", "present", _line_of(text, words))
@@ -222,7 +226,7 @@ def verify(text: str, contract: Contract | None, expected: Expected | None = Non
     findings: list[Finding] = []
     try:
         if contract:
-            findings += check_json(text, contract.schema) if contract.schema else _check_lines(text, contract)
+            findings += _check_json(text, contract.schema) if contract.schema else _check_lines(text, contract)
     except Unmeasurable as error:
         findings.append(Finding(Verdict.UNMEASURED, "contract", str(error)))
     if expected:

@@ -1,0 +1,136 @@
+"""Checks one tool call against the tools that the request offers."""
+
+import re
+from collections.abc import Container
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from archive.pointer import pointers_in
+from cortex.check.defects import Defect, Kind
+from cortex.check.jsontext import JsonError, read_loose, read_strict, unfenced, write
+from cortex.check.patterns import Unmeasurable
+from cortex.check.schema import Schema, usable_schema
+from cortex.check.values import about, fit, unreadable
+from cortex.check.verdict import excerpt
+from cortex.conversation import Call, Opaque, plain_text
+from cortex.prompt import Prompt, Tool, ToolChoice
+from cortex.recall import RECALL_TOOL
+
+_NAME_DEBRIS = re.compile(r"^(?:functions?|tools?|default_api)[.:]|<[|｜].*|:\d+$|\(\)$", re.DOTALL)
+# Some servers stream an empty object ahead of the real one, and some leave an end token behind it.
+_ARGUMENT_DEBRIS = re.compile(r"\A\{\}(?=\{)|(?<=\})(?:<\|\w{1,30}\|>|\s?</tool_call>)\Z")
+_LOADS_TOOLS = re.compile(r"tool_?search|toolset|additional_tools", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class CheckedCall:
+    call: Call
+    """With whatever could be mended."""
+    defects: list[Defect]
+    measured: bool = False
+    """The arguments were held to a schema."""
+
+    @property
+    def sound(self) -> bool:
+        return all(defect.mended for defect in self.defects)
+
+
+@lru_cache(maxsize=2048)
+def _schema_of(tool: Tool) -> Schema | None:
+    return None if tool.schema is None else usable_schema(tool.schema)
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def tools_named(name: str, prompt: Prompt) -> list[Tool]:
+    """The tools of exactly this name, or else the only one that has it after clean-up."""
+    if exact := [tool for tool in prompt.tools if tool.name == name]:
+        return exact
+    cleaned = _folded(_NAME_DEBRIS.sub("", name.strip()))
+    close = [tool for tool in prompt.tools if _folded(tool.name) == cleaned]
+    return close if len(close) == 1 else []
+
+
+def _may_have_other_tools(prompt: Prompt) -> bool:
+    if not prompt.tools or prompt.options.held_on_server:
+        return True
+    parts = (part for message in prompt.conversation.messages for part in message.parts)
+    kinds = {part.kind for part in parts if isinstance(part, Opaque)}
+    return any(map(_LOADS_TOOLS.search, kinds | {tool.name for tool in prompt.tools}))
+
+
+def _read_arguments(call: Call) -> tuple[dict[str, Any] | None, list[Defect]]:
+    text, defects = call.arguments, []
+    try:
+        read_strict(text)
+    except JsonError as error:
+        defects.append(Defect(Kind.INVALID_JSON, f"not JSON: {error}", mended=True))
+        text = _ARGUMENT_DEBRIS.sub("", unfenced(text)) if text.strip() else "{}"
+    try:
+        value = read_loose(text)
+        if isinstance(value, str):
+            value = read_loose(value)
+            defects.append(Defect(Kind.DOUBLY_ENCODED, "a string that holds JSON", mended=True))
+    except JsonError as error:
+        return None, [unreadable(error)]
+    if not isinstance(value, dict):
+        return None, [Defect(Kind.SCHEMA, "they must be one JSON object")]
+    return value, defects
+
+
+def _check_arguments(call: Call, schema: Schema | None) -> CheckedCall:
+    try:
+        if isinstance(value := read_strict(call.arguments), dict) and not (schema and schema.violations(value)):
+            return CheckedCall(call, [], schema is not None)
+    except JsonError:
+        pass
+    value, defects = _read_arguments(call)
+    if value is None:
+        return CheckedCall(call, defects)
+    if schema:
+        is_envelope = value.keys() == {"name", "arguments"} and value["name"] == call.name
+        if is_envelope and isinstance(value["arguments"], dict) and schema.violations(value):
+            value = value["arguments"]
+            defects.append(Defect(Kind.WRAPPED, "wrapped in a second call", mended=True))
+        value, misfits = fit(value, schema)
+        defects += misfits
+    return CheckedCall(replace(call, arguments=write(value)) if defects else call, defects, schema is not None)
+
+
+def _objections(call: Call, prompt: Prompt, live_pointers: Container[str]) -> list[Defect]:
+    options, defects = prompt.options, []
+    if call.name == RECALL_TOOL.name:
+        return []
+    if options.tool_choice is ToolChoice.NONE:
+        defects.append(Defect(Kind.TOOL_CHOICE, "No tool may be called in this reply"))
+    elif options.chosen_tools and call.name not in options.chosen_tools:
+        defects.append(Defect(Kind.TOOL_CHOICE, f"Only {', '.join(options.chosen_tools)} may be called in this reply"))
+    if "rc_" in call.arguments and (live := [each for each in pointers_in(plain_text(call)) if each in live_pointers]):
+        detail = f"The call to {call.name} holds {live[0]}, which only names archived text and means nothing to a tool"
+        defects.append(Defect(Kind.POINTER_IN_CALL, f"{detail}; recall that text and write it out, or leave it out"))
+    return defects
+
+
+def check_call(call: Call, prompt: Prompt, live_pointers: Container[str], cut_short: bool = False) -> CheckedCall:
+    """`cut_short`: the output limit fell inside or just after this call, so what looks mendable may be incomplete."""
+    tools, defects = tools_named(call.name, prompt), []
+    if tools and tools[0].name != call.name:
+        defects.append(Defect(Kind.UNKNOWN_TOOL, f"{excerpt(call.name)!r} should be {tools[0].name}", mended=True))
+        call = replace(call, name=tools[0].name)
+    elif not tools and not _may_have_other_tools(prompt):
+        offered = excerpt(", ".join(tool.name for tool in prompt.tools), 2_000)
+        defects.append(Defect(Kind.UNKNOWN_TOOL, f"There is no tool {excerpt(call.name)!r}; the tools are {offered}"))
+    checked = CheckedCall(call, [])
+    # Namespaces can hold tools of one name, and a call does not say here which of them it means.
+    if len(tools) == 1 and tools[0].schema is not None and not call.freeform:
+        with suppress(Unmeasurable):
+            checked = _check_arguments(call, _schema_of(tools[0]))
+    defects += about(f"The arguments of {call.name}", checked.defects)
+    if cut_short and defects:
+        return CheckedCall(call, [Defect(Kind.CUT_OFF, f"The output limit cut off the call to {excerpt(call.name)}")])
+    defects += _objections(checked.call, prompt, live_pointers)
+    return CheckedCall(checked.call, defects, checked.measured and not cut_short)
