@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
+from operator import itemgetter
 from threading import Lock
 from weakref import WeakKeyDictionary
 
@@ -30,16 +31,21 @@ class ChatSelection:
     omitted: int
 
 
-def _weight(chunks: Sequence[Chunk]) -> int:
-    return sum([len(chunk.text) for chunk in chunks]) + _CHUNK_OVERHEAD_CHARS * (len(chunks) + 1)
+@cached(LRUCache(_CACHED_CHARS, getsizeof=itemgetter(1)), lock=Lock())
+def _weighed_chunks(text: str, role: Role, whole: bool) -> tuple[list[Chunk], int]:
+    chunks = [chunk_of(text, role)] if whole else split(text, role)
+    return chunks, len(text) + _CHUNK_OVERHEAD_CHARS * (len(chunks) + 1)
 
 
-@cached(LRUCache(_CACHED_CHARS, getsizeof=_weight), lock=Lock())
 def _chunks(text: str, role: Role, whole: bool) -> list[Chunk]:
-    return [chunk_of(text, role)] if whole else split(text, role)
+    return _weighed_chunks(text, role, whole)[0]
 
 
-@cached(LRUCache(_CACHED_CHARS, getsizeof=lambda index: _weight(index.chunks)), lock=Lock())
+def _index_weight(index: Index) -> int:
+    return sum([len(chunk.text) + _CHUNK_OVERHEAD_CHARS for chunk in index.chunks])
+
+
+@cached(LRUCache(_CACHED_CHARS, getsizeof=_index_weight), lock=Lock())
 def _index(chunks: tuple[Chunk, ...]) -> Index:
     return Index(chunks)
 

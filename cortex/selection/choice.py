@@ -19,6 +19,8 @@ _WANTED_SHARE = 0.5
 _NEWEST_SHARE = 0.25
 _BEST_MATCHES = 3
 """Scores are per token, so these go in first: a long match must not lose to its short neighbours."""
+_FILLS = 2
+_FULL_ENOUGH = 0.99
 _RARE_HOLDERS = 20
 _SHORTEST_DUPLICATE_TERMS = 4
 """A repeated "yes" answers a different question each time."""
@@ -92,8 +94,7 @@ class Choice:
         settled = len(self.kept)
         for words in wanted:
             self._fill(*self._request(words), 1 / len(wanted))
-        self._fill(self._ranked, _RANKED, 1)
-        self._trim(settled)
+        self._finish(settled)
 
     def _take_all(self, mandatory: Mapping[int, Ruling], budget_tokens: int) -> bool:
         """Where everything fits, only repeats and retired records leave, and only if the marks fit as well."""
@@ -128,11 +129,17 @@ class Choice:
         self._fill(self._newest[1:], _NEWEST, _NEWEST_SHARE)
         best = [at for at in heapq.nlargest(_BEST_MATCHES, self._ranked, key=match.__getitem__) if match[at]]
         self._fill(best, (Disposition.INCLUDED_RELEVANT, "one of the best matches"), 1)
-        self._fill(self._ranked, _RANKED, 1)
-        self._trim(settled)
+        self._finish(settled)
 
-    def parts(self, at: int) -> dict[str, float]:
-        return {name: WEIGHTS[name] * signal[at] for name, signal in self._signals.items() if signal[at]}
+    def parts(self) -> list[dict[str, float]]:
+        """What each signal adds to each chunk's score, to three places."""
+        parts: list[dict[str, float]] = [{} for _ in self._chunks]
+        for name, signal in self._signals.items():
+            weight = WEIGHTS[name] * 1000
+            for own, value in zip(parts, signal, strict=True):
+                if value and (thousandths := round(weight * value)):
+                    own[name] = thousandths / 1000
+        return parts
 
     def ruling(self, at: int) -> Ruling:
         chunk = self._chunks[at]
@@ -245,8 +252,14 @@ class Choice:
         reason = "a correction" if chunk.is_correction else "a standing rule" if chunk.is_rule else "later corrected"
         return Disposition.INCLUDED_MANDATORY, reason
 
-    def _trim(self, settled: int) -> None:
-        """Costs are close but not exact, so the last chunks to go in leave until the real size fits."""
-        while (excess := self._layout.measure(sorted(self.kept)) - self._budget) > 0:
-            while excess > 0 and len(self.kept) > settled:
-                excess -= self._layout.costs[self.kept.popitem()[0]]
+    def _finish(self, settled: int) -> None:
+        """Costs are close but not exact. Room that they leave is filled again; an excess leaves, last in first."""
+        for _ in range(_FILLS):
+            self._fill(self._ranked, _RANKED, 1)
+            self._spent = self._layout.measure(sorted(self.kept))
+            if self._spent >= self._budget * _FULL_ENOUGH:
+                break
+        while self._spent > self._budget:
+            while self._spent > self._budget and len(self.kept) > settled:
+                self._spent -= self._layout.costs[self.kept.popitem()[0]]
+            self._spent = self._layout.measure(sorted(self.kept))

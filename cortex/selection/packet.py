@@ -90,7 +90,7 @@ class Packer:
         for at, source in enumerate(sources):
             for number, message in enumerate(source.messages, 1):
                 for role, label, text in _texts(message):
-                    self._add(at, number, f"[{number}, {label}]" if source.messages[1:] else "", role, text)
+                    self._add(at, number, f"[{number}, {label}]" if len(source.messages) > 1 else "", role, text)
         turns = [section for section in self._sections if section.label]
         newest = [at for section in reversed(turns[-2:]) for at in reversed(section.chunks)]
         layout = Layout(self._costs, _GAP_TOKENS, lambda kept: estimate_tokens(self._render(kept)))
@@ -125,11 +125,11 @@ class Packer:
     def records(self) -> list[Record]:
         """Every chunk's standing in the last packet or refusal."""
         records = []
-        for at, chunk in enumerate(self._chunks):
+        for at, (chunk, parts) in enumerate(zip(self._chunks, self._choice.parts(), strict=True)):
             section = self._sections[self._section_of[at]]
             place = self._sources[section.source].name, section.message, chunk.role, self._lines[at]
-            score = round(self._choice.scores[at], 3), {k: round(v, 3) for k, v in self._choice.parts(at).items()}
-            records.append(Record(at, *place, chunk.tokens, *self._choice.ruling(at), *score, chunk.text[:80]))
+            score = round(self._choice.scores[at], 3)
+            records.append(Record(at, *place, chunk.tokens, *self._choice.ruling(at), score, parts, chunk.text[:80]))
         return records
 
     def _packet(self, kept: list[int]) -> Packet:

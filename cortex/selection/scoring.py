@@ -9,8 +9,8 @@ from itertools import pairwise
 from cortex.selection.chunks import Chunk
 from cortex.selection.terms import rarity, strength, terms
 
-# What a signal of 1 adds to the log-odds that a chunk is needed. Fitted by logistic regression on chats with
-# labelled evidence, and rounded; the last four are set by judgement.
+# What a signal of 1 adds to the log-odds that a chunk is needed. They follow a logistic regression on chats with
+# labelled evidence; the last four are set by judgement.
 WEIGHTS = {
     "match": 2.5,
     "follows": 1.8,

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cortex.conversation import Role
+from cortex.conversation import Role, plain_text
 from cortex.selection.choice import Refused
 from cortex.selection.packet import Packer, Packet, Record, Source
 from gateway.errors import InputError
 from gateway.transcripts import read_transcript
 
-MAX_CONTEXT_TOKENS = 20_000_000
+MAX_CONTEXT_CHARS = 64_000_000
 
 _AUTHORED_SUFFIXES = ("", ".txt", ".md", ".markdown", ".rst")
 
@@ -33,8 +33,9 @@ def read_sources(paths: Sequence[Path]) -> list[Source]:
 def packer_for(task: str, sources: Sequence[Source]) -> Packer:
     if not task.strip():
         raise InputError("the task is empty")
-    if (size := sum(message.tokens for source in sources for message in source.messages)) > MAX_CONTEXT_TOKENS:
-        raise InputError(f"the context holds about {size:,} tokens, over the limit of {MAX_CONTEXT_TOKENS:,}")
+    size = sum(len(plain_text(part)) for source in sources for message in source.messages for part in message.parts)
+    if size > MAX_CONTEXT_CHARS:
+        raise InputError(f"the context holds {size:,} characters, over the limit of {MAX_CONTEXT_CHARS:,}")
     return Packer(task, sources)
 
 
