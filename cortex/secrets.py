@@ -27,7 +27,8 @@ _LOGIN = re.compile(
     r"""(\bcurl\b[^\n]{0,200}? (?:-u|--user) ["']?[^\s:]{1,100}:|\b(?:mysql\w{0,8}|sshpass)\b[^\n]{0,200}? -p ?)\S+"""
 )
 _NAMED = re.compile(
-    r"""(?P<name>pass(?:word|wd|phrase)|[_-]pass|secret|token|credentials?|(?:api|access|secret|private|account)[ _-]?key)
+    r"""(?P<name>pass(?:word|wd|phrase)|[_-]pass|secret|token|credentials?
+          |(?:api|access|secret|private|account)[ _-]?key)
         (?P<sign>\\?["'`]?[ \t]{0,4}(?::=|=>|[:=])[ \t]{0,4}|[ ]is:?[ ]|[ ])
         (?:(?P<quote>["'`])(?P<quoted>[^\n"'`]{4,500})(?=["'`])|(?P<bare>[^\s"'`,;&<>=][^\s"'`,;&<>]{3,}))""",
     re.VERBOSE | re.IGNORECASE,

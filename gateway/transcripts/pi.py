@@ -55,7 +55,7 @@ def _message(entry: Json) -> Message | None:
             output = f"Ran `{body['command']}`\n{body.get('output') or ''}"
             role, parts = Role.TOOL, [Result("", output, bool(body.get("exitCode")))]
         case "compaction" | "branch_summary":
-            role, parts = Role.SYSTEM, [Text(body["summary"])]
+            role, parts = Role.SYSTEM, [Text(f"Summary of the earlier conversation:\n{body['summary']}")]
         case "custom_message" | "custom" | "hookMessage" if "content" in body:
             role, parts = Role.SYSTEM, _parts(body["content"])
         case _:

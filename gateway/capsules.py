@@ -1,0 +1,94 @@
+"""The files and storage around capsules, which themselves do no I/O."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from archive.sql import StorageError
+from capsule import continuation
+from capsule.continuation import Capsule
+from capsule.enrich import enrich
+from capsule.extract import extract
+from capsule.passages import Source
+from capsule.pcsf import syntax
+from capsule.records import CapsuleError, State
+from capsule.render import TITLE, pcsf_prompt
+from gateway.errors import GatewayError, InputError
+from gateway.files import read_text
+from gateway.models import Model
+from gateway.transcripts import Transcript, read_transcript
+
+CAPSULE_FILE = "capsule.json"
+RESUME_FILE = "resume.md"
+
+_CONVERSATION_ID = re.compile(r"cv_[0-9a-f]+")
+# The row gives the capsule's texts the retention of a conversation.
+_TOUCH = """
+    INSERT INTO conversations (scope, id, last_used) VALUES (?, ?, ?)
+    ON CONFLICT (scope, id) DO UPDATE SET last_used = excluded.last_used
+"""
+
+
+@contextmanager
+def about(origin: object, error_type: type[GatewayError] = InputError) -> Iterator[None]:
+    """Reports a capsule's fault as the command line does, with the file that it concerns."""
+    try:
+        yield
+    except (CapsuleError, StorageError) as error:
+        raise error_type(f"{origin}: {error}") from error
+
+
+def load_transcript(argument: Path | None, last: bool, home: Path | None) -> Transcript:
+    """What a TRANSCRIPT argument names: a file, the id of an archived conversation, or with `last` the latest one."""
+    if (argument is None) != last:
+        raise InputError("give either a transcript (a file or a conversation id) or --last")
+    if argument and (argument.exists() or not _CONVERSATION_ID.fullmatch(str(argument))):
+        return read_transcript(argument)
+    from gateway.storage.transcripts import stored_transcript
+
+    with about("the archive", GatewayError):
+        return stored_transcript(home, str(argument) if argument else None)
+
+
+def state_of(transcript: Transcript, goal: str | None, masked: bool, model: Model | None) -> tuple[Source, State]:
+    source = Source(transcript.messages, masked)
+    with about(transcript.name):
+        state = extract(source, goal)
+    return source, enrich(state, source, lambda prompt: model.ask(prompt).text) if model else state
+
+
+def archive_sources(capsule: Capsule, source: Source, home: Path | None, caller: str | None) -> None:
+    """Makes every pointer of the capsule recallable through the gateway of that home."""
+    from archive.store import Archive
+    from gateway.storage.databases import HOME_CALLER, databases_of
+
+    scope = caller or HOME_CALLER
+    with about("the archive", GatewayError):
+        touch = (_TOUCH, [(scope, capsule.id, time.time())])
+        Archive(databases_of(home).archive, scope).put(source.texts().values(), capsule.id, [touch])
+
+
+def _read(path: Path) -> str:
+    return read_text(path / CAPSULE_FILE if path.is_dir() else path)
+
+
+def read_capsule(path: Path) -> Capsule:
+    """A continuation capsule, from its file or its folder."""
+    with about(path):
+        return continuation.parse(_read(path))
+
+
+def resume_prompt(path: Path) -> str:
+    """The opening prompt for a capsule of either kind. A damaged capsule is refused; `resume.md` is taken as edited."""
+    text = _read(path)
+    if text.startswith(TITLE):
+        return text
+    with about(path, GatewayError):
+        if not text.lstrip().startswith("{"):
+            return pcsf_prompt(str(syntax.parse(text)))
+        capsule = continuation.parse(text)
+        if capsule != capsule.sealed():
+            raise CapsuleError(f"changed since it was compiled; to amend a handover, edit and pass its {RESUME_FILE}")
+        return capsule.prompt
