@@ -138,8 +138,8 @@ class Message:
 
     @cached_property
     def digest(self) -> bytes:
-        # System text often holds a date or a nonce. It is never folded, so it need not identify the history.
-        identity = "" if self.role is Role.SYSTEM else "".join(map(_identity, self.parts))
+        # System text often holds a date or a nonce. It is never folded, so only its place identifies the history.
+        identity = "system" if self.role is Role.SYSTEM else "".join(map(_identity, self.parts))
         return xxh3_128_digest(encode(identity)) if identity else b""
 
     @property
@@ -157,6 +157,14 @@ class Message:
 
 def text_of(parts: Iterable[Part]) -> str:
     return "\n".join(part.text for part in parts if isinstance(part, Text))
+
+
+def split_thinking(text: str) -> tuple[str, str]:
+    """Reasoning that a server left in the text between think tags, and the rest."""
+    if not text.lstrip().startswith("<think>") or "</think>" not in text:
+        return "", text
+    thinking, _, rest = text.partition("<think>")[2].partition("</think>")
+    return thinking, rest.lstrip()
 
 
 def plain_text(part: Part) -> str:

@@ -34,6 +34,11 @@ class Options:
     """The provider requires the open turn to begin with thinking."""
     held_on_server: bool = False
     """Part of the history is not in the request."""
+    continues: str = ""
+    """The stored reply that this request follows."""
+    reply_is_stored: bool = False
+    cache_lifetime: str = ""
+    """As the request names it, such as "1h"."""
     several_replies: bool = False
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from archive.pointer import encode
-from cortex.prompt import Stop
+from cortex.prompt import Stop, Usage
 from cortex.tokens import estimate_tokens
 from gateway.errors import InputError, ModelError
 from gateway.files import as_text, read_text
@@ -83,9 +83,9 @@ class UpstreamModel:
         reply = ask_upstream(self.name, prompt, max_tokens, self.upstream, self.wire_format, self.home)
         if reply.model and not same_model(self.name, reply.model):
             raise ModelError(f"asked for {self.name}, but {reply.model} answered; stopping instead of swapping models")
-        usage = reply.usage
-        sizes = (usage.input, usage.output) if usage else (estimate_tokens(prompt), estimate_tokens(reply.text))
-        return Answer(reply.text, self.name, reply.model or None, *sizes, usage is None, reply.stop is Stop.LENGTH)
+        usage = reply.usage or Usage(estimate_tokens(prompt), output=estimate_tokens(reply.text))
+        estimated, cut_off = reply.usage is None, reply.stop is Stop.LENGTH
+        return Answer(reply.text, self.name, reply.model or None, usage.input, usage.output, estimated, cut_off)
 
 
 def choose_model(

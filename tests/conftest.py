@@ -32,3 +32,23 @@ def cli(tmp_path):
         )
 
     return run
+
+
+@pytest.fixture
+def rig(home):
+    """The scripted provider; `rig.start(**settings)` puts a gateway in front of it."""
+    from tests.support.rig import Rig
+
+    rig = Rig(home)
+    yield rig
+    rig.close()
+
+
+@pytest.fixture(params=["chat", "messages", "responses"])
+def wire(request):
+    return request.param
+
+
+@pytest.fixture(params=[False, True], ids=["whole", "streamed"])
+def stream(request):
+    return request.param

@@ -7,6 +7,7 @@ import sys
 
 import typer
 
+from archive.sql import StorageError
 from gateway.cli import commands
 from gateway.errors import GatewayError
 
@@ -32,6 +33,6 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         build_app()(prog_name="gateway")
-    except (GatewayError, OSError) as error:
+    except (GatewayError, StorageError, OSError) as error:
         typer.echo(f"gateway: {error}", err=True)
-        sys.exit(error.exit_code if isinstance(error, GatewayError) else 2)
+        sys.exit(error.exit_code if isinstance(error, GatewayError) else 1)

@@ -17,6 +17,9 @@ from gateway.wire.jsonio import Json, dumps
 Field = Callable[[str], Any]
 """Gives a top-level field of a request, or None."""
 
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
+"""What reading JSON of the wrong shape raises."""
+
 MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _MEDIA_WORDS = ("image", "audio", "file", "document", "video")
@@ -76,11 +79,18 @@ class Wire(ABC):
     name: ClassVar[str]
     path: ClassVar[str]
     """Below the upstream's base URL."""
+    side_paths: ClassVar[tuple[str, ...]] = ()
+    """Routes that take the same history but give no reply: they get the folded view and change no state."""
     history_field: ClassVar[str] = "messages"
     system_field: ClassVar[str | None] = None
+    output_limit_field: ClassVar[str] = "max_tokens"
     results_share_message: ClassVar[bool] = False
-    collector: ClassVar[Callable[[], Collector]]
-    splicer: ClassVar[Callable[[], Splicer]]
+    breakpoints: ClassVar[bool] = True
+    """The format has `prompt_cache_breakpoint`."""
+    headers: ClassVar[tuple[tuple[bytes, bytes], ...]] = ()
+    """What a request of the gateway's own must carry."""
+    collector: ClassVar[type[Collector]]
+    splicer: ClassVar[type[Splicer]]
 
     @abstractmethod
     def read_item(self, item: Json) -> tuple[Role, list[Part]]: ...
@@ -128,8 +138,13 @@ class Wire(ABC):
     def error_event(self, refusal: Refusal) -> Json:
         return self.error_body(refusal)
 
-    def key_headers(self, key: str) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"}
+    def without_calls(self, error_event: Json) -> Json:
+        """An upstream's error event, less any calls in it that the client has not been given."""
+        return {key: value for key, value in error_event.items() if key != "choices"}
+
+    def declines(self, options: Options) -> Refusal | None:
+        """Where refusing makes the client send a request that can be folded."""
+        return None
 
     def question(self, model: str, text: str) -> Json:
         """The smallest request that asks a model one thing."""

@@ -1,6 +1,5 @@
 """OpenAI Chat Completions, with the dialects of the servers that imitate it."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -25,7 +24,6 @@ from gateway.wire.base import (
 from gateway.wire.jsonio import Json, dumps
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
-_THINK_TAGS = re.compile(r"\A\s*<think>.*?</think>\s*", re.DOTALL)
 _ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "assistant": Role.ASSISTANT}
 _STOPS = {"length": Stop.LENGTH, "content_filter": Stop.OTHER, "error": Stop.OTHER}
 _STREAMED_TEXT = frozenset({"content", "refusal", "arguments", "input", "text", "summary", *_REASONING_FIELDS})
@@ -184,7 +182,7 @@ class ChatSplicer(Splicer):
         return b"".join(map(sse.frame, events)) + b"data: [DONE]\n\n"
 
     def heartbeat(self, sent: Sequence[Json]) -> Json | None:
-        head = self._head or next((_head_of(event) for event in sent if event.get("choices")), None)
+        head = self._head or next((_head_of(event) for event in sent if event.get("choices")), {})
         return self._chunk({}) | head if head else None
 
 
@@ -228,6 +226,7 @@ class Chat(Wire):
             chosen_tools=chosen,
             max_output_tokens=field("max_completion_tokens") or field("max_tokens"),
             output_schema=read_output_format(field("response_format")),
+            cache_lifetime=read_cache_lifetime(field),
             several_replies=(field("n") or 1) > 1,
         )
 
@@ -257,8 +256,6 @@ class Chat(Wire):
             item.pop("reasoning_details", None)
             # Some providers refuse a call whose reasoning field is missing, and accept an empty one.
             item.update({key: "" for key in _REASONING_FIELDS if item.get(key)})
-            if isinstance(item.get("content"), str):
-                item["content"] = _THINK_TAGS.sub("", item["content"])
         return item
 
     def history(self, body: Json) -> list[Json]:
@@ -282,7 +279,7 @@ class Chat(Wire):
         choice = body["choices"][0]
         message, finish = dict(choice["message"]), choice.get("finish_reason")
         entries = message.pop("tool_calls", None) or []
-        padded = [*entries, *[{}] * (len(amendment.calls) - len(entries))]
+        padded: list[Json] = [*entries, *[{}] * (len(amendment.calls) - len(entries))]
         calls = [_write_call(entry, call) for entry, call in zip(padded, amendment.calls, strict=True) if call]
         if amendment.text != self.read_reply(body).text:
             message["content"] = with_text(message.get("content"), amendment.text) or None
@@ -322,3 +319,7 @@ def read_output_format(output_format: Json | None) -> Json | None:
         return None
     schema = (output_format.get("json_schema") or output_format).get("schema")
     return schema if isinstance(schema, dict) else {}
+
+
+def read_cache_lifetime(field: Field) -> str:
+    return str((field("prompt_cache_options") or {}).get("ttl") or field("prompt_cache_retention") or "")

@@ -23,7 +23,6 @@ from gateway.wire.base import (
 )
 from gateway.wire.jsonio import Json, dumps, loads
 
-API_VERSION = "2023-06-01"
 _ANSWER_TOKENS = 8_192
 _THINKING_TYPES = ("thinking", "redacted_thinking")
 _CHOICES = {"none": ToolChoice.NONE, "any": ToolChoice.REQUIRED, "tool": ToolChoice.NAMED}
@@ -142,7 +141,9 @@ class MessagesSplicer(Splicer):
             at = {"index": self._offset + position}
             if position >= len(had):
                 empty: Json = {key: "" for key in ("thinking", "signature", "text") if key in block}
-                start = {key: {} if key == "input" else value for key, value in block.items() if key != "partial_json"}
+                start: Json = {
+                    key: {} if key == "input" else value for key, value in block.items() if key != "partial_json"
+                }
                 yield {"type": "content_block_start", **at, "content_block": start | empty}
             for delta in _deltas(block, had[position] if position < len(had) else {}):
                 yield {"type": "content_block_delta", **at, "delta": delta}
@@ -163,8 +164,11 @@ class MessagesSplicer(Splicer):
 class Messages(Wire):
     name = "messages"
     path = "/messages"
+    side_paths = ("/messages/count_tokens",)
     system_field = "system"
     results_share_message = True
+    breakpoints = False
+    headers = ((b"anthropic-version", b"2023-06-01"),)
     collector = MessagesCollector
     splicer = MessagesSplicer
 
@@ -183,6 +187,7 @@ class Messages(Wire):
             max_output_tokens=field("max_tokens"),
             output_schema=output_format.get("schema"),
             manual_thinking=(field("thinking") or {}).get("type") == "enabled",
+            cache_lifetime=(field("cache_control") or {}).get("ttl", ""),
             held_on_server=bool(field("thread")),
         )
 
@@ -248,8 +253,10 @@ class Messages(Wire):
             "error": {"type": kind, "message": str(refusal), "details": {"error_code": refusal.code}},
         }
 
-    def key_headers(self, key: str) -> dict[str, str]:
-        return {"x-api-key": key}
+    def declines(self, options: Options) -> Refusal | None:
+        # On this code, Claude Code sends whole histories for the rest of its session.
+        message = "Message threads are not supported here; send the whole history."
+        return Refusal(400, "thread_unsupported_request", message) if options.held_on_server else None
 
     def question(self, model: str, text: str) -> Json:
         return super().question(model, text) | {"max_tokens": _ANSWER_TOKENS}

@@ -24,7 +24,7 @@ from gateway.wire.base import (
     read_result,
     with_text,
 )
-from gateway.wire.chat import read_output_format, read_tool_choice
+from gateway.wire.chat import read_cache_lifetime, read_output_format, read_tool_choice
 from gateway.wire.jsonio import Json
 
 _ARGUMENT_KEYS = {"function_call": "arguments", "custom_tool_call": "input"}
@@ -146,7 +146,7 @@ class ResponsesSplicer(Splicer):
         if self._sequence is None:
             self._sequence = max((event.get("sequence_number", 0) for event in sent), default=None)
             if not any(event.get("type") == "response.created" for event in sent):
-                opening = body | {"status": "in_progress", "output": [], "usage": None}
+                opening: Json = body | {"status": "in_progress", "output": [], "usage": None}
                 yield self._numbered({"type": "response.created", "response": opening})
         # llama.cpp gives no output index, and the id is all that ties its events to an item.
         by_item: dict[object, list[Json]] = {}
@@ -169,8 +169,10 @@ class ResponsesSplicer(Splicer):
 class Responses(Wire):
     name = "responses"
     path = "/responses"
+    side_paths = ("/responses/input_tokens", "/responses/compact")
     history_field = "input"
     system_field = "instructions"
+    output_limit_field = "max_output_tokens"
     collector = ResponsesCollector
     splicer = ResponsesSplicer
 
@@ -203,6 +205,9 @@ class Responses(Wire):
             max_output_tokens=field("max_output_tokens"),
             output_schema=read_output_format((field("text") or {}).get("format")),
             held_on_server=any(map(field, ("previous_response_id", "conversation", "background"))),
+            cache_lifetime=read_cache_lifetime(field),
+            continues=field("previous_response_id") or "",
+            reply_is_stored=field("store") is not False,
         )
 
     def write_tool(self, tool: Tool) -> Json:
@@ -263,6 +268,10 @@ class Responses(Wire):
         return {"type": "error", "code": refusal.code, "message": str(refusal), "param": None} | self.error_body(
             refusal
         )
+
+    def without_calls(self, error_event: Json) -> Json:
+        failed = error_event.get("response")
+        return error_event | {"response": failed | {"output": []}} if failed else error_event
 
     def question(self, model: str, text: str) -> Json:
         return super().question(model, text) | {"store": False}

@@ -1,0 +1,78 @@
+"""Immutable, compressed, verified text. A scope sees only its own, and a holder's texts outlive retention."""
+
+import time
+from collections.abc import Iterable, Sequence
+
+import zstandard
+
+from archive.pointer import Pointer, decode, encode, pointer_to, sha256
+from archive.sql import Sql, Statement, StorageError, placeholders
+
+_BATCH = 500
+# The same hash means the same text, so writing it again can only mend a damaged copy.
+_PUT = """
+    INSERT INTO texts (scope, pointer, sha256, size, stored_at, body) VALUES (?, ?, ?, ?, ?, ?)
+    ON CONFLICT (scope, pointer) DO UPDATE SET body = excluded.body
+    WHERE texts.sha256 = excluded.sha256 AND texts.body <> excluded.body
+"""
+_HOLD = "INSERT INTO holds (scope, holder, pointer) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+
+
+class DamagedText(StorageError):
+    def __init__(self, pointer: str) -> None:
+        super().__init__(f"the stored text of {pointer} fails its SHA-256 check")
+
+
+def pack(data: bytes) -> bytes:
+    return zstandard.compress(data, 1)
+
+
+def unpack(body: bytes) -> bytes:
+    return zstandard.decompress(body)
+
+
+def verified(pointer: str, digest: bytes, body: bytes) -> str:
+    try:
+        text = decode(unpack(body))
+    except (zstandard.ZstdError, UnicodeError, MemoryError) as error:
+        raise DamagedText(pointer) from error
+    if sha256(text) != digest:
+        raise DamagedText(pointer)
+    return text
+
+
+class Archive:
+    def __init__(self, sql: Sql, scope: str) -> None:
+        self._sql, self._scope = sql, scope
+
+    def put(self, texts: Iterable[str], holder: str, along_with: Sequence[Statement] = ()) -> list[Pointer]:
+        """Store texts in one transaction with the statements that will refer to them."""
+        by_pointer = {pointer_to(text): text for text in texts}
+        digests = {pointer: sha256(text) for pointer, text in by_pointer.items()}
+        for pointer, digest in self.digests(list(digests)).items():
+            if digest != digests[pointer]:
+                raise StorageError(f"{pointer} already names another text")
+        now, rows = time.time(), []
+        for pointer, text in by_pointer.items():
+            data = encode(text)
+            rows.append((self._scope, pointer, digests[pointer], len(data), now, pack(data)))
+        holds = [(self._scope, holder, pointer) for pointer in by_pointer]
+        self._sql.write([(_PUT, rows), (_HOLD, holds), *along_with])
+        return list(by_pointer)
+
+    def get(self, pointer: str) -> str | None:
+        rows = self._sql.query("SELECT sha256, body FROM texts WHERE scope = ? AND pointer = ?", (self._scope, pointer))
+        return verified(pointer, *rows[0]) if rows else None
+
+    def digests(self, pointers: Sequence[Pointer]) -> dict[Pointer, bytes]:
+        """The hashes of those pointers that are stored."""
+        found: dict[Pointer, bytes] = {}
+        for start in range(0, len(pointers), _BATCH):
+            batch = pointers[start : start + _BATCH]
+            sql = f"SELECT pointer, sha256 FROM texts WHERE scope = ? AND pointer IN ({placeholders(batch)})"
+            found.update(self._sql.query(sql, (self._scope, *batch)))
+        return found
+
+
+def scopes_holding(sql: Sql, pointer: str) -> list[str]:
+    return [scope for (scope,) in sql.query("SELECT scope FROM texts WHERE pointer = ?", (pointer,))]

@@ -1,0 +1,187 @@
+"""Turn a client's history and the gateway's state into what is sent. The same inputs always give the same view."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from cortex.check.history import valid_arguments
+from cortex.conversation import (
+    Call,
+    Conversation,
+    Message,
+    Opaque,
+    Result,
+    Role,
+    Round,
+    Text,
+    Thinking,
+    part_tokens,
+    split_thinking,
+)
+from cortex.memo import per_round
+from cortex.plan import Hidden, Plan, State, place
+from cortex.tokens import MESSAGE_TOKENS, estimate_tokens
+from cortex.view import Edited, Entry, Note
+
+_BRIDGE = Note("Understood.", Role.ASSISTANT)
+# One breakpoint is for the next fold to find; the one before it lets this fold find the last.
+_BREAKPOINTS = 2
+
+text_tokens = lru_cache(maxsize=64)(estimate_tokens)
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A stretch of the view that changes as a whole."""
+
+    entries: Sequence[Entry]
+    tokens: int
+    round: int | None = None
+    """The round that it sends whole, if it does."""
+
+
+def entry_tokens(entry: Entry) -> int:
+    if isinstance(entry, Message):
+        return entry.tokens
+    if not isinstance(entry, Edited):
+        return text_tokens(entry.text) + MESSAGE_TOKENS
+    size = entry.message.tokens
+    for position, part in enumerate(entry.message.parts):
+        if position in entry.texts:
+            size += text_tokens(entry.texts[position]) + MESSAGE_TOKENS - part_tokens(part)
+            size += sum(attachment.tokens for attachment in part.attachments) if isinstance(part, Result) else 0
+        elif entry.drop_thinking and isinstance(part, Thinking):
+            size -= part_tokens(part)
+    return size
+
+
+def span_of(entries: Sequence[Entry], number: int | None = None) -> Span:
+    return Span(entries, sum(map(entry_tokens, entries)), number)
+
+
+def standing_inputs(round_: Round) -> list[Message]:
+    """Inputs that no packet can hold. One system note or image keeps its neighbours too, and so their order."""
+    loose = [message for message in round_.inputs if not message.results]
+    stands = any(m.role is Role.SYSTEM or any(isinstance(part, Opaque) for part in m.parts) for m in loose)
+    return loose if stands else []
+
+
+def sendable(reply: Sequence[Message], drop_thinking: bool = False) -> list[Entry]:
+    """A reply with broken arguments made valid, as one of them would get every later request refused."""
+    drop_thinking = drop_thinking and any(thinking_size(message) for message in reply)
+    entries: list[Entry] = []
+    for message in reply:
+        texts = {}
+        for position, part in enumerate(message.parts):
+            if isinstance(part, Call) and (arguments := valid_arguments(part)) is not None:
+                texts[position] = arguments
+            elif drop_thinking and isinstance(part, Text) and all(split := split_thinking(part.text)):
+                texts[position] = split[1]
+        entries.append(Edited(message, drop_thinking, texts) if texts or drop_thinking else message)
+    return entries
+
+
+def thinking_size(message: Message) -> int:
+    size = 0
+    for part in message.parts:
+        if isinstance(part, Thinking):
+            size += max(len(part.text), part.sealed_size, 1)
+        elif isinstance(part, Text):
+            size += len(split_thinking(part.text)[0])
+    return size
+
+
+@per_round
+def _whole(round_: Round) -> Span:
+    return span_of([*sendable(round_.reply), *round_.inputs], round_.number)
+
+
+@per_round
+def _without_thinking(round_: Round) -> Span:
+    return span_of([*sendable(round_.reply, drop_thinking=True), *round_.inputs], round_.number)
+
+
+def _shown_inputs(round_: Round, plan: Plan) -> list[Entry]:
+    inputs: list[Entry] = []
+    for at, message in enumerate(round_.inputs):
+        places = {position: place(round_, at, position) for position in range(len(message.parts))}
+        texts = {position: plan.shown[name] for position, name in places.items() if name in plan.shown}
+        inputs.append(Edited(message, texts=texts) if texts else message)
+    return inputs
+
+
+def _with_answers(inputs: list[Entry], round_: Round, hidden: Hidden) -> list[Entry]:
+    """Put each of the gateway's results where its call stood: some templates pair them by order, not by id."""
+    calls: list[Call] = []
+    for entry in hidden.entries:
+        calls = [*calls, *entry.calls] if isinstance(entry, Message) else []
+    slots = [at for at, message in enumerate(round_.inputs) for _ in message.results]
+    slots.append(slots[-1] + 1 if slots else 0)
+    own = [at for at, call in enumerate(calls) if call not in hidden.shown_calls]
+    for earlier, (position, answer) in reversed(list(enumerate(zip(own, hidden.answers, strict=False)))):
+        inputs.insert(slots[min(position - earlier, len(slots) - 1)], answer)
+    return inputs
+
+
+def _round_span(round_: Round, plan: Plan, hidden: Hidden | None, has_shown: bool) -> Span:
+    drop_thinking = round_.number < plan.thinking_from
+    if hidden is None and not has_shown:
+        return _without_thinking(round_) if drop_thinking else _whole(round_)
+    inputs = _shown_inputs(round_, plan)
+    if hidden is None:
+        return span_of([*sendable(round_.reply, drop_thinking), *inputs], round_.number)
+    entries: list[Entry] = []
+    run: list[Message] = []
+    for entry in hidden.entries:
+        if isinstance(entry, Message):
+            run.append(entry)
+        else:
+            entries += [*sendable(run, drop_thinking), entry]
+            run = []
+    return span_of([*entries, *sendable(run, drop_thinking), *_with_answers(inputs, round_, hidden)], round_.number)
+
+
+def compose(conversation: Conversation, state: State) -> list[Span]:
+    plan, rounds = state.plan, conversation.rounds
+    with_shown = {int(name.partition(":")[0]) for name in plan.shown}
+
+    def whole(start: int, end: int) -> Iterator[Span]:
+        for number in range(start, end):
+            yield _round_span(rounds[number], plan, state.hidden.get(number), number in with_shown)
+
+    opening: list[Entry] = list(conversation.opening)
+    if plan.program:
+        asked = max((at for at, message in enumerate(conversation.opening) if message.role is Role.USER), default=-1)
+        opening.insert(asked + 1, Note(plan.program))
+    spans, done = [span_of(opening)], 0
+    for remaining, packet in zip(range(len(plan.packets), 0, -1), plan.packets, strict=True):
+        spans += whole(done, packet.start)
+        spans.append(Span([Note(packet.text, breakpoint=remaining <= _BREAKPOINTS)], packet.tokens))
+        if remaining == 1 and plan.working_set:
+            spans.append(span_of([Note(plan.working_set)]))
+        if standing := standing_inputs(rounds[packet.end - 1]):
+            spans.append(span_of(standing))
+        done = packet.end
+    return [*spans, *whole(done, len(rounds))]
+
+
+def _role(entry: Entry) -> Role:
+    return Role.TOOL if isinstance(entry, Result) else entry.message.role if isinstance(entry, Edited) else entry.role
+
+
+def bridged(entries: Sequence[Entry], alternate_roles: bool) -> list[Entry]:
+    """Add a word from the assistant wherever one of the gateway's notes may not follow what stands before it.
+
+    Anthropic wants the assistant after a system message in mid-conversation; some chat templates, after every user.
+    """
+    joined = list(entries[:1])
+    for at in range(1, len(entries)):
+        before, entry = entries[at - 1], entries[at]
+        if type(entry) is Note or type(before) is Note:
+            leading = at == 1 or all(_role(earlier) is Role.SYSTEM for earlier in entries[:at])
+            after_system = _role(before) is Role.SYSTEM and not leading
+            after_user = alternate_roles and _role(before) in (Role.USER, Role.TOOL)
+            if _role(entry) is Role.USER and (after_system or after_user):
+                joined.append(_BRIDGE)
+        joined.append(entry)
+    return joined

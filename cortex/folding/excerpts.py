@@ -1,0 +1,112 @@
+"""Results that are sent as other text than their own: too large ones in part, and stubs with what they refer to."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from archive.pointer import pointer_to
+from cortex.conversation import Call, Round
+from cortex.folding.fold import Draft
+from cortex.folding.packet import how_to_recall
+from cortex.folding.pins import is_protected
+from cortex.folding.steps import step_of, target_of
+from cortex.folding.textual import textual_exchange
+from cortex.plan import Plan, place
+from cortex.tokens import estimate_tokens
+from cortex.tuning import Tuning
+
+_SANDBOX_PREVIEW_CHARS = 4_000
+_READS_FILE = re.compile(r"read|view|open", re.IGNORECASE)
+_UNCHANGED = re.compile(
+    r"unchanged since|not (?:changed|been modified) since|see the earlier|refer to th\w+ earlier", re.I
+)
+_STUB_CHARS = 500
+
+
+def _outputs(round_: Round, textual: bool) -> Iterator[tuple[str, Call, str]]:
+    """Each result's place, call and text."""
+    if textual and (exchange := textual_exchange(round_)):
+        yield place(round_, 0, 0), exchange[1], exchange[2].text
+    calls = {id(result): call for call, result in round_.exchanges}
+    for at, message in enumerate(round_.inputs):
+        for position, part in enumerate(message.parts):
+            if id(part) in calls:
+                yield place(round_, at, position), calls[id(part)], getattr(part, "text", "")
+
+
+def head_and_tail(text: str, chars: int, textual: bool) -> str:
+    """About `chars` of the text, cut between lines where it has any, with the gap marked in place."""
+    head, tail = text[: chars * 2 // 3], text[len(text) - chars // 3 :]
+    head = head[: head.rfind("\n") + 1] or head
+    tail = tail[tail.find("\n") + 1 :] or tail
+    first, last = head.count("\n") + 1, text.count("\n", 0, len(text) - len(tail) - 1) + 1
+    gap = (
+        f"[Gateway: lines {first}-{last} ({len(text) - len(head) - len(tail):,} characters) are not shown. "
+        f"The whole result is intact as {pointer_to(text)}; to read on, {how_to_recall(textual)}.]"
+    )
+    return f"{head.removesuffix(chr(10))}\n{gap}\n{tail}"
+
+
+def _excerpt(draft: Draft, numbers: list[int], chars_for: Callable[[Call, str], int | None]) -> Draft:
+    shown, texts = {}, []
+    rounds = draft.conversation.rounds
+    for number in numbers:
+        for name, call, text in _outputs(rounds[number], draft.textual):
+            if (chars := chars_for(call, text)) is not None:
+                excerpt = head_and_tail(text, chars, draft.textual)
+                if len(excerpt) < len(draft.plan.shown.get(name, text)):
+                    shown[name] = excerpt
+                    texts.append(text)
+    return draft.revised(Plan(shown=shown), texts) if shown else draft
+
+
+def excerpt_largest(draft: Draft, most_tokens: float) -> Draft:
+    def chars_for(call: Call, text: str) -> int | None:
+        size = estimate_tokens(text) if 2 * len(text) > most_tokens else 0
+        return int(len(text) * most_tokens / size / 2) if size > most_tokens else None
+
+    large = [span.round for span in draft.spans if span.round is not None and span.tokens > most_tokens]
+    return _excerpt(draft, large, chars_for)
+
+
+def on_arrival(draft: Draft, tuning: Tuning) -> Draft:
+    """Only the newest results are touched, before their first sending, so no cached prefix changes."""
+
+    def chars_for(call: Call, text: str) -> int | None:
+        threshold = tuning.sandbox_read if _READS_FILE.search(call.name) else tuning.sandbox_general
+        return min(threshold // 2, _SANDBOX_PREVIEW_CHARS) if len(text) > threshold else None
+
+    newest = draft.conversation.rounds[-1]
+    if not tuning.sandbox or is_protected(newest, tuning.exclude_tools):
+        return draft
+    return _excerpt(draft, [newest.number], chars_for)
+
+
+def _earlier_result(draft: Draft, call: Call) -> str | None:
+    """What the same call last gave, if that has been folded."""
+    whole, target = {span.round for span in draft.spans}, target_of(call)
+    for round_ in reversed(draft.conversation.rounds[:-1]):
+        for earlier, result in reversed(round_.exchanges):
+            same = earlier.name == call.name and (earlier.value == call.value or target_of(earlier) == target)
+            if same and result and not _is_stub(result.text):
+                return None if round_.number in whole else result.text
+    return None
+
+
+def _is_stub(text: str) -> bool:
+    return len(text) < _STUB_CHARS and bool(_UNCHANGED.search(text))
+
+
+def restore_referents(draft: Draft) -> Draft:
+    """A client that answers a re-read with "unchanged" relies on text that may have been folded."""
+    shown = {}
+    for name, call, text in _outputs(draft.conversation.rounds[-1], draft.textual):
+        if _is_stub(text) and name not in draft.plan.shown and (earlier := _earlier_result(draft, call)):
+            shown[name] = f"{text}\n[Gateway: that earlier result was archived. Here it is again.]\n{earlier}"
+    return draft.revised(Plan(shown=shown)) if shown else draft
+
+
+def count_refetches(draft: Draft) -> int:
+    """Calls of the newest round that fetched again exactly what is in the archive: a cost of folding."""
+    items = step_of(draft.conversation.rounds[-1], draft.textual).items
+    fetched = [item.pointer for item in items if item.result and len(item.result.text) > _STUB_CHARS]
+    return sum(any(pointer in packet.pointers for packet in draft.plan.packets) for pointer in fetched)

@@ -1,0 +1,133 @@
+"""A round taken apart for folding: what a packet says of it, and the exact texts that go to the archive."""
+
+import json
+import re
+from dataclasses import dataclass
+
+from archive.pointer import Pointer, pointer_to
+from cortex.compose import standing_inputs
+from cortex.conversation import Call, Result, Round, Text, Thinking, plain_text, split_thinking, text_of
+from cortex.folding.textual import textual_exchange
+from cortex.memo import per_round
+from cortex.names import names_in
+from cortex.tokens import estimate_tokens
+
+_TARGET_KEYS = ("file_path", "filepath", "path", "command", "cmd", "pattern", "query", "url")
+_TARGET_CHARS = 90
+_SHORT_RESULT_CHARS = 60
+_NARRATION_CHARS = 600
+_FILE_NAME = re.compile(r"(?<![\w.-])[\w-]{1,80}(?:\.[\w-]{1,40}){0,3}\.[A-Za-z]{1,5}\b")
+_PATCHED_FILE = re.compile(r"^(?:\*\*\* (?:Update|Add) File: |\+\+\+ |<parameter=path>)(.+)", re.MULTILINE)
+_EDIT_KEY = re.compile(r"old|new_?(str|text)|content$|file_text", re.IGNORECASE)
+_EDIT_TEXT = re.compile(r"\*\*\* (?:Update|Add) File: |<parameter=(?:old_str|file_text)>")
+_FAILURE = re.compile(
+    r"\A(?:\w+:\s*)?(?:error|fatal|traceback)\b|(?:exit(?:ed with)? code:? |<returncode>)-?[1-9]", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One text in the archive."""
+
+    pointer: Pointer
+    text: str
+    label: str
+    call: Call | None = None
+    result: Result | None = None
+    files: frozenset[str] = frozenset()
+    edits: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    lines: tuple[str, ...]
+    """What the assistant said and did, as lines of a packet."""
+    user_words: tuple[str, ...]
+    items: tuple[Item, ...]
+    names: tuple[str, ...]
+    tokens: int
+    """Of the lines and the user's words."""
+
+
+def failed(result: Result) -> bool:
+    return result.is_error or bool(_FAILURE.search(result.text, 0, 200))
+
+
+def quoted(text: str) -> str:
+    """Text from a tool on one line, unable to close the packet or open a block of its own."""
+    return json.dumps(text, ensure_ascii=False).replace("<", "\\u003c").replace("\u2028", "\\u2028")
+
+
+def target_of(call: Call) -> str:
+    fields = list(call.fields())
+    by_key = {key.lower(): value for key, value in reversed(fields)}
+    named = " ".join(by_key[key] for key in _TARGET_KEYS if key in by_key)
+    text = named or " ".join(value for _, value in fields)
+    if patched := _PATCHED_FILE.findall(text):
+        text = " ".join(patched).replace("</parameter>", "")
+    return re.sub(r"\A```\w*\n|\n```\s*\Z", "", text)
+
+
+def _call_item(call: Call, result: Result) -> Item:
+    target, fields = target_of(call), list(call.fields())
+    shown = target if len(target) <= _TARGET_CHARS else target[:_TARGET_CHARS] + "..."
+    # Where the packet's line holds all that the call said, the archived text is the bare result.
+    text = result.text
+    if any(value not in shown for _, value in fields):
+        arguments = "\n".join(f"{key}:\n{value}" if key else value for key, value in fields)
+        text = f"--- call ---\n{arguments}\n--- result ---\n{text}"
+    edits = any(_EDIT_KEY.match(key) or _EDIT_TEXT.search(value) for key, value in fields)
+    label = f"{quoted(call.name)[1:-1]} {quoted(shown)}"
+    return Item(pointer_to(text), text, label, call, result, frozenset(_FILE_NAME.findall(target[:1_000])), edits)
+
+
+def _call_line(item: Item, result: Result) -> str:
+    outcome, lines = "error" if failed(result) else "ok", item.text.count("\n") + 1
+    size = quoted(result.text) if len(result.text) <= _SHORT_RESULT_CHARS else f"{lines} lines"
+    return f"{item.pointer} {item.label} {outcome} {size}"
+
+
+def _narration(text: str, items: list[Item]) -> list[str]:
+    lines = [f"> {line}" for line in text.strip().splitlines() if line.strip()]
+    if len(text) <= _NARRATION_CHARS:
+        return lines
+    items.append(item := Item(pointer_to(text), text, "assistant's text"))
+    opening = lines[:1] if lines and len(lines[0]) <= _NARRATION_CHARS else []
+    return [*opening, f"{item.pointer} the assistant's whole text, {len(lines)} lines"]
+
+
+def _step(round_: Round, said: str, exchanges: list[tuple[Call, Result]], user_words: tuple[str, ...]) -> Step:
+    tagged, said = split_thinking(said)
+    plain = [part.text for part in round_.said if isinstance(part, Thinking) and not part.sealed_size]
+    items: list[Item] = []
+    lines: list[str] = []
+    if (thinking := "\n".join(filter(None, [*plain, tagged]))).strip():
+        items.append(Item(pointer_to(thinking), thinking, "reasoning"))
+        lines.append(f"{items[0].pointer} reasoning")
+    lines += _narration(said, items)
+    for call, result in exchanges:
+        items.append(_call_item(call, result))
+        lines.append(_call_line(items[-1], result))
+    texts = [said, *(plain_text(part) for exchange in exchanges for part in exchange)]
+    size = estimate_tokens("\n".join([*lines, *user_words]))
+    return Step(tuple(lines), user_words, tuple(items), tuple(names_in("\n".join(texts))), size)
+
+
+@per_round
+def _native_step(round_: Round) -> Step:
+    standing = standing_inputs(round_)
+    inputs = [message for message in round_.inputs if message not in standing]
+    words = tuple(part.text for message in inputs for part in message.parts if isinstance(part, Text))
+    exchanges = [(call, result) for call, result in round_.exchanges if result]
+    return _step(round_, text_of(round_.said), exchanges, words)
+
+
+@per_round
+def _textual_step(round_: Round) -> Step:
+    if (exchange := textual_exchange(round_)) is None:
+        return _native_step(round_)
+    return _step(round_, exchange[0], [exchange[1:]], ())
+
+
+def step_of(round_: Round, textual: bool) -> Step:
+    return _textual_step(round_) if textual else _native_step(round_)

@@ -1,0 +1,43 @@
+"""Agents without function calling: the assistant writes a command, and its output comes back as a user message.
+
+Output is recognised only by both signs together, and only in a conversation that keeps to the pattern. Anything
+else in a user message is a person's words.
+"""
+
+import re
+
+from cortex.conversation import Call, Conversation, Result, Role, Round, Text, text_of
+from cortex.memo import per_round
+
+_ACTION = re.compile(r"^```|<function=[\w-]+>|<execute_\w+>|<tool_call>|^Action: ", re.MULTILINE)
+_OUTPUT = re.compile(
+    r"<returncode>-?\d+</returncode>|OBSERVATION:|Observation: |EXECUTION RESULT of \[|<tool_response>"
+    r'|\{\s*"returncode":'
+)
+_FUNCTION = re.compile(r"<function=([\w-]+)>(.*)</function>", re.DOTALL)
+_SAMPLE_ROUNDS = 8
+_LEAST_ROUNDS = 3
+
+
+@per_round
+def textual_exchange(round_: Round) -> tuple[str, Call, Result] | None:
+    """What the assistant said before its command, the command, and the output."""
+    if len(round_.inputs) != 1 or round_.exchanges:
+        return None
+    (message,), said = round_.inputs, text_of(round_.said)
+    if message.role is not Role.USER or len(message.parts) != 1 or not isinstance(output := message.parts[0], Text):
+        return None
+    if not _OUTPUT.match(output.text) or not (action := _ACTION.search(said)):
+        return None
+    command = said[action.start() :]
+    function = _FUNCTION.match(command)
+    return said[: action.start()], Call("", function[1] if function else "run", command, True), Result("", output.text)
+
+
+def is_textual_agent(conversation: Conversation) -> bool:
+    rounds = conversation.rounds
+    for sample in (rounds[:_SAMPLE_ROUNDS], rounds[-_SAMPLE_ROUNDS:]):
+        matching = sum(textual_exchange(round_) is not None for round_ in sample)
+        if matching >= _LEAST_ROUNDS and 4 * matching >= 3 * len(sample):
+            return True
+    return False

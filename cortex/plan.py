@@ -1,0 +1,105 @@
+"""What the gateway has decided about a conversation. Replaying it gives the same prefix, byte for byte."""
+
+from __future__ import annotations
+
+from bisect import insort
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from archive.pointer import Pointer
+from cortex.conversation import Call, Message, Result, Round
+from cortex.view import Note
+
+
+@dataclass(frozen=True, slots=True)
+class Packet:
+    """Stands in for the rounds from `start` up to, not including, `end`."""
+
+    start: int
+    end: int
+    text: str
+    tokens: int
+    pointers: tuple[Pointer, ...]
+    brief: bool = False
+    """It replaces earlier packets, and holds the user's words alone."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """The decisions of one request, or of all so far: `then` adds one to another."""
+
+    packets: tuple[Packet, ...] = ()
+    working_set: str | None = None
+    """Folded text that is still in use. It follows the last packet, and each fold writes it anew."""
+    thinking_from: int = 0
+    """Rounds before this one go without their thinking."""
+    shown: Mapping[str, str] = field(default_factory=dict)
+    """Text that is sent in place of a result's own, by `place`."""
+    program: str = ""
+    stopped: str = ""
+    """Why the conversation is no longer rewritten."""
+
+    @classmethod
+    def of(cls, revisions: Sequence[Plan]) -> Plan:
+        """Later revisions win, and a packet replaces those that it overlaps."""
+        packets: list[Packet] = []
+        for revision in revisions:
+            for new in revision.packets:
+                if packets and new.start < packets[-1].end:
+                    packets = [old for old in packets if old.end <= new.start or new.end <= old.start]
+                insort(packets, new, key=lambda packet: packet.start)
+        latest = revisions[::-1]
+        return Plan(
+            packets=tuple(packets),
+            working_set=next((plan.working_set for plan in latest if plan.working_set is not None), None),
+            thinking_from=max((plan.thinking_from for plan in revisions), default=0),
+            shown={name: text for plan in revisions for name, text in plan.shown.items()},
+            program=next((plan.program for plan in latest if plan.program), ""),
+            stopped=next((plan.stopped for plan in latest if plan.stopped), ""),
+        )
+
+    def then(self, later: Plan) -> Plan:
+        return Plan.of((self, later))
+
+    @property
+    def frontier(self) -> int:
+        return self.packets[-1].end if self.packets else 0
+
+    def __bool__(self) -> bool:
+        return bool(self.packets or self.thinking_from or self.shown or self.program or self.stopped)
+
+
+def place(round_: Round, message: int, part: int) -> str:
+    """Names one part of a round's inputs. It holds the round's key, so it cannot match a fork's other result."""
+    return f"{round_.number}:{round_.key[:8].hex()}:{message}:{part}"
+
+
+@dataclass(frozen=True, slots=True)
+class Hidden:
+    """A reply as it really went, with the rounds that the client never saw."""
+
+    entries: tuple[Message | Result | Note, ...]
+    """Sent in place of the client's copy of the reply."""
+    answers: tuple[Result, ...] = ()
+    """The gateway's results for recalls that stood beside the client's calls."""
+    shown_calls: tuple[Call, ...] = ()
+
+    def matches(self, round_: Round) -> bool:
+        """Ids repeat on some servers, so the arguments must agree too. Clients may add or drop defaults."""
+        for shown, (echoed, _) in zip(self.shown_calls, round_.exchanges, strict=False):
+            if isinstance(shown.value, dict) and isinstance(echoed.value, dict):
+                shared = shown.value.keys() & echoed.value.keys()
+                if any(shown.value[key] != echoed.value[key] for key in shared) or (shown.value and not shared):
+                    return False
+            elif shown.value != echoed.value:
+                return False
+        return True
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    plan: Plan = Plan()
+    hidden: Mapping[int, Hidden] = field(default_factory=dict)
+    """By round number."""
+    idle_s: float = 0
+    """Time since the conversation's last request; 0 where that is not known."""

@@ -1,0 +1,57 @@
+"""What differs between providers and models. Rows are applied in order, and the user's come last."""
+
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from cortex.units import Duration
+
+
+class Profile(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    binds_thinking: bool = Field(False, description="Thinking is valid only behind the prefix that produced it.")
+    reasoning_field: str | None = Field(
+        None, description="A Chat field that every tool-call message must carry, so its reasoning is never retired."
+    )
+    retires_thinking: bool = Field(False, description="Old thinking is known to be safe to retire.")
+    accepts_tools: bool = Field(True, description="The recall tool may be added; if not, recall is in text.")
+    alternates_roles: bool = Field(False, description="The chat template refuses two user messages in a row.")
+    cache_breakpoints: bool = Field(False, description="Takes prompt_cache_breakpoint on a content part.")
+    cache_lifetime: Duration = Field(86_400, description="Idle time after which the cache is surely gone.")
+    window: int | None = Field(None, ge=256, description="Context window in tokens.")
+    input_price: float | None = Field(None, ge=0, description="Dollars for a million input tokens.")
+    output_price: float | None = Field(None, ge=0, description="Dollars for a million output tokens.")
+    cache_read: float | None = Field(None, ge=0, description="Price of a cache read, as a share of the input price.")
+    cache_write: float | None = Field(None, ge=0, description="Price of a cache write, as a share of the input price.")
+
+
+# Patterns search "server model", where the server is one that the gateway recognised, or empty.
+_BUILT_IN: tuple[tuple[str, dict[str, Any]], ...] = (
+    # A Claude model is bound unless it is known to be older than binding.
+    (r"claude|\b(opus|sonnet|haiku|fable|mythos)\b", {"binds_thinking": True, "cache_lifetime": 300}),
+    (
+        r"claude-(instant|[1-4]\b)|(opus|sonnet|haiku)-4\b|(opus|sonnet|haiku|fable|mythos)-5(?![-.][1-9]\d?\b)\b",
+        {"binds_thinking": False},
+    ),
+    (r"gpt-(5\.([6-9]|\d\d)|[6-9]|[1-9]\d(?!-turbo))", {"cache_breakpoints": True, "cache_lifetime": 1_800}),
+    (r"deepseek|kimi|moonshot|\bglm", {"reasoning_field": "reasoning_content"}),
+    (r"minimax", {"reasoning_field": "reasoning_details"}),
+    (r"gemma|mi[sx]tral|devstral|codestral|magistral", {"alternates_roles": True}),
+    (r"^(llama\.cpp|omlx) .*qwen", {"retires_thinking": True}),
+    (r"^(llama\.cpp|omlx|ollama|lm-studio|vllm) ", {"cache_breakpoints": False, "binds_thinking": False}),
+)
+
+
+def profile_for(model: str, server: str = "", overrides: Mapping[str, Profile] | None = None) -> Profile:
+    values: dict[str, Any] = {}
+    for pattern, row in _BUILT_IN:
+        if re.search(pattern, f"{server} {model.lower()}"):
+            values |= row
+    for pattern, override in (overrides or {}).items():
+        if fnmatchcase(model.lower(), pattern.lower()):
+            values |= override.model_dump(exclude_unset=True)
+    return Profile(**values)

@@ -1,0 +1,149 @@
+"""Recall: the one fixed tool, its plain-text twin, and the answers to both. Recalled lines are exact."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from archive.pointer import pointers_in
+from cortex.prompt import Tool
+from cortex.tokens import estimate_tokens
+
+RECALL_LINE = "RECALL:"
+RECALL_TOOL = Tool(
+    name="recall_context",
+    description="Get exact text that was archived from this conversation, by id or by search.",
+    schema={
+        "type": "object",
+        "properties": {
+            "id": {"type": "string"},
+            "query": {"type": "string"},
+            "start_line": {"type": "integer"},
+            "end_line": {"type": "integer"},
+        },
+    },
+)
+LAST_ROUND = "[Gateway: that was the last recall for this reply. Finish with what you have.]"
+PAGE_TOKENS = 6_000
+
+_RECALL_LINE = re.compile(rf"^{RECALL_LINE}[ \t]*(\S.*)$", re.MULTILINE)
+_LINE_RANGE = re.compile(r"\b(\d{1,9})(?:\s*-\s*(\d{1,9}))?\b")
+_LONGEST_LINE = 2_000
+_PASSAGE_LINES = 12
+_MATCHES = 6
+_USAGE = "[Gateway: give an id from the log of archived rounds, or a query.]"
+
+
+@dataclass(frozen=True, slots=True)
+class Wish:
+    id: str = ""
+    query: str = ""
+    start_line: int | None = None
+    end_line: int | None = None
+
+
+def _line_number(value: Any) -> int | None:
+    return int(value) if re.fullmatch(r"[0-9]{1,9}", str(value)) and int(value) else None
+
+
+def wish_of_call(arguments: Any) -> Wish:
+    if not isinstance(arguments, dict):
+        return Wish(next(iter(pointers_in(str(arguments))), ""))
+    named, query = (str(arguments.get(key) or "").strip() for key in ("id", "query"))
+    lines = (_line_number(arguments.get(key)) for key in ("start_line", "end_line"))
+    return Wish(next(iter(pointers_in(named)), named), query, *lines)
+
+
+def wish_of_text(text: str) -> tuple[str, Wish] | None:
+    """The text before a recall line that ends a reply, and what the line asks for."""
+    body = text.rstrip()
+    found = _RECALL_LINE.match(body, body.rfind("\n") + 1) or _RECALL_LINE.fullmatch(body.lstrip())
+    if not found:
+        return None
+    before, asked = body[: len(body) - len(found[0])], found[1].strip()
+    if not (pointers := pointers_in(asked)):
+        return before, Wish(query=asked)
+    lines = _LINE_RANGE.search(asked)
+    return before, Wish(pointers[0], "", *(map(_line_number, lines.groups()) if lines else ()))
+
+
+def _lines(text: str) -> list[str]:
+    """Lines with their ends. One that is too long for a page counts as several, so that paging reaches all of it."""
+    lines = [line + "\n" for line in text.split("\n")]
+    lines[-1] = lines[-1][:-1]
+    return [line[at : at + _LONGEST_LINE] for line in lines for at in range(0, len(line), _LONGEST_LINE)]
+
+
+def page(pointer: str, text: str, wish: Wish, page_tokens: int) -> str:
+    lines = _lines(text)
+    start, end = wish.start_line or 1, min(wish.end_line or len(lines), len(lines))
+    if not lines:
+        return f"[Gateway: {pointer} is empty.]"
+    if start > end:
+        return f"[Gateway: {pointer} has lines 1-{len(lines)}.]"
+    last, used = start, estimate_tokens(lines[start - 1])
+    while last < end and (used := used + estimate_tokens(lines[last])) <= page_tokens:
+        last += 1
+    if (start, last) == (1, len(lines)):
+        return text
+    more = f" The next page starts at line {last + 1}." if last < len(lines) else ""
+    return f"[Gateway: {pointer}, lines {start}-{last} of {len(lines)}.{more}]\n" + "".join(lines[start - 1 : last])
+
+
+def search(query: str, texts: Mapping[str, str], page_tokens: int) -> str:
+    from cortex.selection.terms import rank
+
+    passages = [
+        (pointer, at + 1, "".join(lines[at : at + _PASSAGE_LINES]))
+        for pointer, lines in ((pointer, _lines(text)) for pointer, text in _likely(query, texts))
+        for at in range(0, len(lines), _PASSAGE_LINES)
+    ]
+    scores = rank(query, [text for _, _, text in passages])
+    phrase = query.lower()
+    ranked = sorted(
+        (
+            (phrase in passage[2].lower(), score, at)
+            for at, (passage, score) in enumerate(zip(passages, scores, strict=True))
+        ),
+        reverse=True,
+    )
+    found: list[str] = []
+    for exact, score, at in ranked[:_MATCHES]:
+        pointer, line, text = passages[at]
+        if (exact or score > 0) and ((page_tokens := page_tokens - estimate_tokens(text)) > 0 or not found):
+            found.append(f"[Gateway: {pointer}, from line {line}.]\n{text.removesuffix(chr(10))}")
+    return "\n".join(found) or "[Gateway: no archived text matches. Try other words, or run the tool again.]"
+
+
+def _likely(query: str, texts: Mapping[str, str]) -> Iterable[tuple[str, str]]:
+    """A substring test is far cheaper than ranking, and leaves it only the texts with the rarest words."""
+    stems = {
+        word[: max(4, len(word) - 3)] if word.isascii() else word[:2] for word in re.findall(r"[^\W_]+", query.lower())
+    }
+    lowered = {pointer: text.lower() for pointer, text in texts.items()}
+    scores = {pointer: float(query.lower() in text) * len(stems) for pointer, text in lowered.items()}
+    for stem in stems:
+        having = [pointer for pointer, text in lowered.items() if stem in text]
+        for pointer in having:
+            scores[pointer] += 1 / len(having)
+    best = set(sorted(scores, key=scores.__getitem__)[-4 * _MATCHES :])
+    return [(pointer, text) for pointer, text in texts.items() if pointer in best and scores[pointer]]
+
+
+def answer(
+    wish: Wish,
+    fetch: Callable[[str], str | None],
+    all_texts: Callable[[], Mapping[str, str]],
+    was_issued: Callable[[str], bool],
+    page_tokens: int,
+) -> str:
+    if not wish.id:
+        return search(wish.query, all_texts(), page_tokens) if wish.query else _USAGE
+    text = fetch(wish.id)
+    if text is None and was_issued(wish.id):
+        return "[Gateway: that text is no longer stored. Do not ask again; run the call that its log line names.]"
+    if text is None:
+        return "[Gateway: no such id. Copy it exactly from the log of archived rounds, or search with a query.]"
+    if wish.query and not wish.start_line and estimate_tokens(text) > page_tokens:
+        return search(wish.query, {wish.id: text}, page_tokens)
+    return page(wish.id, text, wish, page_tokens)

@@ -1,0 +1,244 @@
+"""The one policy over folding, selection, CHECK and THINK. It abstains by default and always gives its reasons."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from cortex.accounts import Prices, Shape
+from cortex.compose import Span, compose, text_tokens
+from cortex.conversation import Role
+from cortex.folding.excerpts import count_refetches, on_arrival, restore_referents
+from cortex.folding.fold import Draft
+from cortex.folding.policy import Terms, decide_fold
+from cortex.folding.textual import is_textual_agent
+from cortex.folding.thinking import retire_thinking
+from cortex.plan import Plan, State
+from cortex.profiles import Profile
+from cortex.prompt import Prompt, ToolChoice
+from cortex.recall import RECALL_TOOL
+from cortex.selection import Refused, select_chat
+from cortex.think import program_for_proxy
+from cortex.tuning import Tuning
+from cortex.view import Entry, Note
+
+_RECALL_TOOL_TOKENS = text_tokens(f"{RECALL_TOOL.name} {RECALL_TOOL.description} {RECALL_TOOL.schema}") + 12
+_ESTIMATE_MARGIN = 0.96
+_DEFAULT_ANSWER_TOKENS = 4_096
+_TIER_MARGIN = 0.9
+_CACHE_LIFETIMES = {"1h": 3_600, "12h": 43_200, "24h": 86_400}
+
+
+class Decision(StrEnum):
+    PASS = "pass"
+    """The history goes as the client sent it."""
+    CARRY = "carry"
+    """Earlier decisions are replayed, and nothing new is decided."""
+    FOLD = "fold"
+    TRIM = "trim"
+    """Thinking was retired, or a result's text was replaced."""
+    SELECT = "select"
+    THINK = "think"
+    REFUSE = "refuse"
+    FALLBACK = "fallback"
+
+
+class Recall(StrEnum):
+    NONE = "none"
+    TOOL = "tool"
+    TEXT = "text"
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    """What the gateway knows of the model, and what this request's headers and retries add."""
+
+    profile: Profile = field(default_factory=Profile)
+    prices: Prices = field(default_factory=Prices)
+    window: int | None = None
+    ratio: float = 1.0
+    """Real tokens for each estimated one."""
+    budget: int | None = None
+    replay_only: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    decision: Decision
+    reasons: tuple[str, ...]
+    own: Shape
+    """The client's request."""
+    shape: Shape
+    """What is sent."""
+    entries: Sequence[Entry] | None = None
+    """None: the client's history, untouched."""
+    recall: Recall = Recall.NONE
+    draft: Draft | None = None
+    cold: bool = False
+    refetches: int = 0
+
+    @property
+    def rewrites(self) -> bool:
+        return self.entries is not None or self.recall is Recall.TOOL
+
+    @property
+    def revision(self) -> Plan:
+        return self.draft.revision if self.draft else Plan()
+
+
+def window_limit(prompt: Prompt, situation: Situation) -> float:
+    """The most estimated tokens that leave room for the answer."""
+    if not (window := situation.window):
+        return math.inf
+    answer = min(prompt.options.max_output_tokens or min(window // 8, _DEFAULT_ANSWER_TOKENS), window // 2)
+    return (window - answer) * _ESTIMATE_MARGIN / situation.ratio
+
+
+def prompt_limit(prompt: Prompt, situation: Situation, tuning: Tuning) -> float:
+    budget = min(situation.budget or math.inf, tuning.budget or math.inf)
+    return min(window_limit(prompt, situation), budget * _ESTIMATE_MARGIN / situation.ratio)
+
+
+def own_history(prompt: Prompt, decision: Decision, *reasons: str) -> Route:
+    rounds = prompt.conversation.rounds
+    own = Shape(prompt.tokens, rounds[-1].tokens if rounds else prompt.tokens)
+    return Route(decision, reasons, own, own)
+
+
+def _is_cold(prompt: Prompt, state: State, profile: Profile) -> bool:
+    if state.idle_s <= profile.cache_lifetime:
+        return False
+    lifetimes = [
+        marker.get("ttl")
+        for message in prompt.conversation.messages
+        for held in message.markers
+        for marker in held.values()
+    ]
+    return state.idle_s > max(
+        (_CACHE_LIFETIMES.get(name, 0) for name in (*lifetimes, prompt.options.cache_lifetime)), default=0
+    )
+
+
+def _same(before: Span, after: Span) -> bool:
+    if before is after:
+        return True
+    first, second = before.entries[:1], after.entries[:1]
+    if first and second and isinstance(first[0], Note) and isinstance(second[0], Note):
+        return first[0].text == second[0].text
+    return before.entries == after.entries
+
+
+def _routed(prompt: Prompt, start: Draft, draft: Draft, recall: Recall, reasons: list[str], cold: bool) -> Route:
+    base = own_history(prompt, Decision.PASS, *reasons)
+    tokens = draft.tokens + prompt.preamble_tokens + _RECALL_TOOL_TOKENS * (recall is Recall.TOOL)
+    kept = len(draft.spans) - 1
+    if draft is not start:
+        pairs = enumerate(zip(start.spans, draft.spans, strict=False))
+        kept = min(kept, next((at for at, (before, after) in pairs if not _same(before, after)), kept))
+    fresh = sum([span.tokens for span in draft.spans[kept:]]) if prompt.conversation.rounds else tokens
+    entries = [entry for span in draft.spans for entry in span.entries]
+    untouched = entries == list(prompt.conversation.messages)
+    revision = draft.revision
+    decision = Decision.PASS if untouched else Decision.CARRY
+    if revision:
+        decision = Decision.FOLD if revision.packets else Decision.THINK if revision.program else Decision.TRIM
+    refetches = count_refetches(draft) if draft.plan.packets else 0
+    shape = Shape(tokens, fresh)
+    return Route(
+        decision, base.reasons, base.own, shape, None if untouched else entries, recall, draft, cold, refetches
+    )
+
+
+def _terms(prompt: Prompt, situation: Situation, tuning: Tuning, cold: bool) -> Terms:
+    overhead = prompt.preamble_tokens + _RECALL_TOOL_TOKENS
+    hard = prompt_limit(prompt, situation, tuning)
+    soft = min((situation.window or math.inf) * tuning.fold_at / situation.ratio, hard * max(tuning.fold_at, 0.85))
+    tier = (situation.prices.tier_start or math.inf) * _TIER_MARGIN / situation.ratio
+    binds, manual = situation.profile.binds_thinking, prompt.options.manual_thinking
+    return Terms(tuning, situation.prices, cold, binds, manual, soft - overhead, hard - overhead, tier - overhead)
+
+
+def _agent(prompt: Prompt, draft: Draft, situation: Situation, tuning: Tuning, cold: bool) -> tuple[Draft, list[str]]:
+    terms, reasons = _terms(prompt, situation, tuning, cold), []
+    can_recall = (
+        prompt.options.tool_choice in (ToolChoice.AUTO, ToolChoice.REQUIRED) and not prompt.options.chosen_tools
+    )
+    if can_recall:
+        draft = on_arrival(draft, tuning)
+        reasons += ["a new result was archived on arrival and is shown in a shorter form"] * bool(draft.revision.shown)
+    if draft.tokens <= terms.hard_limit and not (can_recall and tuning.fold):
+        reasons.append("this request's tool choice rules out recall" if tuning.fold else "folding is switched off")
+    else:
+        draft, reason = decide_fold(draft, terms)
+        reasons.append(reason)
+    if (
+        draft.plan.packets
+        and (restored := restore_referents(draft)) is not draft
+        and restored.tokens <= terms.hard_limit
+    ):
+        return restored, [*reasons, "a result refers to a folded one, which is shown again"]
+    return draft, reasons
+
+
+def select(prompt: Prompt, limit: float, wanted: Sequence[str] = ()) -> Route:
+    selection = select_chat(prompt.conversation.messages, int(limit) - prompt.preamble_tokens, wanted)
+    if isinstance(selection, Refused):
+        return own_history(prompt, Decision.REFUSE, f"over the limit of {limit:,.0f} tokens, but {selection.reason}")
+    reason = f"over the limit of {limit:,.0f} tokens: kept {selection.kept} chunks and left out {selection.omitted}"
+    size = selection.tokens + prompt.preamble_tokens
+    route = own_history(prompt, Decision.SELECT, reason)
+    return replace(route, shape=Shape(size, size), entries=selection.entries, recall=Recall.TEXT)
+
+
+def _abstention(prompt: Prompt, state: State) -> str:
+    if prompt.options.held_on_server:
+        return "the history is held on the server"
+    if prompt.options.several_replies:
+        return "the request asks for several replies"
+    if any(tool.name == RECALL_TOOL.name for tool in prompt.tools):
+        return f"the client has its own tool named {RECALL_TOOL.name}"
+    return state.plan.stopped
+
+
+def without_rewrites(prompt: Prompt, plan: Plan, decision: Decision, reason: str) -> Route:
+    """The client's own history, less any thinking whose signature covers what the gateway had changed."""
+    state = State(Plan(thinking_from=plan.thinking_from))
+    draft = Draft(prompt.conversation, False, state, compose(prompt.conversation, state))
+    route = _routed(prompt, draft, draft, Recall.NONE, [reason], cold=False) if plan.thinking_from else None
+    return replace(route, decision=decision) if route else own_history(prompt, decision, reason)
+
+
+def route(prompt: Prompt, state: State, situation: Situation, tuning: Tuning) -> Route:
+    conversation, profile = prompt.conversation, situation.profile
+    if reason := _abstention(prompt, state):
+        return without_rewrites(prompt, state.plan, Decision.PASS, reason)
+    rounds, limit = conversation.rounds, prompt_limit(prompt, situation, tuning)
+    textual = not prompt.tools and is_textual_agent(conversation)
+    is_agent = bool(prompt.tools) or textual
+    if not is_agent and any(round_.exchanges for round_ in rounds):
+        if prompt.tokens <= limit:
+            stale = Plan(thinking_from=len(rounds) * profile.binds_thinking)
+            return without_rewrites(prompt, stale, Decision.PASS, "a side request without tools cannot recall")
+        is_agent = True
+    if not is_agent and prompt.tokens > limit and not situation.replay_only:
+        return select(prompt, limit)
+    by_tool = bool(prompt.tools) and profile.accepts_tools
+    cold, reasons = _is_cold(prompt, state, profile), []
+    start = draft = Draft(conversation, is_agent and not by_tool, state, compose(conversation, state))
+    if situation.replay_only:
+        reasons.append("this route gets the current view and changes nothing")
+    elif not rounds:
+        reasons.append("a first request has nothing to fold")
+        task = "\n".join(message.text for message in conversation.opening[-2:] if message.role is Role.USER)
+        if tuning.think and prompt.options.output_schema is None and (program := program_for_proxy(task)):
+            draft, reasons = draft.revised(Plan(program=program)), ["the task is hard enough for a program of steps"]
+    else:
+        draft = retire_thinking(draft, tuning, profile)
+        reasons += ["a batch of old thinking was retired"] * (draft is not start)
+        draft, more = (
+            _agent(prompt, draft, situation, tuning, cold) if is_agent else (draft, ["a chat without tools fits"])
+        )
+        reasons += more
+    in_text = draft.textual and bool(draft.plan.packets or draft.plan.shown)
+    recall = Recall.TOOL if by_tool else Recall.TEXT if in_text else Recall.NONE
+    return _routed(prompt, start, draft, recall, reasons, cold)

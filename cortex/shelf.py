@@ -1,0 +1,54 @@
+"""What a conversation has put away, worked out from the client's own history. It mends the archive if that is lost."""
+
+from functools import cached_property
+
+from archive.pointer import pointer_to, pointers_in
+from cortex.conversation import Role
+from cortex.folding.fold import Draft
+from cortex.folding.packet import write_brief_packet
+from cortex.folding.steps import step_of
+
+
+class Shelf:
+    def __init__(self, draft: Draft | None) -> None:
+        self._draft = draft
+
+    def __contains__(self, pointer: object) -> bool:
+        """Whether the gateway put this pointer into the prompt."""
+        if not self._draft or not isinstance(pointer, str):
+            return False
+        plan = self._draft.plan
+        return any(pointer in packet.pointers for packet in plan.packets) or any(
+            pointer in t for t in plan.shown.values()
+        )
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """By pointer, oldest first."""
+        if not (draft := self._draft):
+            return {}
+        rounds, plan = draft.conversation.rounds, draft.plan
+        folded = {number for packet in plan.packets for number in range(packet.start, packet.end)}
+        texts: dict[str, str] = {}
+        for number in sorted(folded.union(range(plan.thinking_from))):
+            items = step_of(rounds[number], draft.textual).items
+            texts |= {item.pointer: item.text for item in items if number in folded or item.label == "reasoning"}
+        for number in {int(name.partition(":")[0]) for name in plan.shown}:
+            results = (item.result for item in step_of(rounds[number], draft.textual).items)
+            texts |= {pointer_to(result.text): result.text for result in results if result}
+        return texts
+
+    def text_of(self, pointer: str) -> str | None:
+        if not (draft := self._draft):
+            return None
+        for packet in draft.plan.packets:
+            if packet.brief and packet.pointers[0] == pointer:
+                _, log = write_brief_packet(draft.conversation.rounds[packet.start : packet.end], draft.textual, False)
+                return log if pointer_to(log) == pointer else None
+        return self.texts.get(pointer)
+
+    def inherited(self) -> list[str]:
+        """Pointers that the user brought along, as a capsule does."""
+        messages = self._draft.conversation.messages if self._draft else ()
+        brought = (message.text for message in messages if message.role in (Role.USER, Role.SYSTEM))
+        return list(dict.fromkeys(pointer for text in brought for pointer in pointers_in(text)))

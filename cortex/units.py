@@ -1,0 +1,52 @@
+"""Sizes and durations as people write them."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+_QUANTITY = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([A-Za-z]*)\s*")
+_BYTES = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30, "TB": 1 << 40}
+_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+
+
+def _parse(value: Any, units: dict[str, int], wanted: str) -> Any:
+    if not isinstance(value, str):
+        return value
+    factors = {"": 1} | {name.lower(): factor for name, factor in units.items()}
+    found = _QUANTITY.fullmatch(value)
+    if not found or (unit := found[2].lower().replace("ib", "b")) not in factors:
+        raise ValueError(f"{value!r} is not {wanted}")
+    return round(float(found[1]) * factors[unit])
+
+
+def parse_size(value: Any) -> Any:
+    return _parse(value, _BYTES, "a size such as 4096, 64KB or 2GB")
+
+
+def parse_duration(value: Any) -> Any:
+    return _parse(value, _SECONDS, "a duration such as 90s, 15m, 12h or 30d")
+
+
+def _format(amount: int, units: dict[str, int]) -> str:
+    name = max(
+        (name for name in units if amount % units[name] == 0 and units[name] <= max(amount, 1)), key=units.__getitem__
+    )
+    return f"{amount // units[name]}{name}"
+
+
+def format_size(size: int) -> str:
+    return _format(size, _BYTES)
+
+
+def format_duration(seconds: int) -> str:
+    return _format(seconds, _SECONDS)
+
+
+def _parse_list(value: Any) -> Any:
+    return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+
+
+Size = Annotated[int, BeforeValidator(parse_size), Field(ge=0, json_schema_extra={"unit": "size"})]
+Duration = Annotated[int, BeforeValidator(parse_duration), Field(ge=1, json_schema_extra={"unit": "duration"})]
+Names = Annotated[tuple[str, ...], BeforeValidator(_parse_list)]

@@ -1,0 +1,176 @@
+"""A scripted reply, written as each provider would write it. It shares no code with the gateway's own splicing."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from cortex.conversation import Call
+from cortex.prompt import Usage
+from gateway.wire.jsonio import Json
+
+
+@dataclass(frozen=True)
+class Say:
+    text: str = ""
+    calls: Sequence[Call] = ()
+    thinking: str = ""
+    cut_off: bool = False
+
+
+@dataclass(frozen=True)
+class Answer:
+    say: Say
+    id: str
+    model: str
+    usage: Usage
+    signature: str
+
+
+def _pieces(text: str) -> list[str]:
+    size = max(5, len(text) // 40)
+    return [text[at : at + size] for at in range(0, len(text), size)]
+
+
+def _chat_body(answer: Answer) -> Json:
+    say, usage = answer.say, answer.usage
+    message: Json = {"role": "assistant", "content": say.text or None}
+    if say.thinking:
+        message["reasoning_content"] = say.thinking
+    if say.calls:
+        functions = [(call.id, {"name": call.name, "arguments": call.arguments}) for call in say.calls]
+        message["tool_calls"] = [{"id": name, "type": "function", "function": it} for name, it in functions]
+    finish = "length" if say.cut_off else "tool_calls" if say.calls else "stop"
+    counts = {
+        "prompt_tokens": usage.input,
+        "completion_tokens": usage.output,
+        "total_tokens": usage.input + usage.output,
+    }
+    cached = {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write}
+    head = {"id": f"chatcmpl-{answer.id}", "object": "chat.completion", "created": 1, "model": answer.model}
+    choice = {"index": 0, "message": message, "finish_reason": finish}
+    return {**head, "choices": [choice], "usage": {**counts, "prompt_tokens_details": cached}}
+
+
+def _chat_events(answer: Answer, request: Json) -> Iterator[Json]:
+    body, say = _chat_body(answer), answer.say
+    head = {key: body[key] for key in ("id", "created", "model")} | {"object": "chat.completion.chunk"}
+    deltas: list[Json] = [{"role": "assistant"}]
+    deltas += [{"reasoning_content": piece} for piece in _pieces(say.thinking)]
+    deltas += [{"content": piece} for piece in _pieces(say.text)]
+    for index, call in enumerate(say.calls):
+        opening = {"id": call.id, "type": "function", "function": {"name": call.name[:6], "arguments": ""}}
+        rest = [{"function": {"name": call.name[6:]}}] * (len(call.name) > 6)
+        fragments = [opening, *rest, *({"function": {"arguments": piece}} for piece in _pieces(call.arguments))]
+        deltas += [{"tool_calls": [{"index": index, **fragment}]} for fragment in fragments]
+    yield from ({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas)
+    yield {**head, "choices": [{"index": 0, "delta": {}, "finish_reason": body["choices"][0]["finish_reason"]}]}
+    if (request.get("stream_options") or {}).get("include_usage"):
+        yield {**head, "choices": [], "usage": body["usage"]}
+
+
+def _messages_body(answer: Answer) -> Json:
+    say, usage = answer.say, answer.usage
+    content: list[Json] = [{"type": "thinking", "thinking": say.thinking, "signature": answer.signature}] * bool(
+        say.thinking
+    )
+    content += [{"type": "text", "text": say.text}] * bool(say.text)
+    content += [{"type": "tool_use", "id": call.id, "name": call.name, "input": call.value} for call in say.calls]
+    counts = {
+        "input_tokens": usage.input - (usage.cache_read or 0) - usage.cache_write,
+        "cache_read_input_tokens": usage.cache_read,
+        "cache_creation_input_tokens": usage.cache_write,
+        "output_tokens": usage.output,
+    }
+    stop = "max_tokens" if say.cut_off else "tool_use" if say.calls else "end_turn"
+    head = {"id": f"msg_{answer.id}", "type": "message", "role": "assistant", "model": answer.model}
+    return {**head, "content": content, "stop_reason": stop, "stop_sequence": None, "usage": counts}
+
+
+def _messages_events(answer: Answer, request: Json) -> Iterator[Json]:
+    body, calls = _messages_body(answer), iter(answer.say.calls)
+    opening: Json = {"content": [], "stop_reason": None, "usage": body["usage"] | {"output_tokens": 1}}
+    yield {"type": "message_start", "message": body | opening}
+    yield {"type": "ping"}
+    for index, block in enumerate(body["content"]):
+        kind = block["type"]
+        empty: Json = {"input": {}} if kind == "tool_use" else {key: "" for key in block if key != "type"}
+        yield {"type": "content_block_start", "index": index, "content_block": block | empty}
+        if kind == "tool_use":
+            deltas = [{"type": "input_json_delta", "partial_json": it} for it in _pieces(next(calls).arguments)]
+        else:
+            deltas = [{"type": f"{kind}_delta", kind: piece} for piece in _pieces(block[kind])]
+        deltas += [{"type": "signature_delta", "signature": answer.signature}] * (kind == "thinking")
+        yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+        yield {"type": "content_block_stop", "index": index}
+    stop = {"stop_reason": body["stop_reason"], "stop_sequence": None}
+    yield {"type": "message_delta", "delta": stop, "usage": {"output_tokens": answer.usage.output}}
+    yield {"type": "message_stop"}
+
+
+def _responses_body(answer: Answer) -> Json:
+    say, usage, summary = answer.say, answer.usage, [{"type": "summary_text", "text": answer.say.thinking}]
+    items: list[Json] = [{"type": "reasoning", "summary": summary, "encrypted_content": answer.signature}] * bool(
+        say.thinking
+    )
+    text = {"type": "output_text", "text": say.text, "annotations": []}
+    items += [{"type": "message", "role": "assistant", "content": [text]}] * bool(say.text)
+    for call in say.calls:
+        kind, key = ("custom_tool_call", "input") if call.freeform else ("function_call", "arguments")
+        items.append({"type": kind, "call_id": call.id, "name": call.name, key: call.arguments})
+    counts = {
+        "input_tokens": usage.input,
+        "input_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
+        "output_tokens": usage.output,
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": usage.input + usage.output,
+    }
+    return {
+        "id": f"resp_{answer.id}",
+        "object": "response",
+        "created_at": 1,
+        "model": answer.model,
+        "status": "incomplete" if say.cut_off else "completed",
+        "incomplete_details": {"reason": "max_output_tokens"} if say.cut_off else None,
+        "output": [item | {"id": f"item_{answer.id}_{at}", "status": "completed"} for at, item in enumerate(items)],
+        "usage": counts,
+    }
+
+
+def _responses_steps(body: Json) -> Iterator[tuple[str, Json]]:
+    yield "created", {"response": {**body, "status": "in_progress", "output": [], "usage": None}}
+    for index, item in enumerate(body["output"]):
+        at, kind = {"output_index": index, "item_id": item["id"]}, item["type"]
+        key = next(key for key in ("summary", "content", "arguments", "input") if key in item)
+        yield "output_item.added", {"output_index": index, "item": item | {key: item[key][:0], "status": "in_progress"}}
+        if kind == "message":
+            part, at = item["content"][0], at | {"content_index": 0}
+            yield "content_part.added", at | {"part": part | {"text": ""}}
+            yield from (("output_text.delta", at | {"delta": it, "logprobs": []}) for it in _pieces(part["text"]))
+            yield "output_text.done", at | {"text": part["text"], "logprobs": []}
+            yield "content_part.done", at | {"part": part}
+        elif kind != "reasoning":
+            yield from ((f"{kind}_{key}.delta", at | {"delta": piece}) for piece in _pieces(item[key]))
+            yield f"{kind}_{key}.done", at | {"name": item["name"], key: item[key]}
+        yield "output_item.done", {"output_index": index, "item": item}
+    yield body["status"], {"response": body}
+
+
+def _responses_events(answer: Answer, request: Json) -> Iterator[Json]:
+    for number, (kind, fields) in enumerate(_responses_steps(_responses_body(answer))):
+        yield {"type": f"response.{kind}", "sequence_number": number, **fields}
+
+
+BODIES: dict[str, Callable[[Answer], Json]] = {
+    "chat": _chat_body,
+    "messages": _messages_body,
+    "responses": _responses_body,
+}
+_EVENTS = {"chat": _chat_events, "messages": _messages_events, "responses": _responses_events}
+
+
+def frames(format_name: str, answer: Answer, request: Json) -> list[bytes]:
+    events = _EVENTS[format_name](answer, request)
+    lines = [
+        (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}" for event in events
+    ]
+    return [f"{line}\n\n".encode() for line in [*lines, *["data: [DONE]"] * (format_name == "chat")]]

@@ -1,0 +1,1 @@
+"""The ledger: metadata and figures of every request, never content or credentials."""

@@ -1,0 +1,39 @@
+"""Logs hold events, ids and counts: never content, credentials, or the text of an exception, which may hold either."""
+
+import logging
+import sys
+import traceback
+from pathlib import Path
+from typing import TextIO
+
+import structlog
+
+log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
+
+
+def configure_logs(level: str, file: TextIO | None = None) -> None:
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.LogfmtRenderer(key_order=["timestamp", "level", "event"]),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(file or sys.stderr),
+    )
+    logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
+
+
+def describe(error: BaseException) -> str:
+    """An exception's type and where it was raised."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return type(error).__name__ + "".join(f" at {Path(f.filename).name}:{f.lineno}" for f in frames[-1:])
+
+
+class _LibraryHandler(logging.Handler):
+    """A library's message without its arguments or traceback."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        error = record.exc_info[1] if record.exc_info else None
+        message = str(record.msg).strip().partition("\n")[0]
+        log.warning("library", logger=record.name, message=message, cause=describe(error) if error else None)

@@ -1,0 +1,1 @@
+"""The request path: parse, route, rewrite, send, recall or check, relay, record."""

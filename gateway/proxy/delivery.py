@@ -1,0 +1,202 @@
+"""Bring a reply to the client: as the upstream's own bytes where nothing changed, or spliced from several rounds."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+
+from gateway.errors import Refusal
+from gateway.ledger.rows import Status
+from gateway.proxy.headers import for_client
+from gateway.proxy.holding import Hold, TextWatch
+from gateway.proxy.reading import Event, StreamReader, collect, is_stream, note_usage
+from gateway.proxy.visit import Leg, Visit
+from gateway.upstream.bodies import error_message, json_of, read_body
+from gateway.upstream.client import broken_reply
+from gateway.wire import sse
+from gateway.wire.base import MALFORMED, Kind, Wire
+from gateway.wire.jsonio import Json, dumps
+
+HEARTBEAT_S = 10.0
+_DRAIN_S = 1.0
+_BODY_HEADERS = (b"content-length", b"content-encoding", b"content-digest", b"etag")
+
+
+class Delivery(ABC):
+    def __init__(self, visit: Visit, wire: Wire) -> None:
+        self._visit, self._client, self._wire = visit, visit.client, wire
+        self.rounds: list[Json] = []
+        """What the client has got of each finished round."""
+
+    @abstractmethod
+    async def receive(self, leg: Leg) -> Json | None:
+        """Read a round and pass on what need not wait. None: it was an error, and the client has got it."""
+
+    @abstractmethod
+    async def release(self) -> None:
+        """The first round is the whole reply, unchanged."""
+
+    @abstractmethod
+    async def end(self) -> None:
+        """Close a reply that was made of `finish_round`s."""
+
+    async def finish_round(self, body: Json) -> None:
+        self.rounds.append(body)
+
+    @property
+    def sent_text(self) -> str:
+        """Of the round that is not yet finished."""
+        return ""
+
+    async def close(self) -> None:
+        return
+
+
+class WholeDelivery(Delivery):
+    async def receive(self, leg: Leg) -> Json | None:
+        self._leg = leg
+        if leg.response.status_code != 200:
+            await self._visit.relay(leg)
+            return None
+        if self.rounds:
+            return await collect(leg, self._wire, asked_for_stream=False)
+        self._bytes = await read_body(leg.response)
+        if not isinstance(body := json_of(leg.response, self._bytes), dict):
+            raise broken_reply("it is not JSON")
+        note_usage(leg, self._wire, body)
+        try:
+            self._wire.read_reply(body)
+        except MALFORMED:
+            await self.release()
+            self._visit.row.status = Status.UPSTREAM_ERROR if body.get("error") else Status.OK
+            return None
+        return body
+
+    async def release(self) -> None:
+        await self._visit.relay(self._leg, self._bytes)
+
+    async def end(self) -> None:
+        await self._client.reply(
+            200, for_client(self._leg.response, *_BODY_HEADERS), dumps(self._wire.join(self.rounds))
+        )
+
+
+class StreamDelivery(Delivery):
+    """From the first event that must wait, all wait, so a reply that turns out valid keeps its bytes and order."""
+
+    def __init__(self, visit: Visit, wire: Wire, watch: Callable[[], TextWatch | None], hold_text: bool) -> None:
+        super().__init__(visit, wire)
+        self._new_watch, self._hold_text = watch, hold_text
+        self._splicer = wire.splicer()
+        self._sent: list[Event] = []
+        self._held: list[Event] = []
+        self._reader: StreamReader | None = None
+        self._last_write = time.monotonic()
+        self._timer = asyncio.get_running_loop().call_later(HEARTBEAT_S, self._tick)
+        self._beating: asyncio.Task[None] | None = None
+
+    @property
+    def sent_text(self) -> str:
+        return "".join([text for _, _, _, text in self._sent])
+
+    def _sent_payloads(self) -> list[Json]:
+        return [payload for _, payload, _, _ in self._sent if payload]
+
+    def _tick(self) -> None:
+        quiet = time.monotonic() - self._last_write
+        if quiet >= HEARTBEAT_S * 0.9 and self._client.status and (not self._beating or self._beating.done()):
+            self._beating, quiet = asyncio.create_task(self._beat()), 0
+        self._timer = asyncio.get_running_loop().call_later(max(HEARTBEAT_S - quiet, HEARTBEAT_S / 10), self._tick)
+
+    async def _beat(self) -> None:
+        if not self._client.finished:
+            event = self._splicer.heartbeat(self._sent_payloads())
+            await self._write(sse.frame(event) if event else sse.COMMENT)
+
+    async def _write(self, data: bytes) -> None:
+        if data:
+            self._last_write = time.monotonic()
+            await self._client.write(data)
+
+    def _frames(self, events: list[Event]) -> bytes:
+        if not self.rounds:
+            return b"".join([event[0] for event in events])
+        renumbered = (frame if payload is None else self._splicer.renumber(payload) for frame, payload, _, _ in events)
+        return b"".join([sse.frame(event) if isinstance(event, dict) else event for event in renumbered if event])
+
+    async def receive(self, leg: Leg) -> Json | None:
+        if leg.response.status_code != 200:
+            words = error_message(leg.response, await read_body(leg.response))
+            raise Refusal(leg.response.status_code, "upstream_error", f"HTTP {leg.response.status_code}: {words}")
+        if self.rounds and not is_stream(leg, asked_for_stream=True):
+            return await collect(leg, self._wire, asked_for_stream=True)
+        reader = self._reader = StreamReader(leg, self._wire)
+        if not self._client.status:
+            await self._client.start(200, for_client(leg.response, *_BODY_HEADERS))
+        try:
+            await self._pass_on(reader)
+        finally:
+            body = reader.body()
+        reader.require_end()
+        if not reader.collector.error:
+            return body
+        self._visit.row.status = Status.UPSTREAM_ERROR
+        if self.rounds or any(kind is Kind.CALL for _, _, kind, _ in self._held):
+            failure = self._wire.without_calls(reader.collector.error)
+            await self._client.end(sse.frame(self._splicer.renumber(failure) or failure))
+        else:
+            await self.release()
+        return None
+
+    async def _pass_on(self, reader: StreamReader) -> None:
+        watch, held, state = self._new_watch(), self._held, Hold.FREE
+        async for events in reader.batches():
+            free = 0
+            for event in events:
+                held.append(event)
+                if state is Hold.HELD:
+                    continue
+                kind = event[2]
+                if kind is Kind.TEXT:
+                    state = Hold.HELD if self._hold_text else watch.feed(event[3]) if watch else Hold.FREE
+                elif kind is Kind.CALL or kind is Kind.END:
+                    state = Hold.HELD
+                elif kind is Kind.LEAD:
+                    state = Hold.UNDECIDED
+                if state is Hold.FREE:
+                    free = len(held)
+            if free:
+                self._sent += (passing := held[:free])
+                del held[:free]
+                await self._write(self._frames(passing))
+
+    async def release(self) -> None:
+        await self._client.end(self._frames(self._held))
+
+    async def finish_round(self, body: Json) -> None:
+        events = list(self._splicer.complete(body, self._sent_payloads()))
+        unknown = [payload for _, payload, kind, _ in self._held if payload and kind is Kind.UNKNOWN]
+        events += filter(None, (self._splicer.renumber(event) for event in unknown if not _names_a_block(event)))
+        self._sent, self._held = [], []
+        self.rounds.append(body)
+        await self._write(b"".join(map(sse.frame, events)))
+
+    async def end(self) -> None:
+        await self._client.end(self._splicer.end(self._wire.join(self.rounds)))
+
+    async def close(self) -> None:
+        self._timer.cancel()
+        if self._beating:
+            self._beating.cancel()
+        if self._reader and self._client.finished and self._reader.collector.closed:
+            # A connection is used again only if its body was read to the end.
+            with suppress(TimeoutError, Refusal):
+                async with asyncio.timeout(_DRAIN_S):
+                    async for _ in self._reader.chunks:
+                        pass
+
+
+def _names_a_block(event: Json) -> bool:
+    """Such an event cannot follow its block, which has been written anew and may have moved."""
+    return "index" in event or "output_index" in event

@@ -1,0 +1,119 @@
+"""One request in intervene mode, up to its first answer: route it, send it, and fall back if it is refused."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from archive.sql import StorageError
+from cortex.compose import bridged, entry_tokens
+from cortex.plan import Plan
+from cortex.router import Decision, Recall, Route, Situation, without_rewrites
+from cortex.view import Entry
+from gateway.ledger.rows import Purpose
+from gateway.proxy.headers import without
+from gateway.proxy.planner import Planner
+from gateway.proxy.visit import Leg, Visit
+from gateway.upstream.bodies import decoded, read_body
+from gateway.upstream.catalog import SMALL_PROMPT_TOKENS
+from gateway.upstream.overflow import read_overflow, rejects_signature
+from gateway.wire.request import Request
+
+_REJECTIONS = (400, 413, 422)
+_MOST_RETRIES = 4
+
+
+class Exchange:
+    route: Route
+
+    def __init__(self, visit: Visit, request: Request, replay_only: bool = False) -> None:
+        self.visit, self.request, self.prompt, self.wire = visit, request, request.prompt, request.wire
+        self.facts = visit.services.catalog.facts(visit.upstream, self.prompt.model)
+        self.planner = Planner(visit, visit.services.states, self.wire, self.prompt, counts_as_use=not replay_only)
+        self._budget, self._replay_only = visit.budget(), replay_only
+        self._is_heavy = self.planner.needs_database or self.prompt.tokens > SMALL_PROMPT_TOKENS
+        self.situation = self._situation()
+
+    def _situation(self) -> Situation:
+        return self.facts.situation(self.visit.settings, self._budget, self._replay_only)
+
+    async def plan(self) -> None:
+        if self.prompt.tokens > SMALL_PROMPT_TOKENS:
+            await self.facts.refresh(self.visit.upstream, self.visit.probe_headers(), may_load=not self._replay_only)
+            self.situation = self._situation()
+        self.follow(await self.visit.work(lambda: self.planner.plan(self.situation), self._is_heavy))
+
+    def follow(self, route: Route) -> None:
+        self.route = route
+        self.visit.row.detail.reasons += route.reasons
+
+    async def send(self, purpose: Purpose, extra: Sequence[Entry] = ()) -> Leg:
+        """The routed request, followed by the hidden rounds so far."""
+        route, profile = self.route, self.situation.profile
+        tokens = route.shape.tokens + sum(map(entry_tokens, extra))
+        if not route.rewrites and not extra:
+            return await self.visit.send(None, purpose, tokens)
+        entries = route.entries
+        if entries is not None or extra:
+            whole = self.prompt.conversation.messages if entries is None else entries
+            entries = bridged([*whole, *extra], profile.alternates_roles)
+        body = self.request.render(entries, route.recall is Recall.TOOL, profile.cache_breakpoints)
+        return await self.visit.send(body, purpose, tokens)
+
+    async def open(self) -> Leg | None:
+        """The first answer that is not a rejection. None: a rejection stands, and the client has got it."""
+        self.visit.headers = [*without(self.visit.headers, b"accept-encoding"), (b"accept-encoding", b"identity")]
+        leg, stop = await self.send(Purpose.ANSWER), None
+        for retries_left in range(_MOST_RETRIES, -1, -1):
+            status = leg.response.status_code
+            if status not in _REJECTIONS:
+                break
+            body = await read_body(leg.response)
+            await leg.close()
+            error = decoded(leg.response, body)[:20_000].decode("utf-8", "replace")
+            if retries_left and not stop and await self._recover(error):
+                pass
+            elif retries_left and not stop and status != 413 and self.route.rewrites and not read_overflow(error):
+                stop = self._fall_back(status)
+            else:
+                await self.visit.relay(leg, body)
+                return None
+            leg = await self.send(Purpose.RETRY)
+        if stop and leg.response.status_code == 200:
+            await self._commit(stop)
+        return leg
+
+    async def _recover(self, error: str) -> bool:
+        """Learn from an overflow or a rejected signature. True if there is now something better to send."""
+        before, rounds = self.route.shape.tokens, len(self.prompt.conversation.rounds)
+        if overflow := read_overflow(error):
+            self.facts.learn_overflow(overflow, before, self.situation.window)
+            self.visit.row.detail.reasons.append("the upstream found the prompt too long")
+            self.situation = self._situation()
+            routed = await self.visit.work(lambda: self.planner.plan(self.situation), heavy=True)
+            if routed.shape.tokens < before:
+                self.follow(routed)
+            return routed.shape.tokens < before
+        if not rejects_signature(error) or self.planner.state.plan.thinking_from >= rounds:
+            return False
+        self.facts.binds_thinking = True
+        self.situation = self._situation()
+        self.visit.warn("a thinking signature was rejected, so all earlier thinking was removed")
+        if not await self._commit(Plan(thinking_from=rounds)):
+            return False
+        routed = await self.visit.work(lambda: self.planner.plan(self.situation), heavy=True)
+        self.follow(replace(routed, shape=replace(routed.shape, fresh=routed.shape.tokens)))
+        return True
+
+    def _fall_back(self, status: int) -> Plan:
+        stale_thinking = len(self.prompt.conversation.rounds) if self.situation.profile.binds_thinking else 0
+        reason = f"the upstream refused a rewritten request with HTTP {status}, so this conversation goes as it is"
+        stop = Plan(thinking_from=stale_thinking, stopped=reason)
+        self.follow(without_rewrites(self.prompt, stop, Decision.FALLBACK, reason))
+        return stop
+
+    async def _commit(self, revision: Plan) -> bool:
+        with suppress(StorageError):
+            if not self._replay_only:
+                await self.visit.work(lambda: self.planner.commit(revision, self.situation), self._is_heavy)
+                return True
+        return False

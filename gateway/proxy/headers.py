@@ -1,0 +1,38 @@
+"""Which headers cross the gateway: all but those that describe one connection, and the gateway's own."""
+
+import httpx
+
+from gateway.errors import Refusal
+from gateway.upstream.client import Headers
+
+LOOP_HEADER = b"x-gateway-via"
+_MOST_HOPS = 8
+_HOP_BY_HOP = frozenset(
+    b"connection keep-alive proxy-connection proxy-authenticate proxy-authorization te trailer transfer-encoding "
+    b"upgrade http2-settings".split()
+)
+_SET_BY_TRANSPORT = _HOP_BY_HOP | {b"host", b"content-length", b"expect"}
+
+
+def _dropped(headers: Headers, always: frozenset[bytes]) -> frozenset[bytes]:
+    named = [token.strip().lower() for name, value in headers if name == b"connection" for token in value.split(b",")]
+    return always if always.issuperset(named) else always.union(named)
+
+
+def for_upstream(headers: Headers, marker: bytes) -> Headers:
+    hops = [hop.strip() for name, value in headers if name == LOOP_HEADER for hop in value.split(b",")]
+    if marker in hops or len(hops) >= _MOST_HOPS:
+        raise Refusal(508, "loop_detected", "The request came back to this gateway: its upstream points at itself.")
+    dropped = _dropped(headers, _SET_BY_TRANSPORT)
+    kept = [header for header in headers if header[0] not in dropped and not header[0].startswith(b"x-gateway-")]
+    return [*kept, (LOOP_HEADER, b", ".join([*hops, marker]))]
+
+
+def for_client(response: httpx.Response, *also_dropped: bytes) -> Headers:
+    headers = [(name.lower(), value) for name, value in response.headers.raw]
+    dropped = _dropped(headers, _HOP_BY_HOP)
+    return [h for h in headers if h[0] not in dropped and h[0] not in also_dropped and h[0] != b"x-gateway-request-id"]
+
+
+def without(headers: Headers, *names: bytes) -> Headers:
+    return [header for header in headers if header[0] not in names]

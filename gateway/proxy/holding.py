@@ -1,0 +1,40 @@
+"""Whether streamed text may go to the client yet. It waits only while it could be a call or a recall line."""
+
+import re
+from enum import Enum, auto
+from functools import cache
+
+from cortex.check.markup import OPENERS
+from cortex.recall import RECALL_LINE
+
+# Stands before a reply's first visible character, so that "at the start" is an ordinary pattern.
+_START = "\0"
+_BARE_CALLS = tuple(_START + opening for opening in ("{", "[{", "[\n", "```json", "```xml", "```tool", "```\n{"))
+_RECALL_LINES = (_START + RECALL_LINE, "\n" + RECALL_LINE)
+
+
+class Hold(Enum):
+    FREE = auto()
+    UNDECIDED = auto()
+    HELD = auto()
+
+
+@cache
+def _patterns(calls: bool, recall_lines: bool) -> tuple[re.Pattern[str], re.Pattern[str], int]:
+    openers = (*OPENERS, *_BARE_CALLS) * calls + _RECALL_LINES * recall_lines
+    beginnings = {opener[:size] for opener in openers for size in range(1, len(opener))} - {"\n"}
+    whole, partial = ("|".join(map(re.escape, sorted(texts))) for texts in (openers, beginnings))
+    return re.compile(whole), re.compile(rf"(?:{partial})\Z"), max(map(len, openers))
+
+
+class TextWatch:
+    def __init__(self, calls: bool, recall_lines: bool) -> None:
+        self._whole, self._partial, self._longest = _patterns(calls, recall_lines)
+        self._tail = _START
+
+    def feed(self, text: str) -> Hold:
+        seen = self._tail + (text.lstrip() if self._tail == _START else text)
+        self._tail = seen[-self._longest :]
+        if self._whole.search(seen):
+            return Hold.HELD
+        return Hold.UNDECIDED if self._partial.search(self._tail) else Hold.FREE

@@ -1,0 +1,86 @@
+"""Route a request on its conversation's state, and commit what was decided before any of it is sent."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from archive.sql import StorageError
+from cortex.plan import Plan, State
+from cortex.prompt import Prompt
+from cortex.router import Decision, Recall, Route, Situation, own_history, route
+from cortex.view import Entry
+from gateway.proxy.visit import Visit
+from gateway.storage.records import Link, Record
+from gateway.storage.states import States, plan_key, state_of
+from gateway.wire.base import Wire
+
+
+class Planner:
+    def __init__(self, visit: Visit, states: States, wire: Wire, prompt: Prompt, counts_as_use: bool = True) -> None:
+        self._visit, self._states, self._wire, self._prompt = visit, states, wire, prompt
+        self._counts_as_use = counts_as_use
+        self._added = Plan()
+        self._deferred: dict[bytes, Record] = {}
+
+    @property
+    def needs_database(self) -> bool:
+        return bool(self._prompt.conversation.rounds or self._prompt.options.continues)
+
+    @cached_property
+    def _stored(self) -> State:
+        conversation = self._prompt.conversation
+        if not conversation.rounds:
+            return State()
+        loaded = self._states.load(self._visit.row.caller, conversation.id(), self._counts_as_use)
+        return state_of(conversation, self._wire, *loaded)
+
+    @property
+    def state(self) -> State:
+        return replace(self._stored, plan=self._stored.plan.then(self._added)) if self._added else self._stored
+
+    @cached_property
+    def link(self) -> Link | None:
+        continues = self._prompt.options.continues
+        return self._states.link(self._visit.row.caller, continues) if continues else None
+
+    def plan(self, situation: Situation) -> Route:
+        """If anything fails, the request goes as the last good prefix and the new messages, or else as it came."""
+        for attempt in (situation, replace(situation, replay_only=True)):
+            try:
+                routed = route(self._prompt, self.state, attempt, self._visit.settings)
+                if routed.draft and routed.revision:
+                    self.commit(routed.revision, situation, routed.draft.texts)
+                routed = self._linked(routed)
+                return routed if attempt is situation else replace(routed, reasons=("nothing new could be decided",))
+            except StorageError as error:
+                self._visit.warn(f"nothing was folded, as the archive cannot be written: {error}")
+            except Exception as error:
+                self._visit.warn("routing failed", error)
+        return own_history(self._prompt, Decision.FALLBACK, "the gateway failed, so the request went as it came")
+
+    def _linked(self, routed: Route) -> Route:
+        """A chain on the server keeps the tool list that it began with, and owes results for its recalls."""
+        if not self.link:
+            return routed
+        entries: list[Entry] = [*self.link.answers, *self._prompt.conversation.messages]
+        recall = Recall.TOOL if self._prompt.tools else Recall.NONE
+        return replace(routed, entries=entries if self.link.answers else None, recall=recall)
+
+    def commit(self, revision: Plan, situation: Situation, texts: tuple[str, ...] = ()) -> None:
+        conversation = self._prompt.conversation
+        # Some clients vary their last message from one request to the next, so a decision hangs on the last reply.
+        # Bound thinking is valid for one exact request, so there it hangs on all of it.
+        key = plan_key(conversation.key if situation.profile.binds_thinking else conversation.anchor)
+        if conversation.rounds:
+            self._states.save(self._visit.row.caller, conversation.id(), self._wire, {key: revision}, texts)
+        else:
+            self._deferred[key] = self._added.then(revision)
+        self._added = self._added.then(revision)
+
+    @property
+    def has_deferred(self) -> bool:
+        return bool(self._deferred)
+
+    def with_deferred(self, records: Mapping[bytes, Record]) -> dict[bytes, Record]:
+        """A first request's decisions wait for its reply, which gives the conversation its id."""
+        return {**self._deferred, **records}

@@ -1,0 +1,46 @@
+"""Answer recalls from the archive, and from the client's history where the archive has lost a text."""
+
+from collections.abc import Mapping, Sequence
+
+from archive.sql import StorageError
+from archive.store import Archive
+from cortex.recall import Wish, answer
+from cortex.shelf import Shelf
+from gateway.proxy.visit import Visit
+
+_MOST_INHERITED = 2_000
+
+
+class Recaller:
+    def __init__(self, visit: Visit, shelf: Shelf, holder: str) -> None:
+        self._visit, self._shelf, self._holder = visit, shelf, holder
+        self._archive = Archive(visit.services.databases.archive, visit.row.caller)
+
+    def answers(self, wishes: Sequence[Wish], page_tokens: int) -> list[str]:
+        return [answer(wish, self._fetch, self._all_texts, self._was_issued, page_tokens) for wish in wishes]
+
+    def _stored(self, pointer: str) -> str | None:
+        try:
+            return self._archive.get(pointer) if pointer.isascii() and pointer.isprintable() else None
+        except StorageError as error:
+            self._visit.warn(f"a recall could not use the archive: {error}")
+            return None
+
+    def _fetch(self, pointer: str) -> str | None:
+        text = self._stored(pointer)
+        if text is None and (text := self._shelf.text_of(pointer)) is not None:
+            try:
+                self._archive.put([text], self._holder)
+                self._visit.warn(f"{pointer} was restored from the client's history")
+            except StorageError as error:
+                self._visit.warn(f"{pointer} could not be stored again: {error}")
+        self._visit.row.detail.recalled.append("unknown id" if text is None else pointer)
+        return text
+
+    def _all_texts(self) -> Mapping[str, str]:
+        self._visit.row.detail.recalled.append("query")
+        inherited = {pointer: self._stored(pointer) for pointer in self._shelf.inherited()[:_MOST_INHERITED]}
+        return {pointer: text for pointer, text in inherited.items() if text} | self._shelf.texts
+
+    def _was_issued(self, pointer: str) -> bool:
+        return pointer in self._shelf or pointer in self._shelf.inherited()

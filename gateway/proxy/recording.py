@@ -1,0 +1,66 @@
+"""Put what the router saw and what the request cost into its ledger row."""
+
+from cortex.conversation import Opaque, Result, part_tokens
+from cortex.prompt import Prompt, Reply, Usage
+from cortex.router import Decision, Route, Situation
+from gateway.ledger.figures import add_figures
+from gateway.ledger.rows import FoldedRounds
+from gateway.proxy.visit import Visit, label
+from gateway.upstream.catalog import CURES, SMALL_PROMPT_TOKENS, ModelFacts
+
+_CACHEABLE_TOKENS = 8_192
+_CACHE_MISS = (
+    "the provider's cache missed a prefix that it had just seen; if the client opens its system prompt with text "
+    "that changes, turn that off (for Claude Code: CLAUDE_CODE_ATTRIBUTION_HEADER=0)"
+)
+
+
+def _is_all_text(prompt: Prompt) -> bool:
+    """Only then does the estimate cover what the provider counts."""
+    parts = (part for message in prompt.conversation.messages for part in message.parts)
+    return not any(type(part) is Opaque or (type(part) is Result and part.attachments) for part in parts)
+
+
+def _learn(visit: Visit, facts: ModelFacts, prompt: Prompt, sent_tokens: int, usage: Usage) -> bool:
+    """False if the server reports far fewer tokens than it was sent."""
+    if prompt.options.held_on_server or sent_tokens < SMALL_PROMPT_TOKENS or not _is_all_text(prompt):
+        return True
+    if facts.calibrate(sent_tokens, usage.input):
+        return True
+    cure = CURES.get(facts.found.server, "raise the server's context length, or tell the gateway its window")
+    visit.warn(f"the server counted {usage.input:,} of about {sent_tokens:,} tokens, so it cut the prompt; {cure}")
+    return False
+
+
+def record(visit: Visit, facts: ModelFacts, prompt: Prompt, situation: Situation, route: Route, reply: Reply) -> None:
+    """`route` is the one of the first round that was answered."""
+    row, settings, conversation = visit.row, visit.settings, prompt.conversation
+    row.conversation = row.conversation or conversation.id(reply.parts)
+    row.decision = row.decision if row.decision == Decision.FALLBACK else route.decision
+    row.resolved_model, row.window_tokens, row.refetches = label(reply.model[:500]), situation.window, route.refetches
+    row.detail.features = {
+        "rounds": len(conversation.rounds),
+        "tools": len(prompt.tools),
+        "own_tokens": route.own.tokens,
+        "view_tokens": route.shape.tokens,
+        "token_ratio": round(situation.ratio, 3),
+        "cache_read_price": round(situation.prices.read, 4),
+        "cache_write_price": round(situation.prices.write, 4),
+        "cache_cold": route.cold,
+        "binds_thinking": situation.profile.binds_thinking,
+        "recall": route.recall,
+    }
+    row.detail.budget = {
+        "rounds": settings.extra_rounds,
+        "tokens": settings.extra_tokens,
+        "seconds": settings.extra_time,
+    }
+    if route.draft:
+        row.detail.packets = [FoldedRounds(p.start + 1, p.end, p.tokens, p.pointers) for p in route.revision.packets]
+    sent, comparable = route.own if row.mode == "observe" else route.shape, True
+    if usage := next((round_.usage for round_ in row.detail.rounds if round_.http_status == 200), None):
+        comparable = _learn(visit, facts, prompt, sent.tokens, usage)
+        expected = sent.tokens - sent.fresh
+        if comparable and not route.cold and expected > _CACHEABLE_TOKENS and usage.cache_read == 0:
+            row.detail.warnings.append(_CACHE_MISS)
+    add_figures(row, route, situation, 0 if usage else sum(map(part_tokens, reply.parts)), comparable)

@@ -1,0 +1,59 @@
+"""What lives as long as the process."""
+
+import socket
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
+
+from gateway.errors import InputError
+from gateway.ledger.rows import LedgerRow, write_rows
+from gateway.proxy.guard import Guard
+from gateway.settings import load_settings
+from gateway.storage.background import BackgroundWriter
+from gateway.storage.databases import open_databases
+from gateway.storage.states import States
+from gateway.storage.transcripts import Snapshot, save_snapshot
+from gateway.upstream.catalog import Catalog
+from gateway.upstream.client import Upstream
+
+_LEDGER_BACKLOG = 20_000
+_SNAPSHOT_BACKLOG = 200
+
+
+class Services:
+    def __init__(self, home: Path, flags: Mapping[str, Any]) -> None:
+        self.home, self.flags = home, flags
+        self.settings = settings = load_settings(home, flags)
+        self.upstreams = {name: Upstream(name, it, settings.ca_bundle) for name, it in settings.all_upstreams().items()}
+        if not self.upstreams:
+            raise InputError("no upstream: give --upstream URL, such as http://127.0.0.1:11434/v1")
+        self.guard = Guard(settings)
+        # Workers of one gateway share a marker; another gateway in a chain has its own.
+        self.marker = xxh3_64_hexdigest(ascii((socket.gethostname(), home, settings.port)).encode()).encode()
+        self.catalog = Catalog()
+        self.databases = open_databases(home, settings)
+        self.states = States(self.databases.archive)
+        self.shadow_states = States(None)
+        self.shadow_thread = ThreadPoolExecutor(1, "observe")
+        """One thread, so that a conversation's requests are weighed in the order in which they were answered."""
+        self.ledger = BackgroundWriter[LedgerRow]("ledger", partial(write_rows, self.databases.ledger), _LEDGER_BACKLOG)
+        self.snapshots = BackgroundWriter[Snapshot]("transcripts", self._save_snapshots, _SNAPSHOT_BACKLOG)
+
+    def _save_snapshots(self, snapshots: Sequence[Snapshot]) -> None:
+        for latest in {(snapshot.caller, snapshot.id): snapshot for snapshot in snapshots}.values():
+            save_snapshot(self.databases.archive, latest)
+
+    async def start(self) -> None:
+        self.ledger.start()
+        self.snapshots.start()
+
+    async def stop(self) -> None:
+        for upstream in self.upstreams.values():
+            await upstream.aclose()
+        self.shadow_thread.shutdown()
+        self.snapshots.close()
+        self.ledger.close()

@@ -1,0 +1,124 @@
+"""One settings model behind the file, the variables, the flags and the panel. Later sources win, in that order."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import platformdirs
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from cortex.profiles import Profile
+from cortex.tuning import Tuning
+from cortex.units import Duration, Names, Size
+from gateway.errors import InputError
+from gateway.files import read_text
+from gateway.upstream.addresses import checked_base_url
+
+Mode = Literal["observe", "intervene"]
+BaseUrl = Annotated[str, AfterValidator(checked_base_url)]
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+CONFIG_FILE = "config.toml"
+_PREFIX = "GATEWAY_"
+_TABLES = ("upstreams", "profiles")
+
+
+class UpstreamSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    url: BaseUrl = Field(description="OpenAI-style base URL.")
+    key_env: VariableName | None = Field(None, description="Variable that holds its key.")
+    model: str | None = Field(None, description="The only model that it may be asked for.")
+
+
+class Settings(Tuning):
+    mode: Mode = Field("observe", description="observe relays and estimates; intervene acts.")
+    upstream: BaseUrl | None = Field(None, description="OpenAI-style base URL, such as http://127.0.0.1:11434/v1.")
+    upstream_model: str | None = Field(None, description="Refuse requests for any other model.")
+    upstream_key_env: VariableName | None = Field(
+        None, description="Variable that holds the upstream's key. Unset: the client's credential is passed on."
+    )
+    upstreams: dict[Annotated[str, Field(pattern=r"^[\w.-]+$")], UpstreamSettings] = Field(
+        {}, description="Named upstreams, served under /u/NAME/v1."
+    )
+    profiles: dict[str, Profile] = Field({}, description="Overrides by model name; * is a wildcard.")
+
+    host: str = Field("127.0.0.1", min_length=1, description="Address to listen on. Beyond loopback it needs a key.")
+    port: int = Field(8788, ge=0, le=65_535, description="Port to listen on.")
+    workers: int = Field(1, ge=1, le=64, description="Processes that serve requests.")
+    database: str | None = Field(
+        None, pattern=r"^postgres(ql)?://", repr=False, description="A postgresql:// URL, in place of SQLite."
+    )
+    access_key_env: VariableName | None = Field(
+        None, description="Variable that holds the key that clients must send. Unset: GATEWAY_ACCESS_KEY, if present."
+    )
+    allowed_hosts: Names = Field((), description="Host names accepted besides loopback, for clients in containers.")
+    allowed_origins: Names = Field((), description="Web origins that may call the proxy.")
+    max_body: Size = Field(64 << 20, ge=1_024, description="Largest request body, after decoding.")
+    ca_bundle: Path | None = Field(None, description="PEM file of roots to trust besides the system's.")
+    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="Least level that is logged.")
+
+    retention: Duration = Field(30 * 86_400, description="Archived conversations are deleted after this long unused.")
+    quota: Size = Field(2 << 30, description="Beyond this, the least recently used conversations are deleted.")
+    ledger_retention: Duration = Field(365 * 86_400, description="Ledger rows are deleted after this long.")
+
+    def all_upstreams(self) -> dict[str, UpstreamSettings]:
+        """By name; the one without a name is served at the root."""
+        if not self.upstream:
+            return self.upstreams
+        default = UpstreamSettings(url=self.upstream, key_env=self.upstream_key_env, model=self.upstream_model)
+        return {"": default} | self.upstreams
+
+
+def find_home(home: Path | None = None) -> Path:
+    chosen = home or os.environ.get(f"{_PREFIX}HOME") or platformdirs.user_data_path("cortexgate", appauthor=False)
+    return Path(chosen).expanduser()
+
+
+def parse_config(text: str, origin: object) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{origin}: {error}") from error
+
+
+def file_values(home: Path) -> dict[str, Any]:
+    path = home / CONFIG_FILE
+    return parse_config(read_text(path), path) if path.exists() else {}
+
+
+def variable_values() -> dict[str, str]:
+    names = (name for name in Settings.model_fields if name not in _TABLES)
+    return {name: value for name in names if (value := os.environ.get(_PREFIX + name.upper()))}
+
+
+def validated(values: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise InputError("; ".join(map(_problem, error.errors()))) from None
+
+
+def _problem(detail: Mapping[str, Any]) -> str:
+    name = ".".join(map(str, detail["loc"]))
+    if detail["type"] != "extra_forbidden":
+        return f"setting {name}: {detail['msg'].removeprefix('Value error, ')}"
+    similar = get_close_matches(name, Settings.model_fields, 1)
+    return f"unknown setting {name}" + "".join(f" (did you mean {other}?)" for other in similar)
+
+
+def load_settings(home: Path, flags: Mapping[str, Any] | None = None) -> Settings:
+    given = {name: value for name, value in (flags or {}).items() if value is not None}
+    return validated(file_values(home) | variable_values() | given)
+
+
+def key_from(variable: str | None) -> str | None:
+    """A key variable that is named but empty stops the start: going on would switch a guard off in silence."""
+    if variable is None:
+        return None
+    if not (key := os.environ.get(variable, "").strip()):
+        raise InputError(f"the key variable {variable} is not set")
+    return key

@@ -1,0 +1,1 @@
+"""Databases: connections and schemas, and what the gateway keeps of conversations."""

@@ -1,0 +1,59 @@
+"""Writes that no request waits for. They are made in batches, and a failed batch is tried again."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+from archive.sql import StorageError
+from gateway.logs import describe, log
+
+Item = TypeVar("Item")
+
+_INTERVAL_S = 0.2
+_BATCH = 2_000
+
+
+class BackgroundWriter(Generic[Item]):
+    def __init__(self, name: str, write: Callable[[Sequence[Item]], None], backlog: int) -> None:
+        self._name, self._write = name, write
+        self._waiting: deque[Item] = deque(maxlen=backlog)
+        self._batch: list[Item] = []
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        self.problem = ""
+        self.dropped = 0
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def add(self, item: Item) -> None:
+        """Never blocks: beyond the backlog, the oldest item is dropped and counted."""
+        self.dropped += len(self._waiting) == self._waiting.maxlen
+        self._waiting.append(item)
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while not self._closing.wait(_INTERVAL_S):
+            self._flush()
+        self._flush()
+
+    def _flush(self) -> None:
+        while self._batch or self._waiting:
+            self._batch = self._batch or [self._waiting.popleft() for _ in range(min(len(self._waiting), _BATCH))]
+            try:
+                self._write(self._batch)
+            except StorageError as error:
+                if self.problem != str(error):
+                    log.error("write_failed", what=self._name, cause=str(error))
+                self.problem = str(error)
+                return
+            except Exception as error:  # Trying again would fail alike and hold up all that follows.
+                self.dropped += len(self._batch)
+                log.error("write_dropped", what=self._name, cause=describe(error))
+            if self.problem:
+                log.info("write_recovered", what=self._name)
+            self._batch, self.problem = [], ""

@@ -1,0 +1,63 @@
+"""The stored form of conversation state: compressed JSON. A field, once released, keeps its name and meaning."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from archive.store import pack, unpack
+from cortex.conversation import Call, Message, Result
+from cortex.plan import Hidden, Plan
+from cortex.view import Note
+from gateway.wire import WIRES
+from gateway.wire.base import Wire
+from gateway.wire.jsonio import Json, dumps, loads
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """What a request that continues a reply held on the server must know of it."""
+
+    conversation: str
+    answers: tuple[Result, ...] = ()
+
+
+Record = Plan | Hidden | Link
+
+
+def _result(result: Result) -> Json:
+    return {"call_id": result.call_id, "text": result.text, "is_error": result.is_error}
+
+
+def _entry(entry: Message | Result | Note) -> Json:
+    if isinstance(entry, Message):
+        return {"item": loads(entry.source)}
+    return {"result": _result(entry)} if isinstance(entry, Result) else {"note": entry.text}
+
+
+def write_record(record: Record, wire: Wire) -> bytes:
+    if isinstance(record, Plan):
+        return pack(dumps({"plan": msgspec.to_builtins(record)}))
+    value: Json = {"answers": list(map(_result, record.answers))}
+    if isinstance(record, Link):
+        return pack(dumps(value | {"conversation": record.conversation}))
+    calls = [[call.id, call.name, call.arguments, call.freeform] for call in record.shown_calls]
+    return pack(dumps(value | {"format": wire.name, "entries": list(map(_entry, record.entries)), "calls": calls}))
+
+
+def read_record(body: bytes) -> Record:
+    value = loads(unpack(body))
+    if "plan" in value:
+        return msgspec.convert(value["plan"], Plan)
+    answers = tuple(Result(**answer) for answer in value["answers"])
+    if "conversation" in value:
+        return Link(value["conversation"], answers)
+    wire = WIRES[value["format"]]
+    entries = tuple(
+        wire.read_message(entry["item"], dumps(entry["item"]))
+        if "item" in entry
+        else Result(**entry["result"])
+        if "result" in entry
+        else Note(entry["note"])
+        for entry in value["entries"]
+    )
+    return Hidden(entries, answers, tuple(Call(*call) for call in value["calls"]))

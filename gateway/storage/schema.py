@@ -1,0 +1,35 @@
+"""The tables, as numbered migrations. A released migration never changes; add another."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Schema:
+    name: str
+    migrations: dict[str, tuple[str, ...]]
+    """Statements by migration name. `{blob}` stands for the engine's type for bytes."""
+
+
+ARCHIVE = Schema(
+    "archive",
+    {
+        "001_texts_and_state": (
+            """CREATE TABLE texts (
+                scope TEXT NOT NULL, pointer TEXT NOT NULL, sha256 {blob} NOT NULL, size BIGINT NOT NULL,
+                stored_at DOUBLE PRECISION NOT NULL, body {blob} NOT NULL, PRIMARY KEY (pointer, scope))""",
+            """CREATE TABLE holds (
+                scope TEXT NOT NULL, holder TEXT NOT NULL, pointer TEXT NOT NULL,
+                PRIMARY KEY (scope, holder, pointer))""",
+            "CREATE INDEX holds_by_pointer ON holds (pointer, scope)",
+            """CREATE TABLE conversations (
+                scope TEXT NOT NULL, id TEXT NOT NULL, last_used DOUBLE PRECISION NOT NULL,
+                model TEXT NOT NULL DEFAULT '', turns BIGINT NOT NULL DEFAULT 0, PRIMARY KEY (scope, id))""",
+            """CREATE TABLE states (
+                scope TEXT NOT NULL, conversation TEXT NOT NULL, key {blob} NOT NULL, digest {blob} NOT NULL,
+                body {blob} NOT NULL, PRIMARY KEY (scope, conversation, key))""",
+            """CREATE TABLE turns (
+                scope TEXT NOT NULL, conversation TEXT NOT NULL, number BIGINT NOT NULL, digest {blob} NOT NULL,
+                body {blob} NOT NULL, PRIMARY KEY (scope, conversation, number))""",
+        )
+    },
+)

@@ -1,0 +1,139 @@
+"""Conversation state, keyed by the history that it was decided on, so any process finds it without a session.
+
+Each request lists its conversation's records, which is what keeps several workers in step; bodies are fetched once.
+"""
+
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import zstandard
+from cachetools import LRUCache
+from xxhash import xxh3_128_digest
+
+from archive.pointer import encode
+from archive.sql import Sql, Statement, StorageError
+from archive.store import Archive
+from cortex.conversation import Conversation
+from cortex.plan import Hidden, Plan, State
+from gateway.logs import log
+from gateway.storage.records import Link, Record, read_record, write_record
+from gateway.wire.base import MALFORMED, Wire
+
+_REMEMBERED_BYTES = 16 << 20
+_LIST = """
+    SELECT s.key, s.digest, c.last_used FROM conversations c
+    LEFT JOIN states s ON s.scope = c.scope AND s.conversation = c.id WHERE c.scope = ? AND c.id = ?
+"""
+_BODY = "SELECT body FROM states WHERE scope = ? AND conversation = ? AND key = ?"
+_SAVE = """
+    INSERT INTO states (scope, conversation, key, digest, body) VALUES (?, ?, ?, ?, ?)
+    ON CONFLICT (scope, conversation, key) DO UPDATE SET digest = excluded.digest, body = excluded.body
+"""
+_TOUCH = """
+    INSERT INTO conversations (scope, id, last_used) VALUES (?, ?, ?)
+    ON CONFLICT (scope, id) DO UPDATE SET last_used = excluded.last_used
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class _Kept:
+    record: Record
+    digest: bytes
+    size: int
+
+
+def plan_key(history_key: bytes) -> bytes:
+    return b"p" + history_key
+
+
+def hidden_key(wire: Wire, echo: bytes) -> bytes:
+    return wire.name.encode() + echo
+
+
+def link_holder(reply_id: str) -> str:
+    return "rs_" + xxh3_128_digest(encode(reply_id)).hex()
+
+
+LINK_KEY = b"link"
+
+
+def state_of(conversation: Conversation, wire: Wire, records: Mapping[bytes, Record], idle_s: float = 0) -> State:
+    if not records:
+        return State(idle_s=idle_s)
+    plans = {key[1:]: record for key, record in records.items() if isinstance(record, Plan)}
+    keys = [conversation.opening_key, *[key for round_ in conversation.rounds for key in (round_.anchor, round_.key)]]
+    plan = Plan.of([plans[key] for key in dict.fromkeys(keys) if key in plans])
+    hidden = {}
+    for round_ in conversation.rounds if len(plans) < len(records) else ():
+        if isinstance(record := records.get(hidden_key(wire, round_.echo)), Hidden) and record.matches(round_):
+            hidden[round_.number] = record
+    return State(plan, hidden, idle_s)
+
+
+class States:
+    """With no database it keeps state in memory alone, which is how observe mode and replay store no content."""
+
+    def __init__(self, sql: Sql | None) -> None:
+        self._sql = sql
+        self._kept: LRUCache[tuple[str, str], dict[bytes, _Kept]] = LRUCache(
+            _REMEMBERED_BYTES, getsizeof=lambda kept: min(_REMEMBERED_BYTES, 200 + sum(k.size for k in kept.values()))
+        )
+        self._last_used: LRUCache[tuple[str, str], float] = LRUCache(10_000)
+        self._lock = threading.Lock()
+
+    def load(self, caller: str, conversation: str, counts_as_use: bool = True) -> tuple[dict[bytes, Record], float]:
+        """A conversation's records and idle time. While the database fails, the last that were read stand."""
+        with self._lock:
+            kept, last_used = self._kept.get((caller, conversation), {}), self._last_used.get((caller, conversation), 0)
+            now = time.time()
+            if counts_as_use:
+                self._last_used[caller, conversation] = now
+        try:
+            if self._sql:
+                kept, stored_use = self._refresh(self._sql, caller, conversation, kept)
+                last_used = max(last_used, stored_use)
+        except StorageError as error:
+            log.warning("state_unreadable", cause=str(error))
+        return {key: held.record for key, held in kept.items()}, now - last_used if last_used else 0
+
+    def _refresh(
+        self, sql: Sql, caller: str, conversation: str, kept: dict[bytes, _Kept]
+    ) -> tuple[dict[bytes, _Kept], float]:
+        rows = sql.query(_LIST, (caller, conversation))
+        digests = {key: digest for key, digest, _ in rows if key is not None}
+        if digests != {key: held.digest for key, held in kept.items()}:
+            kept = {key: held for key, held in kept.items() if digests.get(key) == held.digest}
+            for key in digests.keys() - kept.keys():
+                for (body,) in sql.query(_BODY, (caller, conversation, key)):
+                    try:
+                        kept[key] = _Kept(read_record(body), digests[key], 4 * len(body))
+                    except (zstandard.ZstdError, *MALFORMED) as error:
+                        raise StorageError(f"a state record of {conversation} is damaged") from error
+            with self._lock:
+                self._kept[caller, conversation] = kept
+        return kept, rows[0][2] if rows else 0
+
+    def save(
+        self, caller: str, conversation: str, wire: Wire, records: Mapping[bytes, Record], texts: Sequence[str] = ()
+    ) -> None:
+        """Commit records with the texts that they point to. A plan adds to the one that is already at its key."""
+        with self._lock:
+            kept = dict(self._kept.get((caller, conversation), {}))
+        rows = []
+        for key, record in records.items():
+            if isinstance(record, Plan) and key in kept and isinstance(earlier := kept[key].record, Plan):
+                record = earlier.then(record)
+            body = write_record(record, wire)
+            kept[key] = _Kept(record, xxh3_128_digest(body), 4 * len(body))
+            rows.append((caller, conversation, key, kept[key].digest, body))
+        if self._sql:
+            statements: list[Statement] = [(_SAVE, rows), (_TOUCH, [(caller, conversation, time.time())])]
+            Archive(self._sql, caller).put(texts, conversation, statements)
+        with self._lock:
+            self._kept[caller, conversation] = kept
+
+    def link(self, caller: str, reply_id: str) -> Link | None:
+        record = self.load(caller, link_holder(reply_id))[0].get(LINK_KEY)
+        return record if isinstance(record, Link) else None

@@ -1,0 +1,112 @@
+"""The latest history of each conversation, so that a capsule can be made of it. Written off the request path.
+
+Turn 0 is the opening and each later turn a round. Results are stored once, in the archive, under their pointers.
+"""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from xxhash import xxh3_128_digest
+
+from archive.pointer import pointer_to
+from archive.sql import Sql, Statement
+from archive.store import Archive, pack, unpack
+from cortex.conversation import Call, Conversation, Message, Opaque, Part, Result, Role, Text, Thinking
+from gateway.errors import InputError
+from gateway.storage.databases import databases_of
+from gateway.transcripts import Transcript
+from gateway.wire.jsonio import Json, dumps, loads
+
+_DIGESTS = "SELECT number, digest FROM turns WHERE scope = ? AND conversation = ?"
+_SAVE = """
+    INSERT INTO turns (scope, conversation, number, digest, body) VALUES (?, ?, ?, ?, ?)
+    ON CONFLICT (scope, conversation, number) DO UPDATE SET digest = excluded.digest, body = excluded.body
+"""
+_TRIM = "DELETE FROM turns WHERE scope = ? AND conversation = ? AND number >= ?"
+_TOUCH = """
+    INSERT INTO conversations (scope, id, last_used, model, turns) VALUES (?, ?, ?, ?, ?)
+    ON CONFLICT (scope, id) DO UPDATE SET last_used = excluded.last_used, model = excluded.model, turns = excluded.turns
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    caller: str
+    id: str
+    model: str
+    conversation: Conversation
+    reply: tuple[Part, ...]
+
+
+def _write_part(part: Part) -> Json | None:
+    match part:
+        case Text():
+            return {"text": part.text}
+        case Call():
+            return {"call": [part.id, part.name, part.arguments, part.freeform]}
+        case Result():
+            return {"result": [part.call_id, pointer_to(part.text), part.is_error]}
+        case Opaque():
+            return {"opaque": part.kind}
+        case Thinking():
+            return None if part.sealed_size else {"thinking": part.text}
+
+
+def _read_part(value: Json, archive: Archive) -> Part:
+    if "result" in value:
+        call_id, pointer, is_error = value["result"]
+        if (text := archive.get(pointer)) is None:
+            raise InputError(f"the result {pointer} is no longer in the archive; use the client's own transcript")
+        return Result(call_id, text, is_error)
+    if "call" in value:
+        return Call(*value["call"])
+    if "opaque" in value:
+        return Opaque(value["opaque"])
+    return Text(value["text"]) if "text" in value else Thinking(value["thinking"])
+
+
+def save_snapshot(sql: Sql, snapshot: Snapshot) -> None:
+    conversation, owner = snapshot.conversation, (snapshot.caller, snapshot.id)
+    reply = Message(Role.ASSISTANT, snapshot.reply)
+    turns = [
+        (conversation.opening_key, conversation.opening),
+        *((round_.key, round_.reply + round_.inputs) for round_ in conversation.rounds),
+        (xxh3_128_digest(conversation.key + reply.digest), (reply,)),
+    ]
+    stored: dict[int, bytes] = dict(sql.query(_DIGESTS, owner))
+    rows, texts = [], []
+    for number, (digest, messages) in enumerate(turns):
+        if stored.get(number) != digest:
+            value = [
+                [message.role, list(filter(None, map(_write_part, message.parts)))]
+                for message in messages
+                if message.role is not Role.SYSTEM
+            ]
+            rows.append((*owner, number, digest, pack(dumps(value))))
+            texts += [result.text for message in messages for result in message.results]
+    statements: list[Statement] = [
+        (_SAVE, rows),
+        (_TRIM, [(*owner, len(turns))]),
+        (_TOUCH, [(*owner, time.time(), snapshot.model, len(turns))]),
+    ]
+    Archive(sql, snapshot.caller).put(texts, snapshot.id, statements)
+
+
+def stored_transcript(home: Path | None, conversation_id: str | None) -> Transcript:
+    """A conversation that went through `intervene` with tools; None means the one used last."""
+    sql = databases_of(home).archive
+    condition, parameters = ("AND id = ?", (conversation_id,)) if conversation_id else ("", ())
+    latest = f"SELECT scope, id, model FROM conversations WHERE turns > 0 {condition} ORDER BY last_used DESC LIMIT 1"
+    if not (found := sql.query(latest, parameters)):
+        which = conversation_id or "conversation"
+        raise InputError(f"the archive holds no {which}; it keeps those that went through intervene mode with tools")
+    scope, name, model = found[0]
+    archive = Archive(sql, scope)
+    bodies = sql.query("SELECT body FROM turns WHERE scope = ? AND conversation = ? ORDER BY number", (scope, name))
+    messages = tuple(
+        Message(Role(role), tuple(_read_part(part, archive) for part in parts))
+        for (body,) in bodies
+        for role, parts in loads(unpack(body))
+    )
+    return Transcript(name=name, format="gateway", messages=messages, tools=(), model=model or None)

@@ -1,0 +1,130 @@
+"""One upstream. A credential goes to its base URL and nowhere else: no redirects, no cookies, no retries."""
+
+import socket
+import ssl
+import urllib.request
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import aiohttp
+import httpx
+import truststore
+from httpx_aiohttp import AiohttpTransport
+
+from gateway.errors import InputError, Refusal
+from gateway.settings import UpstreamSettings, key_from
+from gateway.upstream.addresses import is_forbidden, is_loopback, is_nearby
+
+Headers = list[tuple[bytes, bytes]]
+
+CREDENTIAL_HEADERS = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key")
+# There is no read timeout: a local model may be silent for many minutes while it reads the prompt.
+_TIMEOUT = {"timeout": {"connect": 30.0}}
+# uvicorn and llama.cpp close an idle connection after five seconds, and a POST sent into the close is lost.
+_NEARBY_IDLE_S, _DISTANT_IDLE_S = 4, 30
+_HEADER_BYTES = 64 << 10
+
+
+def guarded_socket(address_info: aiohttp.AddrInfoType) -> socket.socket:
+    """Runs for each connection, after name resolution, so a name that changes its address gains nothing."""
+    family, kind, protocol, _, address = address_info
+    if is_forbidden(str(address[0])):
+        raise PermissionError(13, f"{address[0]} is a link-local or metadata address")
+    return socket.socket(family, kind, protocol)
+
+
+def proxy_for(url: httpx.URL) -> httpx.Proxy | None:
+    if is_loopback(url.host) or urllib.request.proxy_bypass(url.netloc.decode()):
+        return None
+    proxies = urllib.request.getproxies()
+    address = proxies.get(url.scheme) or proxies.get("all")
+    try:
+        return httpx.Proxy(address if "://" in address else f"http://{address}") if address else None
+    except (ValueError, httpx.InvalidURL):
+        raise InputError(f"the {url.scheme.upper()}_PROXY variable is not an HTTP proxy's URL") from None
+
+
+def _trust(ca_bundle: Path | None) -> ssl.SSLContext:
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if ca_bundle:
+        try:
+            context.load_verify_locations(ca_bundle.expanduser())
+        except OSError as error:
+            raise InputError(f"setting ca_bundle: {ca_bundle}: {error.strerror}") from error
+    return context
+
+
+class Upstream:
+    def __init__(self, name: str, settings: UpstreamSettings, ca_bundle: Path | None = None) -> None:
+        self.name, self.model, self.key = name, settings.model, key_from(settings.key_env)
+        self.url = httpx.URL(settings.url)
+        self.nearby = is_nearby(self.url.host)
+        self._base = self.url.raw_path
+        self._usual_urls: dict[bytes, httpx.URL] = {}
+        self._trust = _trust(ca_bundle)
+        self._transport = AiohttpTransport(verify=self._trust, proxy=proxy_for(self.url), client=self._session)
+
+    def _session(self) -> aiohttp.ClientSession:
+        idle_s = _NEARBY_IDLE_S if self.nearby else _DISTANT_IDLE_S
+        connector = aiohttp.TCPConnector(
+            limit=0, ssl=self._trust, keepalive_timeout=idle_s, socket_factory=guarded_socket
+        )
+        return aiohttp.ClientSession(
+            connector=connector, cookie_jar=aiohttp.DummyCookieJar(), max_field_size=_HEADER_BYTES
+        )
+
+    def url_for(self, target: bytes) -> httpx.URL:
+        """`/v1/x` is `x` below the base. Other paths are beside it, where servers keep their own routes."""
+        if url := self._usual_urls.get(target):
+            return url
+        below = target[:4] in (b"/v1/", b"/v1?", b"/v1")
+        try:
+            url = self.url.copy_with(
+                raw_path=self._base + target[3:] if below else self._base.removesuffix(b"/v1") + target
+            )
+        except (httpx.InvalidURL, UnicodeError):
+            raise Refusal(400, "invalid_path", "The request's path is not a valid URL.") from None
+        if len(self._usual_urls) < 64:
+            self._usual_urls[target] = url
+        return url
+
+    def with_key(self, headers: Headers, anthropic: bool) -> Headers:
+        if not self.key:
+            return headers
+        own = (b"x-api-key", self.key.encode()) if anthropic else (b"authorization", b"Bearer " + self.key.encode())
+        return [*(header for header in headers if header[0] not in CREDENTIAL_HEADERS), own]
+
+    async def send(self, method: str, target: bytes, headers: Headers, body: bytes = b"") -> httpx.Response:
+        """The response's head. The caller reads its body with `chunks` and must close it."""
+        request = httpx.Request(method, self.url_for(target), headers=headers, content=body, extensions=_TIMEOUT)
+        try:
+            return await self._transport.handle_async_request(request)
+        except (httpx.TransportError, aiohttp.ClientError) as error:
+            cause = error.__cause__ or error
+            # aiohttp's text for a bad response or proxy holds the URL, whose query may hold a key.
+            detail = f"HTTP {cause.status}" if isinstance(cause, aiohttp.ClientHttpProxyError) else str(cause)
+            if isinstance(cause, aiohttp.ClientResponseError) and not isinstance(cause, aiohttp.ClientHttpProxyError):
+                detail = "its answer is not HTTP"
+            if isinstance(cause, aiohttp.ConnectionTimeoutError):
+                detail = "no connection within 30 s"
+            if isinstance(cause, aiohttp.ClientConnectorCertificateError):
+                detail += "; to trust a private root, set ca_bundle"
+            message = f"Cannot reach the upstream at {self.url.netloc.decode()}: {detail}"
+            raise Refusal(502, "upstream_unreachable", message) from error
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+
+async def chunks(response: httpx.Response) -> AsyncIterator[bytes]:
+    """The body's bytes as they arrive, still in their content encoding."""
+    assert isinstance(response.stream, httpx.AsyncByteStream)
+    try:
+        async for chunk in response.stream:
+            yield chunk
+    except (httpx.TransportError, aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
+        raise broken_reply("its connection was lost") from error
+
+
+def broken_reply(cause: str) -> Refusal:
+    return Refusal(502, "upstream_broke_off", f"The upstream's reply is incomplete: {cause}.")

@@ -1,0 +1,82 @@
+"""Ask an upstream what it is and how large a model's window is. Every question may go unanswered."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from cortex.accounts import Prices
+from gateway.errors import Refusal
+from gateway.upstream.bodies import json_of, read_body
+from gateway.upstream.client import Headers, Upstream
+from gateway.upstream.prices import from_dollars
+from gateway.wire.base import MALFORMED
+from gateway.wire.jsonio import Json, dumps
+
+_ANSWER_S = 3
+_LOAD_S = 300
+_SERVERS = {"llamacpp": "llama.cpp", "vllm": "vllm", "omlx": "omlx"}
+_WINDOW_KEYS = ("max_model_len", "max_input_tokens", "context_length")
+_PRICE_KEYS = {"input": "prompt", "output": "completion", "read": "input_cache_read", "write": "input_cache_write"}
+
+
+@dataclass(frozen=True, slots=True)
+class Discovered:
+    server: str = ""
+    window: int | None = None
+    prices: Prices | None = None
+
+
+class _Asker:
+    def __init__(self, upstream: Upstream, model: str, headers: Headers) -> None:
+        self._upstream, self._model, self._headers = upstream, model, headers
+
+    async def _json(self, target: bytes, body: Json | None = None, timeout_s: float = _ANSWER_S) -> Any:
+        async with asyncio.timeout(timeout_s):
+            method, data = ("POST", dumps(body)) if body else ("GET", b"")
+            response = await self._upstream.send(method, target, self._headers, data)
+            answer = await read_body(response)
+        return json_of(response, answer) if response.status_code == 200 else None
+
+    async def model_list(self) -> Discovered:
+        models = (await self._json(b"/v1/models"))["data"]
+        only = models[0] if len(models) == 1 and self._upstream.nearby else {}
+        entry = next((model for model in models if model.get("id") == self._model), None)
+        server = _SERVERS.get((entry or only).get("owned_by", ""), "")
+        entry = entry or (only if server else {})
+        listed = entry.get("pricing") or {}
+        prices = from_dollars({key: float(listed[name]) for key, name in _PRICE_KEYS.items() if listed.get(name)})
+        return Discovered(server, next((int(entry[key]) for key in _WINDOW_KEYS if entry.get(key)), None), prices)
+
+    async def llama_cpp(self) -> Discovered:
+        return Discovered("llama.cpp", int((await self._json(b"/props"))["default_generation_settings"]["n_ctx"]))
+
+    async def lm_studio(self) -> Discovered:
+        models = (await self._json(b"/api/v1/models"))["models"]
+        loaded = [(model, instance) for model in models for instance in model["loaded_instances"]]
+        sizes = (i["config"]["context_length"] for model, i in loaded if self._model in (model.get("key"), i.get("id")))
+        return Discovered("lm-studio", next(map(int, sizes), None))
+
+    async def ollama(self) -> Discovered:
+        running = (await self._json(b"/api/ps"))["models"]
+        names = (self._model, f"{self._model}:latest")
+        sizes = (model.get("context_length") for model in running if {model.get("name"), model.get("model")} & {*names})
+        return Discovered("ollama", next(map(int, filter(None, sizes)), None))
+
+    async def ollama_loaded(self) -> Discovered:
+        """Ollama tells the window of a loaded model only. A request without a prompt loads it, as ours would."""
+        await self._json(b"/api/generate", {"model": self._model}, _LOAD_S)
+        return await self.ollama()
+
+
+async def discover(upstream: Upstream, model: str, headers: Headers, may_load: bool) -> Discovered:
+    asker, found = _Asker(upstream, model, headers), Discovered()
+    local = (asker.llama_cpp, asker.ollama, asker.lm_studio) if upstream.nearby else ()
+    for question in (asker.model_list, *local):
+        with suppress(Refusal, TimeoutError, *MALFORMED):
+            found = await question()
+            if found.server == "ollama" and not found.window and may_load:
+                found = await asker.ollama_loaded()
+        if found.window or found.server in ("ollama", "lm-studio"):
+            break
+    return found

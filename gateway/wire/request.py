@@ -1,0 +1,193 @@
+"""Read a request body into a prompt, and write a view of it back. What is not edited keeps its bytes.
+
+A request repeats the one before it, so items are recognised by a hash of their bytes and parsed only when new.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
+from typing import Any
+
+from cachetools import LRUCache
+from msgspec import Raw
+from msgspec.json import Decoder
+from xxhash import xxh3_128_intdigest
+
+from cortex.conversation import Conversation, Message, Opaque, Result, Role
+from cortex.prompt import Prompt, Tool
+from cortex.recall import RECALL_TOOL
+from cortex.tokens import estimate_tokens
+from cortex.view import Edited, Entry, Note
+from gateway.wire.base import Wire, blocks_of, markers_in
+from gateway.wire.jsonio import Json, dumps, loads
+
+_read_fields = Decoder(dict[str, Raw]).decode
+_read_list = Decoder(list[Raw]).decode
+
+_REMEMBERED_BYTES = 48 << 20
+_IDENTIFYING_ITEMS = slice(1, 6)
+_MARKER_SLOTS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class _History:
+    by_print: dict[int, Message]
+    conversation: Conversation
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Preamble:
+    """Tool definitions or instructions."""
+
+    tools: tuple[Tool, ...]
+    tokens: int
+    markers: int
+
+
+_histories: LRUCache[object, _History] = LRUCache(_REMEMBERED_BYTES, getsizeof=lambda history: history.size)
+_preambles: LRUCache[object, _Preamble] = LRUCache(64)
+_lock = threading.Lock()
+
+
+def _read_history(wire: Wire, history: Raw) -> Conversation:
+    if memoryview(history)[0] == ord('"'):
+        history = Raw(dumps([{"role": "user", "content": history}]))
+    items = _read_list(history)
+    if len(items) < 3:
+        return Conversation.of([wire.read_message(loads(item), bytes(item)) for item in items])
+    prints = list(map(xxh3_128_intdigest, items))
+    key = wire.name, *prints[_IDENTIFYING_ITEMS]
+    with _lock:
+        earlier = _histories.get(key)
+    known = earlier.by_print if earlier else {}
+    messages = [
+        known.get(print_) or wire.read_message(loads(item), bytes(item))
+        for print_, item in zip(prints, items, strict=True)
+    ]
+    conversation = Conversation.of(messages, earlier.conversation if earlier else None)
+    # Its bytes, their text and the steps made of that come to about three times a history's size.
+    if (size := 3 * len(history)) <= _REMEMBERED_BYTES:
+        with _lock:
+            _histories[key] = _History(dict(zip(prints, messages, strict=True)), conversation, size)
+    return conversation
+
+
+def _read_preamble(wire: Wire, raw: Raw | bytes | None, has_tools: bool) -> _Preamble:
+    if raw is None:
+        return _Preamble((), 0, 0)
+    key = wire.name, has_tools, xxh3_128_intdigest(raw)
+    with _lock:
+        preamble = _preambles.get(key)
+    if preamble is None:
+        value = loads(raw)
+        blocks = blocks_of(value.get("tools") if isinstance(value, dict) else value)
+        tools = tuple(tool for block in blocks for tool in wire.read_tools(block)) if has_tools else ()
+        text = dumps(blocks).decode() if has_tools else "".join(block.get("text", "") for block in blocks)
+        preamble = _Preamble(tools, estimate_tokens(text) if blocks else 0, len(list(markers_in({"content": blocks}))))
+        with _lock:
+            _preambles[key] = preamble
+    return preamble
+
+
+def _declares_tools(message: Message) -> bool:
+    return message.role is Role.SYSTEM and any(
+        isinstance(p, Opaque) and p.kind == "additional_tools" for p in message.parts
+    )
+
+
+@lru_cache(maxsize=8)
+def _recall_definition(wire: Wire) -> bytes:
+    return dumps(wire.write_tool(RECALL_TOOL))
+
+
+class Request:
+    """Raises one of `MALFORMED` for a body that is not a request of this format."""
+
+    def __init__(self, wire: Wire, body: bytes) -> None:
+        self.wire = wire
+        self._fields = fields = _read_fields(body)
+        conversation = _read_history(wire, fields[wire.history_field])
+        tools = _read_preamble(wire, fields.get("tools"), has_tools=True)
+        system = _read_preamble(wire, fields.get(wire.system_field or ""), has_tools=False)
+        self._markers = tools.markers + system.markers
+        self._tools_item = None if tools.tools else next(filter(_declares_tools, conversation.opening), None)
+        offered = _read_preamble(wire, self._tools_item.source, has_tools=True) if self._tools_item else tools
+        self.stream = self.field("stream") is True
+        model, options = str(self.field("model") or ""), wire.read_options(self.field)
+        self.prompt = Prompt(model, conversation, offered.tools, options, tools.tokens + system.tokens)
+
+    def field(self, name: str) -> Any:
+        raw = self._fields.get(name)
+        return None if raw is None else loads(raw)
+
+    def render(self, entries: Sequence[Entry] | None, offer_recall: bool, breakpoints: bool = False) -> bytes:
+        fields: dict[str, Any] = dict(self._fields)
+        if offer_recall and self._tools_item is None:
+            fields["tools"] = [*_read_list(fields["tools"]), Raw(_recall_definition(self.wire))]
+        elif offer_recall and entries is None:
+            entries = self.prompt.conversation.messages
+        if entries is not None:
+            items = self._items(entries, self._own_markers(entries, breakpoints), offer_recall)
+            fields[self.wire.history_field] = Raw(b"[%s]" % b",".join(items))
+        return dumps(fields)
+
+    def _own_markers(self, entries: Sequence[Entry], breakpoints: bool) -> dict[int, Json]:
+        """The gateway's cache markers by position, in the slots that the client leaves free."""
+        wanted = [at for at, entry in enumerate(entries) if type(entry) is Note and entry.breakpoint]
+        if not wanted:
+            return {}
+        messages = [(at, e.message if isinstance(e, Edited) else e) for at, e in enumerate(entries)]
+        theirs = [
+            (at, marker) for at, message in messages if isinstance(message, Message) for marker in message.markers
+        ]
+        if automatic := self.field("cache_control"):
+            theirs.append((len(entries), {"cache_control": automatic}))
+        free = _MARKER_SLOTS - self._markers - len(theirs)
+        if not self._markers and not any("cache_control" in marker for _, marker in theirs):
+            # OpenAI's implicit breakpoint at the end takes a slot too.
+            implicit = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+            return (
+                dict.fromkeys(wanted[::-1][: max(free - 1, 0)], implicit)
+                if breakpoints and self.wire.breakpoints
+                else {}
+            )
+        # A marker may not outlive one before it, so it takes the lifetime of the client's next.
+        last = {"cache_control": {"type": "ephemeral"}}
+        return {at: next((m for after, m in theirs if after > at), last) for at in wanted[::-1][: max(free, 0)]}
+
+    def _item(self, entry: Entry, marker: Json | None, offer_recall: bool) -> bytes | None:
+        if isinstance(entry, Message):
+            if entry is not self._tools_item or not offer_recall:
+                return entry.source
+            item = loads(entry.source)
+            return dumps(item | {"tools": [*item["tools"], self.wire.write_tool(RECALL_TOOL)]})
+        if isinstance(entry, Edited):
+            edited = self.wire.edit_item(loads(entry.message.source), entry)
+            return None if edited is None else dumps(edited)
+        return dumps(
+            self.wire.write_note(entry, marker or {}) if isinstance(entry, Note) else self.wire.write_result(entry)
+        )
+
+    def _items(self, entries: Sequence[Entry], markers: dict[int, Json], offer_recall: bool) -> Iterator[bytes]:
+        written = [(entry, self._item(entry, markers.get(at), offer_recall)) for at, entry in enumerate(entries)]
+        if not self.wire.results_share_message or not any(type(entry) is Result for entry in entries):
+            yield from (item for _, item in written if item)
+            return
+        for are_results, run in groupby(written, lambda pair: _holds_results(pair[0])):
+            items = [item for _, item in run if item]
+            yield from [_merged(items)] if are_results and items[1:] else items
+
+
+def _holds_results(entry: Entry) -> bool:
+    message = entry.message if isinstance(entry, Edited) else entry
+    return isinstance(message, Result) or (isinstance(message, Message) and bool(message.results))
+
+
+def _merged(items: list[bytes]) -> bytes:
+    """One message that answers every call. The gateway's results go first, so the client's marker stays last."""
+    messages = sorted(map(loads, items), key=lambda message: any(markers_in(message)))
+    blocks = [block for message in messages for block in message["content"]]
+    return dumps(messages[-1] | {"content": sorted(blocks, key=lambda block: block.get("type") != "tool_result")})
