@@ -4,7 +4,8 @@
 an estimate; in observe mode it is the other way round. Bills are in units of one uncached input token.
 """
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from operator import attrgetter
@@ -14,6 +15,7 @@ import msgspec
 
 from archive.sql import Row, Sql, placeholders
 from cortex.prompt import Usage
+from gateway.ledger.rollups import conditions, roll_up, this_writer
 from gateway.wire.jsonio import dumps, loads
 
 
@@ -120,13 +122,40 @@ class LedgerRow:
 
 COLUMNS = [column.name for column in fields(LedgerRow)]
 _plain_values = attrgetter(*COLUMNS[:-1])
-_INSERT = f"INSERT INTO requests ({', '.join(COLUMNS)}) VALUES ({placeholders(COLUMNS)}) ON CONFLICT DO NOTHING"
+_INSERT = f"""
+    INSERT INTO requests ({", ".join(COLUMNS)}, second, writer, batch) VALUES ({placeholders(COLUMNS)}, ?, ?, ?)
+    ON CONFLICT DO NOTHING
+"""
+_batches = itertools.count()
 
 
 def write_rows(sql: Sql, rows: Sequence[LedgerRow]) -> None:
-    sql.write([(_INSERT, [(*_plain_values(row), dumps(row.detail).decode()) for row in rows])])
+    """Safe to repeat: a row that is already there keeps its batch, so it is not added up again."""
+    batch = this_writer(), next(_batches)
+    values = [(*_plain_values(row), dumps(row.detail).decode(), int(row.time), *batch) for row in rows]
+    sql.write([(_INSERT, values), *roll_up(*batch)])
 
 
 def read_row(values: Row) -> LedgerRow:
     """From a query that selects `COLUMNS`."""
     return msgspec.convert(dict(zip(COLUMNS, (*values[:-1], loads(values[-1])), strict=True)), LedgerRow)
+
+
+def select_rows(sql: Sql, last: int, caller: str | None = None, **equal: str) -> list[LedgerRow]:
+    """The newest rows whose columns have these values, oldest first."""
+    where, values = conditions(caller, *[(f"{column} = ?", value) for column, value in equal.items()])
+    query = f"SELECT {', '.join(COLUMNS)} FROM requests WHERE {where} ORDER BY time DESC LIMIT ?"
+    return [read_row(found) for found in reversed(sql.query(query, [*values, last]))]
+
+
+def all_rows(sql: Sql, since: float | None = None, caller: str | None = None) -> Iterator[LedgerRow]:
+    """Oldest first, a page at a time."""
+    after: tuple[float, str] = since or 0, ""
+    where, values = conditions(caller)
+    query = f"""
+        SELECT {", ".join(COLUMNS)} FROM requests WHERE {where} AND time >= ? AND (time > ? OR id > ?)
+        ORDER BY time, id LIMIT 2000
+    """
+    while page := [read_row(found) for found in sql.query(query, [*values, after[0], *after])]:
+        yield from page
+        after = page[-1].time, page[-1].id

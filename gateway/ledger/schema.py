@@ -2,6 +2,16 @@
 
 from gateway.storage.schema import Schema
 
+_SUMS_001 = """
+    requests BIGINT, relayed BIGINT, errors BIGINT, estimated BIGINT, unpriced BIGINT, folds BIGINT, fallbacks BIGINT,
+    recalls BIGINT, refetches BIGINT, defects BIGINT, repairs BIGINT, verified BIGINT, failed BIGINT,
+    input_tokens BIGINT, cache_read_tokens BIGINT, cache_write_tokens BIGINT, output_tokens BIGINT,
+    cache_known_tokens BIGINT, cache_hit_tokens BIGINT, tokens_with BIGINT, tokens_without BIGINT,
+    bill_with DOUBLE PRECISION, bill_without DOUBLE PRECISION, output_bill DOUBLE PRECISION,
+    repair_bill DOUBLE PRECISION, usd_with DOUBLE PRECISION, usd_without DOUBLE PRECISION, usd_output DOUBLE PRECISION,
+    usd_repairs DOUBLE PRECISION, usd_spent DOUBLE PRECISION, added_ms DOUBLE PRECISION, latency_ms DOUBLE PRECISION
+"""
+
 LEDGER = Schema(
     "ledger",
     {
@@ -17,9 +27,19 @@ LEDGER = Schema(
                 bill_without DOUBLE PRECISION NOT NULL, output_bill DOUBLE PRECISION NOT NULL,
                 usd_per_token DOUBLE PRECISION, cost DOUBLE PRECISION, cost_without DOUBLE PRECISION,
                 window_tokens BIGINT, recalls BIGINT NOT NULL, refetches BIGINT NOT NULL, defects BIGINT NOT NULL,
-                repairs BIGINT NOT NULL, repair_bill DOUBLE PRECISION NOT NULL, detail TEXT NOT NULL)""",
+                repairs BIGINT NOT NULL, repair_bill DOUBLE PRECISION NOT NULL, detail TEXT NOT NULL,
+                second BIGINT NOT NULL, writer BIGINT NOT NULL, batch BIGINT NOT NULL)""",
             "CREATE INDEX requests_by_time ON requests (time)",
             "CREATE INDEX requests_by_conversation ON requests (conversation, time)",
+            "CREATE INDEX requests_by_caller ON requests (caller, time)",
+            "CREATE INDEX requests_by_batch ON requests (writer, batch)",
+            f"""CREATE TABLE period_totals (
+                span BIGINT NOT NULL, start BIGINT NOT NULL, caller TEXT NOT NULL, mode TEXT NOT NULL,
+                model TEXT NOT NULL, {_SUMS_001}, PRIMARY KEY (span, start, caller, mode, model))""",
+            f"""CREATE TABLE conversation_totals (
+                conversation TEXT NOT NULL, caller TEXT NOT NULL, mode TEXT NOT NULL, model TEXT NOT NULL,
+                last_time DOUBLE PRECISION NOT NULL, {_SUMS_001}, PRIMARY KEY (conversation, caller, mode))""",
+            "CREATE INDEX conversation_totals_by_time ON conversation_totals (last_time)",
         )
     },
 )

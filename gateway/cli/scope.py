@@ -1,0 +1,34 @@
+"""What the commands that read the ledger and the archive share."""
+
+import json
+import time
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from gateway.errors import InputError
+
+Caller = Annotated[str | None, typer.Option(help="Only this access key's name. Default: everyone.", metavar="NAME")]
+Since = Annotated[
+    str | None, typer.Option(help="A duration such as 12h or 7d, or a date such as 2026-03-01.", metavar="WHEN")
+]
+
+
+def start_time(since: str | None) -> float | None:
+    """A date or time without a zone is UTC, as a report's days are."""
+    from cortex.units import parse_duration
+
+    if since is None:
+        return None
+    try:
+        if since.strip()[-1:].isalpha() and "-" not in since:
+            return max(0.0, time.time() - float(parse_duration(since)))
+        moment = datetime.fromisoformat(since.strip())
+        return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+    except ValueError:
+        raise InputError(f"--since {since!r} is neither a duration such as 7d nor a date such as 2026-03-01") from None
+
+
+def print_json(value: object) -> None:
+    typer.echo(json.dumps(value, indent=2, ensure_ascii=False))

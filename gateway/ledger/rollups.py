@@ -1,0 +1,147 @@
+"""Running totals by period and by conversation, written in one transaction with the rows that they add up."""
+
+import os
+import secrets
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from math import ceil
+from typing import Any
+
+from archive.sql import Sql, Statement, placeholders
+from gateway.ledger.totals import MEASURES, Totals
+
+MINUTE, HOUR, DAY = 60, 3_600, 86_400
+EVER = 0
+"""The span of totals that retention leaves alone, so that counters never fall."""
+
+_MODEL = "CASE WHEN resolved_model <> '' THEN resolved_model ELSE requested_model END"
+_NAMES = ", ".join(MEASURES)
+_ROW_SUMS = ", ".join(f"SUM({expression})" for expression in MEASURES.values())
+_SUMS = ", ".join(f"SUM({name})" for name in MEASURES)
+_IDS_AT_ONCE = 500
+
+
+def _adding_to(table: str) -> str:
+    return ", ".join(f"{name} = {table}.{name} + excluded.{name}" for name in MEASURES)
+
+
+# Every writer takes its locks in the same order.
+_ROLL_UP = (
+    f"""
+    INSERT INTO period_totals (span, start, caller, mode, model, {_NAMES})
+    SELECT span, COALESCE(start / NULLIF(span, 0) * span, 0), caller, mode, model, {_SUMS}
+    FROM (
+        SELECT second / {MINUTE} * {MINUTE} AS start, caller, mode, {_MODEL} AS model,
+            {", ".join(f"SUM({expression}) AS {name}" for name, expression in MEASURES.items())}
+        FROM requests WHERE writer = ? AND batch = ? GROUP BY 1, 2, 3, 4
+    ) AS minutes, ({" UNION ALL ".join(f"SELECT {span} AS span" for span in (EVER, MINUTE, HOUR, DAY))}) AS spans
+    WHERE TRUE GROUP BY 1, 2, 3, 4, 5 ORDER BY 1, 2, 3, 4, 5
+    ON CONFLICT (span, start, caller, mode, model) DO UPDATE SET {_adding_to("period_totals")}
+    """,
+    f"""
+    INSERT INTO conversation_totals (conversation, caller, mode, model, last_time, {_NAMES})
+    SELECT conversation, caller, mode, MAX({_MODEL}), MAX(time), {_ROW_SUMS}
+    FROM requests WHERE writer = ? AND batch = ? AND conversation <> '' GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
+    ON CONFLICT (conversation, caller, mode) DO UPDATE SET {_adding_to("conversation_totals")}, model = excluded.model,
+        last_time = CASE WHEN excluded.last_time > conversation_totals.last_time
+            THEN excluded.last_time ELSE conversation_totals.last_time END
+    """,
+)
+
+
+@cache
+def _writer(process: int) -> int:
+    return secrets.randbits(62)
+
+
+def this_writer() -> int:
+    """Marks the rows of this process, and of no process forked from it."""
+    return _writer(os.getpid())
+
+
+def roll_up(writer: int, batch: int) -> list[Statement]:
+    return [(statement, [(writer, batch)]) for statement in _ROLL_UP]
+
+
+def conditions(caller: str | None, *others: tuple[str, Any]) -> tuple[str, list[Any]]:
+    """A WHERE clause and its parameters. A condition whose value is None is left out."""
+    given = [(condition, value) for condition, value in (("caller = ?", caller), *others) if value is not None]
+    return " AND ".join(condition for condition, _ in given) or "TRUE", [value for _, value in given]
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    start: int
+    mode: str
+    model: str
+    totals: Totals
+
+
+def _cells(sql: Sql, query: str, values: Sequence[Any]) -> list[Cell]:
+    return [Cell(*row[:3], totals=Totals(*row[3:])) for row in sql.query(f"{query} GROUP BY 1, 2, 3", values)]  # type: ignore[misc]
+
+
+def _from_rows(sql: Sql, step: int, where: str, values: Sequence[Any]) -> list[Cell]:
+    return _cells(
+        sql, f"SELECT second / {step} * {step}, mode, {_MODEL}, {_ROW_SUMS} FROM requests WHERE {where}", values
+    )
+
+
+def _from_periods(sql: Sql, step: int, where: str, values: Sequence[Any]) -> list[Cell]:
+    return _cells(sql, f"SELECT start / {step} * {step}, mode, model, {_SUMS} FROM period_totals WHERE {where}", values)
+
+
+def cells_since(sql: Sql, since: float | None, caller: str | None, step: int = DAY) -> list[Cell]:
+    """Exactly the rows from `since` on: single rows up to a full minute, minutes up to a full hour, and so on."""
+    spans = [span for span in (MINUTE, HOUR, DAY) if step % span == 0]
+    starts = [ceil((since or 0) / span) * span for span in spans]
+    cells = _from_rows(sql, step, *conditions(caller, ("time >= ?", since or 0), ("time < ?", starts[0])))
+    for span, start, end in zip(spans, starts, [*starts[1:], None], strict=True):
+        cells += _from_periods(
+            sql, step, *conditions(caller, ("span = ?", span), ("start >= ?", start), ("start < ?", end))
+        )
+    return cells
+
+
+def cells_ever(sql: Sql, caller: str | None) -> list[Cell]:
+    return _from_periods(sql, DAY, *conditions(caller, ("span = ?", EVER)))
+
+
+def cells_of_requests(sql: Sql, ids: Sequence[str]) -> list[Cell]:
+    ids = list(dict.fromkeys(ids))
+    groups = (ids[start : start + _IDS_AT_ONCE] for start in range(0, len(ids), _IDS_AT_ONCE))
+    return [cell for group in groups for cell in _from_rows(sql, DAY, f"id IN ({placeholders(group)})", group)]
+
+
+def cells_of_this_process(sql: Sql) -> list[Cell]:
+    return _from_rows(sql, DAY, "writer = ?", [this_writer()])
+
+
+def totals_by(cells: Sequence[Cell], attribute: str) -> dict[Any, Totals]:
+    groups = defaultdict(list)
+    for cell in cells:
+        groups[getattr(cell, attribute)].append(cell.totals)
+    return {key: Totals.of(groups[key]) for key in sorted(groups)}
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationTotals:
+    id: str
+    mode: str
+    model: str
+    last_time: float
+    totals: Totals
+
+
+def conversations(
+    sql: Sql, caller: str | None, last: int, since: float | None = None, conversation: str | None = None
+) -> list[ConversationTotals]:
+    """The most recently used first."""
+    where, values = conditions(caller, ("last_time >= ?", since), ("conversation = ?", conversation))
+    query = f"""
+        SELECT conversation, mode, model, last_time, {_NAMES} FROM conversation_totals WHERE {where}
+        ORDER BY last_time DESC LIMIT ?
+    """
+    return [ConversationTotals(*row[:4], totals=Totals(*row[4:])) for row in sql.query(query, [*values, last])]  # type: ignore[misc]
