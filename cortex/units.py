@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 _QUANTITY = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([A-Za-z]*)\s*")
 _BYTES = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30, "TB": 1 << 40}
@@ -47,6 +47,18 @@ def _parse_list(value: Any) -> Any:
     return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
 
+def _at_least(least: int, written: str) -> AfterValidator:
+    def check(amount: int) -> int:
+        if amount < least:
+            raise ValueError(f"must be at least {written}; is its unit missing?")
+        return amount
+
+    return AfterValidator(check)
+
+
 Size = Annotated[int, BeforeValidator(parse_size), Field(ge=0, json_schema_extra={"unit": "size"})]
 Duration = Annotated[int, BeforeValidator(parse_duration), Field(ge=1, json_schema_extra={"unit": "duration"})]
+# These two delete data, so a 30 that was meant as days must not pass for seconds.
+Lifetime = Annotated[Duration, _at_least(_SECONDS["h"], "1h")]
+Quota = Annotated[Size, _at_least(_BYTES["MB"], "1MB")]
 Names = Annotated[tuple[str, ...], BeforeValidator(_parse_list)]

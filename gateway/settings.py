@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from cortex.profiles import Profile
 from cortex.tuning import Tuning
-from cortex.units import Duration, Names, Size
+from cortex.units import Lifetime, Names, Quota, Size
 from gateway.errors import InputError
 from gateway.files import read_text
 from gateway.upstream.addresses import checked_base_url
@@ -61,9 +61,9 @@ class Settings(Tuning):
     ca_bundle: Path | None = Field(None, description="PEM file of roots to trust besides the system's.")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="Least level that is logged.")
 
-    retention: Duration = Field(30 * 86_400, description="Archived conversations are deleted after this long unused.")
-    quota: Size = Field(2 << 30, description="Beyond this, the least recently used conversations are deleted.")
-    ledger_retention: Duration = Field(365 * 86_400, description="Ledger rows are deleted after this long.")
+    retention: Lifetime = Field(30 * 86_400, description="Archived conversations are deleted after this long unused.")
+    quota: Quota = Field(2 << 30, description="Beyond this, the least recently used conversations are deleted.")
+    ledger_retention: Lifetime = Field(365 * 86_400, description="Ledger rows are deleted after this long.")
 
     def all_upstreams(self) -> dict[str, UpstreamSettings]:
         """By name; the one without a name is served at the root."""
@@ -71,6 +71,10 @@ class Settings(Tuning):
             return self.upstreams
         default = UpstreamSettings(url=self.upstream, key_env=self.upstream_key_env, model=self.upstream_model)
         return {"": default} | self.upstreams
+
+
+LIVE = frozenset(Tuning.model_fields) | {"mode", "profiles", "retention", "quota", "ledger_retention"}
+"""What a running gateway takes from a changed file. The rest decides who may reach what, and needs a restart."""
 
 
 def find_home(home: Path | None = None) -> Path:

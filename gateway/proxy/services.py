@@ -10,6 +10,7 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from gateway.errors import InputError
+from gateway.housekeeping import Housekeeping
 from gateway.ledger.rows import LedgerRow, write_rows
 from gateway.proxy.guard import Guard
 from gateway.settings import load_settings
@@ -42,6 +43,7 @@ class Services:
         """One thread, so that a conversation's requests are weighed in the order in which they were answered."""
         self.ledger = BackgroundWriter[LedgerRow]("ledger", partial(write_rows, self.databases.ledger), _LEDGER_BACKLOG)
         self.snapshots = BackgroundWriter[Snapshot]("transcripts", self._save_snapshots, _SNAPSHOT_BACKLOG)
+        self.housekeeping = Housekeeping(self)
 
     def _save_snapshots(self, snapshots: Sequence[Snapshot]) -> None:
         for latest in {(snapshot.caller, snapshot.id): snapshot for snapshot in snapshots}.values():
@@ -50,8 +52,10 @@ class Services:
     async def start(self) -> None:
         self.ledger.start()
         self.snapshots.start()
+        self.housekeeping.start()
 
     async def stop(self) -> None:
+        self.housekeeping.stop()
         for upstream in self.upstreams.values():
             await upstream.aclose()
         self.shadow_thread.shutdown()

@@ -1,0 +1,42 @@
+"""Deleting ledger rows together with their totals."""
+
+from archive.retention import write_gently
+from archive.sql import Sql
+from gateway.ledger.rollups import DAY, HOUR, MINUTE, conditions
+from gateway.storage.space import shrink
+
+_BATCH = 2_000
+_KEYS = {
+    "requests": "id",
+    "period_totals": "span, start, caller, mode, model",
+    "conversation_totals": "conversation, caller, mode",
+}
+
+
+def _delete(sql: Sql, table: str, where: str, values: list[object]) -> int:
+    [(found,)] = sql.query(f"SELECT COUNT(*) FROM {table} WHERE {where}", values)
+    some = f"DELETE FROM {table} WHERE ({_KEYS[table]}) IN (SELECT {_KEYS[table]} FROM {table} WHERE {where} LIMIT {_BATCH})"
+    write_gently(sql, [some], [values for _ in range(0, found, _BATCH)], batch=1)
+    return int(found)
+
+
+def prune(sql: Sql, before: float) -> int:
+    """Whole days only, so that what is left still adds up. Gives the number of requests deleted."""
+    day = int(before) // DAY * DAY
+    _delete(sql, "period_totals", f"span IN ({MINUTE}, {HOUR}, {DAY}) AND start < ?", [day])
+    _delete(sql, "conversation_totals", "last_time < ?", [day])
+    if deleted := _delete(sql, "requests", "time < ?", [day]):
+        shrink(sql)
+    return deleted
+
+
+def count_rows(sql: Sql, caller: str | None) -> int:
+    where, values = conditions(caller)
+    return int(sql.query(f"SELECT COUNT(*) FROM requests WHERE {where}", values)[0][0])
+
+
+def reset(sql: Sql, caller: str | None) -> None:
+    """In one transaction, so that rows and totals agree even while a gateway writes."""
+    where, values = conditions(caller)
+    sql.write([(f"DELETE FROM {table} WHERE {where}", [values]) for table in _KEYS])
+    shrink(sql)
