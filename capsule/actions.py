@@ -172,9 +172,10 @@ def files(source: Source, steps: Sequence[Step]) -> list[Record]:
         for path, passage, is_removed in _changes(step) if step.output and not step.failed else ():
             namesakes = by_name.setdefault(path.rpartition("/")[2], {})
             # A shell command gives a path from its own folder; a tool usually gives all of it.
-            matches = [path] if path in namesakes else [each for each in namesakes if each.endswith(f"/{path}")]
+            is_whole = path in namesakes or path.startswith("/")
+            matches = [] if is_whole else [each for each in namesakes if each.endswith(f"/{path}")]
             status = Status.DELETED if is_removed else Status.ACTIVE
-            if len(matches) == 1 and matches[0] != path:
+            if len(matches) == 1:
                 namesakes[matches[0]] = replace(namesakes[matches[0]], status=status)
             elif path in namesakes or not is_removed or step.tool == "apply_patch":
                 namesakes[path] = Record(

@@ -27,10 +27,15 @@ _CODE = re.compile(
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<!\d\.)\s+|(?<=[。！？])|\n")
 _BULLET = re.compile(r"^(?:[-*•]|\d+[.)]|THOUGHT:)\s+")
 _CLAUSE = r"(?:^|[,;:] |\b(?:please|but|and|also|just|so) )"
+_NOT_AN_ORDER = (
+    r"(?:mind|been|saw|heard|had|was|thought|knew|an?|good|great|here|there|\w{2,}[^e]ed|\w{3,}ing|\w+[^\Wsu]s)\b"
+)
+_GUESSED = r"(?:have|feel|love|say|admit|still|be (?:an?|so|such|quite|really|very|some\w*|why|\w+ing))\b"
 _STANDING = _cue(
-    rf"{_CLAUSE}(?:never(?! mind)|always)\b|\b(?:from now on|going forward|under no circumstances|at all times)\b"
-    r"|(?<!there )\bmust\b(?! (?:be (?:an?|some\w*|why)|have (?:been|missed|\w+ed)|say|admit)\b)"
-    r"|\bshould (?:never|always)\b|^(?:constraint|invariant|requirement|stop condition|rule):"
+    rf"{_CLAUSE}(?:never|always) (?!{_NOT_AN_ORDER})"
+    rf"|(?<!there )(?<!that )(?<!^)\bmust(?:n't| (?!{_GUESSED}))(?!.{{0,200}}!$)"
+    r"|\b(?:from now on|going forward|under no circumstances|at all times|should (?:never|always)|must not)\b"
+    r"|^(?:constraint|invariant|requirement|stop condition|rule):"
 )
 _RULE = _cue(
     rf"{_CLAUSE}(?:do not|don'?t|avoid|only use|use only|keep|no need to|remember)\b|\b(?:make sure|be sure to"
@@ -176,7 +181,8 @@ def with_supersessions(records: Sequence[Record]) -> list[Record]:
         claim = split_reason(new.text)[0]
         dropped = [terms for found in _REPLACED.findall(claim) if (terms := _terms(found))]
         kept = _terms(_REPLACED.sub("", claim))
-        for earlier, terms in standing[-_LOOK_BACK:]:
+        mentioned = kept.union(*dropped) if new.kind is Kind.CORRECTION else set[str]().union(*dropped)
+        for earlier, terms in [each for each in standing[-_LOOK_BACK:] if not mentioned.isdisjoint(each[1])]:
             old = settled[earlier]
             may_overrule = new.quotes[0].voice is Voice.USER or old.quotes[0].voice is not Voice.USER
             shared = len(kept & terms)

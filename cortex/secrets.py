@@ -29,11 +29,20 @@ _LOGIN = re.compile(
 _NAMED = re.compile(
     r"""(?P<name>pass(?:word|wd|phrase)|[_-]pass|secret|token|credentials?
           |(?:api|access|secret|private|account)[ _-]?key)
-        (?P<sign>\\?["'`]?[ \t]{0,4}(?::=|=>|[:=])[ \t]{0,4}|[ ]is:?[ ]|[ ])
+        (?P<sign>\\?["'`]?[ \t]{0,4}(?::=|=>|[:=])[ \t]{0,4}
+          |(?:[ ]is:?)?[ ](?![\w-]{0,30}(?:password|secret|token|key)["']?[ :=]))
         (?:(?P<quote>["'`])(?P<quoted>[^\n"'`]{4,500})(?=["'`])|(?P<bare>[^\s"'`,;&<>=][^\s"'`,;&<>]{3,}))""",
     re.VERBOSE | re.IGNORECASE,
 )
+_NAME_HINT = re.compile("pass|secret|token|credential|key")
 _STANDS_FOR_A_VALUE = re.compile(r"[$<{%*\[(/~]|[A-Z_]+$|[\w.]+[(\[]|[A-Za-z_]+(?:\.[A-Za-z_]+)+\W*$")
+# Most text has none of a pattern's words, and looking for those first is several times faster.
+_AFTER_PREFIX = (
+    (_URL_PASSWORD, ("://",)),
+    (_WEBHOOK, ("hooks",)),
+    (_SCHEME, ("bearer ", "basic ", "token ")),
+    (_LOGIN, ("curl", "mysql", "sshpass")),
+)
 _KEYWORDS = ("string", "none", "null", "true", "false", "required")
 _SHORTEST_KEY = 12
 
@@ -56,6 +65,11 @@ def _mask_named(found: re.Match[str]) -> str:
 def mask_secrets(text: str) -> str:
     """Replaces private keys, providers' tokens, passwords in addresses, and values named as secrets."""
     text = _TOKEN.sub(MASK, _PRIVATE_KEY.sub(MASK, text))
-    for pattern in (_URL_PASSWORD, _WEBHOOK, _SCHEME, _LOGIN):
-        text = pattern.sub(rf"\1{MASK}", text)
-    return _NAMED.sub(_mask_named, text)
+    lower = text.lower()
+    for pattern, hints in _AFTER_PREFIX:
+        if any(hint in lower for hint in hints):
+            text = pattern.sub(rf"\1{MASK}", text)
+    if not _NAME_HINT.search(lower):
+        return text
+    lines = text.split("\n")
+    return "\n".join([_NAMED.sub(_mask_named, line) if _NAME_HINT.search(line.lower()) else line for line in lines])

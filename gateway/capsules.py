@@ -23,6 +23,7 @@ from gateway.transcripts import Transcript, read_transcript
 CAPSULE_FILE = "capsule.json"
 RESUME_FILE = "resume.md"
 
+_OPENS_JSON = re.compile(r'[\s\[]*\{\s*"')
 _CONVERSATION_ID = re.compile(r"cv_[0-9a-f]+")
 # The row gives the capsule's texts the retention of a conversation.
 _TOUCH = """
@@ -53,6 +54,8 @@ def load_transcript(argument: Path | None, last: bool, home: Path | None) -> Tra
 
 
 def state_of(transcript: Transcript, goal: str | None, masked: bool, model: Model | None) -> tuple[Source, State]:
+    if transcript.format == "text" and _OPENS_JSON.match(transcript.messages[0].text):
+        raise InputError(f"{transcript.name}: JSON, but not a conversation in any known format")
     source = Source(transcript.messages, masked)
     with about(transcript.name):
         state = extract(source, goal)

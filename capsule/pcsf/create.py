@@ -14,21 +14,21 @@ from capsule.records import Kind, Record, State, Status, Voice
 from capsule.render import split_path
 from capsule.statements import split_reason
 
+_NOT_ASCII = re.compile(r"[^ -~]")
 _MARKUP = re.compile(r"^#+ |\*\*(?=\w)|(?<=[\w:])\*\*", re.MULTILINE)
 _SCALES = (3, 2, 1.4, 1)  # Entries are as long as they can be without crowding one out.
 _L1_TYPES = (Kind.CONSTRAINT, Kind.CORRECTION, Kind.DECISION, Kind.FINDING)
 
 
-def _ascii(char: str) -> str:
-    if " " <= char <= "~":
-        return char
+def _ascii(found: re.Match[str]) -> str:
+    char = found[0]
     is_silent = unicodedata.category(char) in ("Mn", "Cf")
     return anyascii(char) if char > "\x9f" and (is_silent or anyascii(char)) else f"U+{ord(char):04X}"
 
 
 def _field(text: str, limit: float) -> str:
-    plain = one_line(_MARKUP.sub("", text))
-    return clip(one_line("".join(map(_ascii, plain)).replace("|", "(pipe)")), int(limit)) or UNSTATED
+    plain = _NOT_ASCII.sub(_ascii, one_line(_MARKUP.sub("", text)))
+    return clip(one_line(plain.replace("|", "(pipe)")), int(limit)) or UNSTATED
 
 
 def _entry(record: Record, by_id: dict[str, Record], scale: float) -> Entry | None:
@@ -66,15 +66,14 @@ def _entry(record: Record, by_id: dict[str, Record], scale: float) -> Entry | No
 def _candidates(state: State, scale: float) -> Iterator[tuple[int, Entry]]:
     """Entries with their place in the conversation, the most important first."""
     by_id = {record.id: record for record in state.records}
-    places = {record.id: at for at, record in enumerate(state.records)}
+    places = {key: at for at, key in enumerate(by_id)}
     unanswered = {record.message for record in state.records if record.kind is Kind.NEXT}
     # Where the work stands comes before a long to-do list.
     first = sorted((record for record in state.records if record.mandatory), key=lambda each: each.kind is Kind.TODO)
     files = [each for each in reversed(state.records) if each.kind is Kind.FILE and each.status is Status.ACTIVE]
     for record in first:
-        if not (record.kind is Kind.REQUEST and record.message in unanswered) and (
-            entry := _entry(record, by_id, scale)
-        ):
+        is_repeat = record.kind is Kind.REQUEST and record.message in unanswered
+        if not is_repeat and (entry := _entry(record, by_id, scale)):
             yield places[record.id], entry
     if files:
         names = dict.fromkeys(split_path(record.text)[1] for record in files)
@@ -97,14 +96,19 @@ def _filled(state: State, scale: float) -> tuple[Pcsf, int]:
     goal = next((record.text for record in state.records if record.kind is Kind.GOAL), "")
     capsule = Pcsf(_field(goal, 240 * scale), stamped=True)
     kept: list[tuple[int, Entry]] = []
-    left_out = 0
+    left_out, room = 0, MAX_CHARS
     for place, entry in _candidates(state, scale):
         if entry in capsule.entries or (entry.layer == 1 and entry.fields[1] in capsule.seed):
+            continue
+        if left_out and scale != _SCALES[-1]:
+            break
+        if len(str(entry)) > room:
+            left_out += 1
             continue
         ordered = sorted([*kept, (place, entry)], key=lambda pair: (pair[1].layer, pair[0]))
         larger = replace(capsule, entries=tuple(each for _, each in ordered))
         if len(str(larger)) <= MAX_CHARS and len(larger.layer(entry.layer)) <= CAPS[entry.layer]:
-            capsule, kept = larger, ordered
+            capsule, kept, room = larger, ordered, MAX_CHARS - len(str(larger))
         else:
             left_out += 1
     return capsule, left_out

@@ -46,7 +46,7 @@ def read_transcripts(path: Path) -> list[Transcript]:
     """Every conversation in the file. A file that is no conversation is one message of text."""
     name, data = str(path), _unpacked(read_bytes(path), path).removeprefix(codecs.BOM_UTF8)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if data.strip() and (suffix in _JSON_SUFFIXES or _OPENS_JSON.match(data)):
+    if suffix in _JSON_SUFFIXES or _OPENS_JSON.match(data):
         try:
             document = _parse(name, data)
         except InputError:
@@ -87,9 +87,14 @@ def _parse(name: str, data: bytes) -> Document:
                 numbers.append(number)
         except (ValueError, RecursionError):
             if not values:
-                return Document(name, [_parse_text(name, as_text(data, name), 0)], [number])
+                values, numbers = [_parse_text(name, as_text(data, name), 0)], [number]
+                break
             if line.endswith((b"\n", b"\r")):  # Otherwise it is the last line, and still being written.
                 _parse_text(name, as_text(b"".join(lines[:number]), name).split("\n")[number - 1], number - 1)
+    if not values:
+        raise InputError(f"{name}: the file is empty")
+    if len(values) == 1 and isinstance(items := values[0], list) and items:
+        return Document(name, items, range(1, len(items) + 1), "item")
     return Document(name, values, numbers)
 
 

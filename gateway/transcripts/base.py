@@ -41,18 +41,20 @@ class Transcript:
 
 @dataclass(frozen=True)
 class Document:
-    """A parsed file: one value for JSON, one a line for JSON Lines."""
+    """A parsed file: a value for each line of JSON Lines or each item of a list, or else its one value."""
 
     name: str
     values: Sequence[Any]
-    lines: Sequence[int]
+    numbers: Sequence[int]
+    unit: str = "line"
 
     def entries(self) -> Iterator[tuple[str, Json]]:
         """Each object with its place, for error messages."""
-        for line, value in zip(self.lines, self.values, strict=True):
+        for number, value in zip(self.numbers, self.values, strict=True):
+            place = f"{self.name}, {self.unit} {number}"
             if not isinstance(value, dict):
-                raise InputError(f"{self.name}, line {line}: expected a JSON object")
-            yield f"{self.name}, line {line}", value
+                raise InputError(f"{place}: expected a JSON object")
+            yield place, value
 
     def has(self, test: Callable[[Json], object]) -> bool:
         return any(isinstance(value, dict) and test(value) for value in self.values)

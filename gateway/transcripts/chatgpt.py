@@ -9,8 +9,7 @@ _TEXT_FIELDS = ("text", "result", "user_profile", "user_instructions")
 
 
 def read(document: Document) -> list[Transcript] | None:
-    conversations = document.values[0] if isinstance(document.values[0], list) else document.values
-    first = conversations[0] if conversations else None
+    conversations, first = document.values, document.values[0]
     if not isinstance(first, dict) or "mapping" not in first or not first.keys() & {"current_node", "title"}:
         return None
     transcripts = []

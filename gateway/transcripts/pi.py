@@ -56,7 +56,7 @@ def _message(entry: Json) -> Message | None:
             role, parts = Role.TOOL, [Result("", output, bool(body.get("exitCode")))]
         case "compaction" | "branch_summary":
             role, parts = Role.SYSTEM, [Text(f"Summary of the earlier conversation:\n{body['summary']}")]
-        case "custom_message" | "custom" | "hookMessage" if "content" in body:
+        case kind if kind != "assistant" and "content" in body:  # Extensions have kinds of their own.
             role, parts = Role.SYSTEM, _parts(body["content"])
         case _:
             return None

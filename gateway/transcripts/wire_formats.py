@@ -12,13 +12,10 @@ from gateway.wire.jsonio import Json
 
 _RESPONSES_ITEMS = ("function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output", "reasoning")
 _MESSAGES_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
-_ROLES = ("system", "developer", "user", "assistant", "tool")
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 
 def read(document: Document) -> list[Transcript] | None:
-    first = document.values[0]
-    if _is_history(first):
-        return [_body(document.name, {"messages": first})]
     if _is_history(document.values):
         # Early Codex logs put a header and state records among the items.
         items = [(place, item) for place, item in document.entries() if item.keys() & {"role", "type", "content"}]
@@ -26,7 +23,7 @@ def read(document: Document) -> list[Transcript] | None:
     if not document.has(lambda body: _is_history(body.get("messages") or body.get("input")) or _is_question(body)):
         return None
     if len(document.values) == 1:
-        return [_body(document.name, first)]
+        return [_body(document.name, document.values[0])]
     return [_body(f"{document.name}#{at}", body) for at, (_, body) in enumerate(document.entries(), 1)]
 
 
@@ -64,6 +61,8 @@ def read_items(items: Sequence[tuple[str, Json]], wire: str = "") -> tuple[str, 
         with reading(place):
             time = epoch(item.get("ts") or item.get("timestamp"))
             item = item | {"role": item["role"].lower()} if "role" in item else item
+            if item.get("role", "user") not in _ROLES:
+                raise ValueError(f"the role {item['role']!r} is none of {', '.join(_ROLES)}")
             messages.append(WIRES[wire or "chat"].read_message(item, time=time))
     return wire or "chat", tuple(messages)
 
