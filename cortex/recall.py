@@ -7,6 +7,7 @@ from typing import Any
 
 from archive.pointer import pointers_in
 from cortex.prompt import Tool
+from cortex.selection.terms import rank
 from cortex.tokens import estimate_tokens
 
 RECALL_LINE = "RECALL:"
@@ -31,6 +32,7 @@ _LINE_RANGE = re.compile(r"\b(\d{1,9})(?:\s*-\s*(\d{1,9}))?\b")
 _LONGEST_LINE = 2_000
 _PASSAGE_LINES = 12
 _MATCHES = 6
+_QUERY_WORDS = 24
 _USAGE = "[Gateway: give an id from the log of archived rounds, or a query.]"
 
 
@@ -91,8 +93,6 @@ def page(pointer: str, text: str, wish: Wish, page_tokens: int) -> str:
 
 
 def search(query: str, texts: Mapping[str, str], page_tokens: int) -> str:
-    from cortex.selection.terms import rank
-
     passages = [
         (pointer, at + 1, "".join(lines[at : at + _PASSAGE_LINES]))
         for pointer, lines in ((pointer, _lines(text)) for pointer, text in _likely(query, texts))
@@ -117,15 +117,16 @@ def search(query: str, texts: Mapping[str, str], page_tokens: int) -> str:
 
 def _likely(query: str, texts: Mapping[str, str]) -> Iterable[tuple[str, str]]:
     """A substring test is far cheaper than ranking, and leaves it only the texts with the rarest words."""
-    stems = {
-        word[: max(4, len(word) - 3)] if word.isascii() else word[:2] for word in re.findall(r"[^\W_]+", query.lower())
-    }
-    lowered = {pointer: text.lower() for pointer, text in texts.items()}
-    scores = {pointer: float(query.lower() in text) * len(stems) for pointer, text in lowered.items()}
-    for stem in stems:
-        having = [pointer for pointer, text in lowered.items() if stem in text]
-        for pointer in having:
-            scores[pointer] += 1 / len(having)
+    phrase, lowered = query.lower(), {pointer: text.lower() for pointer, text in texts.items()}
+    words = list(dict.fromkeys(re.findall(r"[^\W_]+", phrase)))[:_QUERY_WORDS]
+    scores = {pointer: float(phrase in text) * len(words) for pointer, text in lowered.items()}
+    for word in words:
+        stem = word[: max(4, len(word) - 3)] if word.isascii() else word[:2]
+        whole = re.compile(rf"{word}(?<![^\W_]{word})(?![^\W_])")
+        near = [pointer for pointer, text in lowered.items() if stem in text]
+        for having in (near, [pointer for pointer in near if whole.search(lowered[pointer])]):
+            for pointer in having:
+                scores[pointer] += 1 / len(having)
     best = set(sorted(scores, key=scores.__getitem__)[-4 * _MATCHES :])
     return [(pointer, text) for pointer, text in texts.items() if pointer in best and scores[pointer]]
 

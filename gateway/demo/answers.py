@@ -60,7 +60,11 @@ def _chat_events(answer: Answer, request: Json) -> Iterator[Json]:
     for index, call in enumerate(say.calls):
         opening = {"id": call.id, "type": "function", "function": {"name": call.name[:6], "arguments": ""}}
         rest = [{"function": {"name": call.name[6:]}}] * (len(call.name) > 6)
-        fragments = [opening, *rest, *({"function": {"arguments": piece}} for piece in _pieces(call.arguments))]
+        fragments: list[Json] = [
+            opening,
+            *rest,
+            *({"function": {"arguments": piece}} for piece in _pieces(call.arguments)),
+        ]
         deltas += [{"tool_calls": [{"index": index, **fragment}]} for fragment in fragments]
     yield from ({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas)
     yield {**head, "choices": [{"index": 0, "delta": {}, "finish_reason": body["choices"][0]["finish_reason"]}]}

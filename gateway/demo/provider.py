@@ -62,7 +62,7 @@ class Asked:
         return [part for part in self.parts if isinstance(part, Result)]
 
     def answer(self, say: Say, name: str = "0") -> Answer:
-        output = sum(map(part_tokens, [Text(say.text + say.thinking), *say.calls]))
+        output = part_tokens(Text(say.text + say.thinking)) + sum(map(part_tokens, say.calls))
         usage = Usage(self.usage.input, self.usage.cache_read, self.usage.cache_write, output)
         return Answer(say, name, self.body.get("model", ""), usage, self.signature)
 

@@ -258,8 +258,13 @@ class Dialogue:
             hidden = Hidden((*self._hidden, *self._as_history(body)), answers, tuple(self.reply.calls))
             records[hidden_key(self._wire, echo_key(conversation.anchor, self.reply.parts))] = hidden
         saves = {name: exchange.planner.with_deferred(records)}
-        if options.reply_is_stored and (link or exchange.route.recall is Recall.TOOL) and body.get("id"):
-            saves[link_holder(str(body["id"]))] = {LINK_KEY: Link(name, answers)}
+        offers_recall, rounds = (
+            link.offers_recall if link else exchange.route.recall is Recall.TOOL,
+            self._delivery.rounds,
+        )
+        if options.reply_is_stored and (offers_recall or rounds) and body.get("id"):
+            shown_id = str((rounds[0] if rounds else body).get("id"))
+            saves[link_holder(shown_id)] = {LINK_KEY: Link(name, str(body["id"]), answers, offers_recall)}
 
         def save() -> None:
             for holder in filter(saves.get, saves):

@@ -41,6 +41,8 @@ class Exchange:
             await self.facts.refresh(self.visit.upstream, self.visit.probe_headers(), may_load=not self._replay_only)
             self.situation = self._situation()
         self.follow(await self.visit.work(lambda: self.planner.plan(self.situation), self._is_heavy))
+        if (link := self.planner.link) and link.stored_as != self.prompt.options.continues:
+            self.request.override("previous_response_id", link.stored_as)
 
     def follow(self, route: Route) -> None:
         self.route = route
@@ -50,7 +52,7 @@ class Exchange:
         """The routed request, followed by the hidden rounds so far."""
         route, profile = self.route, self.situation.profile
         tokens = route.shape.tokens + sum(map(entry_tokens, extra))
-        if not route.rewrites and not extra:
+        if not route.rewrites and not extra and not self.request.is_overridden:
             return await self.visit.send(None, purpose, tokens)
         entries = route.entries
         if entries is not None or extra:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from cortex.check.contract import Contract
 from cortex.check.live import check_reply
+from cortex.check.verdict import Verdict
 from cortex.prompt import Reply
 from cortex.router import Decision, Recall, Route
 from gateway.errors import Refusal
@@ -69,7 +70,7 @@ async def _weigh(
         row.detail.reasons += route.reasons
         if reply and complete and (visit.settings.check or contract):
             checked = check_reply(prompt, reply, contract, ())
-            row.verdict, row.defects = checked.verdict, len(checked.defects)
+            row.verdict, row.defects = Verdict.FAILED if checked.defects else checked.verdict, len(checked.defects)
             row.detail.defects = [defect.kind for defect in checked.defects]
         for round_ in row.detail.rounds:
             round_.estimated_tokens = route.own.tokens

@@ -63,7 +63,7 @@ class Planner:
         if not self.link:
             return routed
         entries: list[Entry] = [*self.link.answers, *self._prompt.conversation.messages]
-        recall = Recall.TOOL if self._prompt.tools else Recall.NONE
+        recall = Recall.TOOL if self._prompt.tools and self.link.offers_recall else Recall.NONE
         return replace(routed, entries=entries if self.link.answers else None, recall=recall)
 
     def commit(self, revision: Plan, situation: Situation, texts: tuple[str, ...] = ()) -> None:

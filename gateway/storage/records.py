@@ -18,7 +18,10 @@ class Link:
     """What a request that continues a reply held on the server must know of it."""
 
     conversation: str
-    answers: tuple[Result, ...] = ()
+    stored_as: str
+    """The client knows a reply by its first round's id, while the server has all of it under the last one's."""
+    answers: tuple[Result, ...]
+    offers_recall: bool
 
 
 Record = Plan | Hidden | Link
@@ -39,7 +42,16 @@ def write_record(record: Record, wire: Wire) -> bytes:
         return pack(dumps({"plan": msgspec.to_builtins(record)}))
     value: Json = {"answers": list(map(_result, record.answers))}
     if isinstance(record, Link):
-        return pack(dumps(value | {"conversation": record.conversation}))
+        return pack(
+            dumps(
+                value
+                | {
+                    "conversation": record.conversation,
+                    "stored_as": record.stored_as,
+                    "offers_recall": record.offers_recall,
+                }
+            )
+        )
     calls = [[call.id, call.name, call.arguments, call.freeform] for call in record.shown_calls]
     return pack(dumps(value | {"format": wire.name, "entries": list(map(_entry, record.entries)), "calls": calls}))
 
@@ -50,7 +62,7 @@ def read_record(body: bytes) -> Record:
         return msgspec.convert(value["plan"], Plan)
     answers = tuple(Result(**answer) for answer in value["answers"])
     if "conversation" in value:
-        return Link(value["conversation"], answers)
+        return Link(value["conversation"], value["stored_as"], answers, value["offers_recall"])
     wire = WIRES[value["format"]]
     entries = tuple(
         wire.read_message(entry["item"], dumps(entry["item"]))

@@ -120,7 +120,7 @@ class ChatCollector(Collector):
         call = self._by_index.get(index) if index is not None or not self._calls else self._calls[-1]
         named = (fragment.get("function") or {}).get("name")
         if call is None or (new_id and named and new_id != call.get("id", new_id)):
-            self._calls.append(call := {})
+            self._calls.append(call := {"type": "function"})
         self._by_index[index] = call
         _merge(call, {key: value for key, value in fragment.items() if key != "index" and not (key == "id" in call)})
 
@@ -171,7 +171,7 @@ class ChatSplicer(Splicer):
             if rest:
                 yield self._chunk({key: self._continuing(rest) if key == "content" and isinstance(rest, str) else rest})
         for index, call in enumerate(message.get("tool_calls") or ()):
-            yield self._chunk({"tool_calls": [{"index": index, "type": "function"} | call]})
+            yield self._chunk({"tool_calls": [{"index": index} | call]})
         if isinstance(message.get("content"), str):
             self._earlier_text = message["content"] or self._earlier_text
 

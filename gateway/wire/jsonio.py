@@ -8,6 +8,8 @@ import msgspec
 Json = dict[str, Any]
 
 _decode = msgspec.json.Decoder().decode
+_Shallow = list[msgspec.Raw] | dict[str, msgspec.Raw] | str | int | float | bool | None
+_split = msgspec.json.Decoder(dict[str, _Shallow]).decode
 _encode = msgspec.json.Encoder().encode
 
 
@@ -23,3 +25,15 @@ def dumps(value: Any) -> bytes:
         return _encode(value)
     except UnicodeError:
         return json.dumps(value, separators=(",", ":")).encode()
+
+
+def split(body: bytes) -> Json:
+    """An object's fields, with what is inside its lists and objects left as `Raw` bytes."""
+    try:
+        return _split(body)
+    except (msgspec.DecodeError, UnicodeError):
+        return {key: _shallow(value) for key, value in json.loads(body).items()}
+
+
+def _shallow(value: Any) -> Any:
+    return [msgspec.Raw(dumps(item)) for item in value] if isinstance(value, list) else msgspec.Raw(dumps(value))

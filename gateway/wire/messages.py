@@ -208,9 +208,8 @@ class Messages(Wire):
             if isinstance(part, Result):
                 block["content"] = with_text(block.get("content"), text)
             else:
-                block.update(
-                    _write_part(block, Call(part.id, part.name, text) if isinstance(part, Call) else Text(text))
-                )
+                new = Call(part.id, part.name, text) if isinstance(part, Call) else Text(text)
+                blocks[position] = _write_part(block, new)
         if edit.drop_thinking:
             blocks = [block for block in blocks if block.get("type") not in _THINKING_TYPES]
         return item | {"content": blocks} if blocks else None

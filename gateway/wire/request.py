@@ -12,7 +12,6 @@ from typing import Any
 
 from cachetools import LRUCache
 from msgspec import Raw
-from msgspec.json import Decoder
 from xxhash import xxh3_128_intdigest
 
 from cortex.conversation import Conversation, Message, Opaque, Result, Role
@@ -21,10 +20,7 @@ from cortex.recall import RECALL_TOOL
 from cortex.tokens import estimate_tokens
 from cortex.view import Edited, Entry, Note
 from gateway.wire.base import Wire, blocks_of, markers_in
-from gateway.wire.jsonio import Json, dumps, loads
-
-_read_fields = Decoder(dict[str, Raw]).decode
-_read_list = Decoder(list[Raw]).decode
+from gateway.wire.jsonio import Json, dumps, loads, split
 
 _REMEMBERED_BYTES = 48 << 20
 _IDENTIFYING_ITEMS = slice(1, 6)
@@ -47,15 +43,14 @@ class _Preamble:
     markers: int
 
 
+_NO_PREAMBLE = _Preamble((), 0, 0)
 _histories: LRUCache[object, _History] = LRUCache(_REMEMBERED_BYTES, getsizeof=lambda history: history.size)
 _preambles: LRUCache[object, _Preamble] = LRUCache(64)
 _lock = threading.Lock()
 
 
-def _read_history(wire: Wire, history: Raw) -> Conversation:
-    if memoryview(history)[0] == ord('"'):
-        history = Raw(dumps([{"role": "user", "content": history}]))
-    items = _read_list(history)
+def _read_history(wire: Wire, history: Any, size: int) -> Conversation:
+    items = history if isinstance(history, list) else [Raw(dumps({"role": "user", "content": history}))]
     if len(items) < 3:
         return Conversation.of([wire.read_message(loads(item), bytes(item)) for item in items])
     prints = list(map(xxh3_128_intdigest, items))
@@ -69,15 +64,16 @@ def _read_history(wire: Wire, history: Raw) -> Conversation:
     ]
     conversation = Conversation.of(messages, earlier.conversation if earlier else None)
     # Its bytes, their text and the steps made of that come to about three times a history's size.
-    if (size := 3 * len(history)) <= _REMEMBERED_BYTES:
+    if (size := 3 * size) <= _REMEMBERED_BYTES:
         with _lock:
             _histories[key] = _History(dict(zip(prints, messages, strict=True)), conversation, size)
     return conversation
 
 
-def _read_preamble(wire: Wire, raw: Raw | bytes | None, has_tools: bool) -> _Preamble:
-    if raw is None:
-        return _Preamble((), 0, 0)
+def _read_preamble(wire: Wire, field: Any, has_tools: bool) -> _Preamble:
+    if field is None:
+        return _NO_PREAMBLE
+    raw = dumps(field)
     key = wire.name, has_tools, xxh3_128_intdigest(raw)
     with _lock:
         preamble = _preambles.get(key)
@@ -107,26 +103,30 @@ class Request:
     """Raises one of `MALFORMED` for a body that is not a request of this format."""
 
     def __init__(self, wire: Wire, body: bytes) -> None:
-        self.wire = wire
-        self._fields = fields = _read_fields(body)
-        conversation = _read_history(wire, fields[wire.history_field])
+        self.wire, self.is_overridden = wire, False
+        self._fields = fields = split(body)
+        conversation = _read_history(wire, fields[wire.history_field], len(body))
         tools = _read_preamble(wire, fields.get("tools"), has_tools=True)
         system = _read_preamble(wire, fields.get(wire.system_field or ""), has_tools=False)
         self._markers = tools.markers + system.markers
         self._tools_item = None if tools.tools else next(filter(_declares_tools, conversation.opening), None)
-        offered = _read_preamble(wire, self._tools_item.source, has_tools=True) if self._tools_item else tools
+        offered = _read_preamble(wire, Raw(self._tools_item.source), has_tools=True) if self._tools_item else tools
         self.stream = self.field("stream") is True
         model, options = str(self.field("model") or ""), wire.read_options(self.field)
         self.prompt = Prompt(model, conversation, offered.tools, options, tools.tokens + system.tokens)
 
     def field(self, name: str) -> Any:
-        raw = self._fields.get(name)
-        return None if raw is None else loads(raw)
+        value = self._fields.get(name)
+        return loads(dumps(value)) if isinstance(value, list | dict | Raw) else value
+
+    def override(self, name: str, value: str) -> None:
+        self._fields[name] = value
+        self.is_overridden = True
 
     def render(self, entries: Sequence[Entry] | None, offer_recall: bool, breakpoints: bool = False) -> bytes:
         fields: dict[str, Any] = dict(self._fields)
         if offer_recall and self._tools_item is None:
-            fields["tools"] = [*_read_list(fields["tools"]), Raw(_recall_definition(self.wire))]
+            fields["tools"] = [*fields["tools"], Raw(_recall_definition(self.wire))]
         elif offer_recall and entries is None:
             entries = self.prompt.conversation.messages
         if entries is not None:

@@ -131,10 +131,13 @@ class ResponsesSplicer(Splicer):
     def __init__(self) -> None:
         self._offset = 0
         self._sequence: int | None = None
+        self._first_id = None
 
     def _numbered(self, event: Json) -> Json:
         self._sequence = 0 if self._sequence is None else self._sequence + 1
-        return event | {"sequence_number": self._sequence}
+        # SDKs refuse a response whose id changes on the way.
+        same_id = {"response": event["response"] | {"id": self._first_id}} if event.get("response") else {}
+        return event | same_id | {"sequence_number": self._sequence}
 
     def renumber(self, event: Json) -> Json | None:
         if event.get("type") in _OPENING_EVENTS:
@@ -144,6 +147,7 @@ class ResponsesSplicer(Splicer):
 
     def complete(self, body: Json, sent: Sequence[Json]) -> Iterator[Json]:
         if self._sequence is None:
+            self._first_id = body.get("id")
             self._sequence = max((event.get("sequence_number", 0) for event in sent), default=None)
             if not any(event.get("type") == "response.created" for event in sent):
                 opening: Json = body | {"status": "in_progress", "output": [], "usage": None}
@@ -261,7 +265,7 @@ class Responses(Wire):
         return body | {"output": amend_blocks(body["output"], amendment, _read_output, _write_output)}
 
     def join(self, bodies: Sequence[Json]) -> Json:
-        return bodies[-1] | {"output": [item for body in bodies for item in body["output"]]}
+        return bodies[-1] | {"id": bodies[0].get("id"), "output": [item for body in bodies for item in body["output"]]}
 
     def error_event(self, refusal: Refusal) -> Json:
         # The flat fields are the documented event; the nested error is what makes the SDKs raise.

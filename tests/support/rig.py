@@ -253,7 +253,8 @@ class Agent:
             items = [event.item.id for event in self.events if event.type == "response.output_item.done"]
             assert items == [item.id for item in done.output]
             assert "".join(e.delta for e in self.events if e.type == "response.output_text.delta") == done.output_text
-            assert [event.sequence_number for event in self.events] == list(range(len(self.events)))
+            numbers = [event.sequence_number for event in self.events if event.type != "keepalive"]
+            assert numbers == list(range(len(numbers)))
         self.response_id = done.id
         dropped = {"parsed_arguments": True, "content": {"__all__": {"parsed"}}}
         self.history += [item.model_dump(exclude_none=True, exclude=dropped, warnings=False) for item in done.output]
