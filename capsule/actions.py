@@ -79,7 +79,7 @@ class Step:
         return code[1] != "0" if code else bool(_CRASH.match(self.output.text))
 
     def quote(self, source: Source) -> Quote:
-        words = self.command or self.get(*_PATH_KEYS)
+        words = self.command or self.get(*_PATH_KEYS, "plan")
         return self.call.quote(source.mask(words) if words else one_line(self.call.text), 160)
 
 
@@ -155,7 +155,7 @@ def answers(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
         if not (output := step.output):
             continue
         words = _USER_SAID.search(output.text, 0, 5_000)
-        if output.text.startswith(f"{_REFUSED} proceed"):
+        if output.text.startswith(f"{_REFUSED} proceed") and step.tool != "AskUserQuestion":
             at = bisect_left(said, output.message, key=lambda passage: passage.message)
             reasons = [each.quote(each.text, 200) for each in said[at : at + 1] if each.message <= output.message + 2]
             reasons = [output.quote(words[1], 300)] if words and words[1] else reasons
@@ -163,7 +163,7 @@ def answers(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
         elif words and words[2] and step.tool == "AskUserQuestion":
             yield Record(Kind.DECISION, (output.quote(words[2], 500),), Exactness.EXACT)
         elif step.tool == "ExitPlanMode" and step.get("plan") and not step.failed:
-            yield Record(Kind.DECISION, (step.call.quote(step.call.text, 400),), Exactness.EXACT)
+            yield Record(Kind.DECISION, (step.call.quote(source.mask(step.get("plan")), 400),), Exactness.EXACT)
 
 
 def files(source: Source, steps: Sequence[Step]) -> list[Record]:

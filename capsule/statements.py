@@ -53,10 +53,10 @@ _CORRECTION = _cue(
 )
 _CHOICE = (
     r"\b(?:decided (?:to|on|against)|(?:go|going|went) with|settled? on|(?:i|we) (?:chose|opted|switched|picked)"
-    r"|(?:let's|we'll|we will) (?:use|keep|switch|stick|move|drop)|switch(?:ing)? (?:to|from))\b"
+    r"|(?:we'll|we will) (?:use|keep|switch|stick|move|drop)|switch(?:ing)? (?:to|from))\b"
     r"|^\W{0,4}decision\W{0,3}:"
 )
-_USER_CHOICE = _cue(rf"{_CHOICE}|{_CLAUSE}use\b")
+_USER_CHOICE = _cue(rf"{_CHOICE}|{_CLAUSE}use\b|\blet's (?:use|keep|switch|stick|move|drop)\b")
 _OWN_CHOICE = _cue(
     rf"{_CHOICE}|\b(?:the (?:\w+ )?(?:fix|solution|approach|plan) (?:is|will be) to|i recommend)\b"
     r"|\b(?:i'll|i will|let me|now) (?:use|uses|keep|store|stores)\b.{0,200}\b(?:instead|rather than|because)\b"
