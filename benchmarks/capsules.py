@@ -5,6 +5,7 @@ python -m benchmarks.capsules FOLDER_OF_AGENT_TRANSCRIPTS
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -58,16 +59,18 @@ def compile_seconds(conversations: Sequence[Conversation], tokens: int) -> float
         if (tokens := tokens - message.tokens) <= 0:
             break
     times = []
-    for _ in range(3):
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "conversation.json")
-            path.write_text(json.dumps(items), encoding="utf-8")
-            options = ["--budget", "8000", "--output", folder, "--home", folder]
-            start = time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "conversation.json")
+        path.write_text(json.dumps(items), encoding="utf-8")
+        # An installed package has its bytecode, so the first run writes it and is not counted.
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        for run in range(6):
+            options = ["--budget", "8000", "--output", folder, "--home", str(Path(folder, f"home{run}"))]
             command = [sys.executable, "-m", "gateway", "capsule", "compile", str(path), *options]
-            subprocess.run(command, check=True, capture_output=True)
+            start = time.perf_counter()
+            subprocess.run(command, check=True, capture_output=True, env=environment)
             times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return statistics.median(times[1:])
 
 
 def main() -> None:
