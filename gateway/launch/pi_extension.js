@@ -1,0 +1,21 @@
+// Sends pi's model requests to the gateway. GATEWAY is defined above this line when `gateway run` writes the file.
+const MODEL_REQUEST = /^((?:http|ws)s?:\/\/[^?#]+?)(\/chat\/completions|(?<=\/v1)\/messages|\/responses)(\?.*)?$/;
+
+function redirected(url) {
+  const found = !url.startsWith(GATEWAY) && MODEL_REQUEST.exec(url);
+  return found && GATEWAY + encodeURIComponent(found[1].replace(/^ws/, "http")) + found[2] + (found[3] ?? "");
+}
+
+export default function () {
+  const direct = globalThis.fetch;
+  globalThis.fetch = (input, options) => {
+    const url = options?.method?.toUpperCase() === "POST" && redirected(String(input));
+    return direct(url || input, options);
+  };
+  // A ChatGPT login tries a WebSocket first. The gateway declines it, and pi goes on over HTTP.
+  if (globalThis.WebSocket) {
+    globalThis.WebSocket = new Proxy(globalThis.WebSocket, {
+      construct: (Socket, [url, ...rest]) => new Socket((redirected(String(url)) || String(url)).replace(/^http/, "ws"), ...rest),
+    });
+  }
+}

@@ -1,0 +1,101 @@
+"""The upstreams of one run, each behind a URL that only its client is told.
+
+Such a URL is /KEY/NAME/PATH. The key is the run's access key, since no header can be set in every client. The name and
+path are the upstream's own host and path, since clients switch features on by what they find in a base URL.
+"""
+
+import hmac
+import re
+from collections.abc import Callable, Mapping
+from itertools import count
+from urllib.parse import quote, unquote, urlsplit
+
+from starlette.responses import JSONResponse
+
+from gateway.errors import InputError
+from gateway.proxy.app import App
+from gateway.proxy.client import Receive, Scope, Send
+from gateway.proxy.guard import KEY_HEADER
+from gateway.settings import UpstreamSettings
+from gateway.upstream.addresses import checked_base_url
+from gateway.upstream.client import Upstream
+
+Chooser = Callable[[Mapping[bytes, bytes]], UpstreamSettings]
+"""Picks an upstream by a request's headers."""
+
+_PATH = re.compile(r"/([^/]+)/([^/]+)(.*)", re.DOTALL)
+_ANNOUNCED = "@"
+
+
+def upstream_at(url: object, origin: str) -> UpstreamSettings:
+    """A base URL from a client's settings. It has no key: the client's own credential is passed on."""
+    try:
+        upstream = UpstreamSettings(url=checked_base_url(str(url)))
+    except ValueError as error:
+        raise InputError(f"{origin}: {error}") from None
+    # To a client, a URL without a path does not stand for /v1.
+    return upstream.model_copy(update={"url": str(url).strip().rstrip("/")})
+
+
+class Routes:
+    """An ASGI application in front of the proxy."""
+
+    def __init__(self, app: App, key: str) -> None:
+        self._app, self._key = app, key
+        self.origin = ""
+        self._names: dict[UpstreamSettings, str] = {}
+        self._served: dict[str, tuple[str, Chooser]] = {}
+        self._announced: Callable[[UpstreamSettings], UpstreamSettings] | None = None
+
+    def to(self, upstream: UpstreamSettings, choose: Chooser | None = None) -> str:
+        """The base URL that stands for the upstream's."""
+        name, path = self._name(upstream), quote(urlsplit(upstream.url).path, safe="/%:@")
+        self._served[name] = path, choose or (lambda _: upstream)
+        return f"{self.origin}/{self._key}/{name}{path}"
+
+    def to_any(self, first: UpstreamSettings | None) -> str:
+        """A prefix behind which the client names a base URL itself. `first` replaces the first one that it names."""
+        replaced: dict[UpstreamSettings, UpstreamSettings] = {}
+
+        def resolve(named: UpstreamSettings) -> UpstreamSettings:
+            if first and not replaced:
+                replaced[named] = first
+            return replaced.get(named, named)
+
+        self._announced = resolve
+        return f"{self.origin}/{self._key}/{_ANNOUNCED}"
+
+    def _name(self, upstream: UpstreamSettings) -> str:
+        if upstream not in self._names:
+            services = self._app.services
+            host = re.sub(r"[^a-z0-9.]", "-", urlsplit(upstream.url).hostname or "")
+            names = (f"{host}-{number}" if number > 1 else host for number in count(1))
+            name = next(name for name in names if name not in services.upstreams)
+            services.upstreams[name] = Upstream(name, upstream, services.settings.ca_bundle)
+            self._names[upstream] = name
+        return self._names[upstream]
+
+    def _proxy_path(self, scope: Scope) -> str:
+        found = _PATH.fullmatch(scope["raw_path"].decode("latin-1"))
+        key, name, rest = found.groups() if found else ("", "", "")
+        if hmac.compare_digest(key.encode(), self._key.encode()):
+            if self._announced and name.startswith(_ANNOUNCED):
+                named = upstream_at(unquote(name.removeprefix(_ANNOUNCED)), "the provider's base URL")
+                return f"/u/{self._name(self._announced(named))}/v1{rest}"
+            if name in self._served:
+                base, choose = self._served[name]
+                below = f"{rest}/".startswith(f"{base}/")
+                rest = f"/v1{rest.removeprefix(base)}" if below else rest.removeprefix(base.removesuffix("/v1"))
+                return f"/u/{self._name(choose(dict(scope['headers'])))}{rest}"
+        raise InputError("this port serves only the command that `gateway run` started, at the URL that it was given")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            try:
+                path = self._proxy_path(scope)
+            except InputError as error:
+                return await JSONResponse({"error": {"message": f"Cortexgate: {error}"}}, 403)(scope, receive, send)
+            headers = [header for header in scope["headers"] if header[0] != KEY_HEADER]
+            headers.append((KEY_HEADER, self._key.encode()))
+            scope = {**scope, "path": unquote(path), "raw_path": path.encode("latin-1"), "headers": headers}
+        return await self._app(scope, receive, send)

@@ -1,0 +1,102 @@
+"""Start a gateway, run one command against it, and say what that saved."""
+
+import logging
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from archive.sql import StorageError
+from gateway.errors import InputError
+from gateway.launch import aider, claude, codex, opencode, other, pi
+from gateway.launch.base import OPENAI, Launch
+from gateway.launch.child import NotFound, run_child
+from gateway.launch.closing import closing_lines
+from gateway.launch.routes import Routes
+from gateway.logs import configure_logs
+from gateway.proxy.app import App
+from gateway.proxy.services import Services
+from gateway.server import running
+from gateway.settings import Settings, UpstreamSettings, load_settings
+from gateway.upstream.addresses import checked_base_url
+from gateway.upstream.prices import published
+
+LOG_FILE = "run.log"
+
+_CLIENTS: dict[str, Callable[[Launch], None]] = {
+    "aider": aider.point,
+    "claude": claude.point,
+    "codex": codex.point,
+    "opencode": opencode.point,
+    "pi": pi.point,
+}
+_KEY_VARIABLE = "CORTEXGATE_RUN_KEY"
+_LOOPBACK = "127.0.0.1"
+
+
+def _chosen_upstream(given: str, settings: Settings) -> UpstreamSettings:
+    """A configured key goes only to the URL that it was configured for."""
+    if given in settings.upstreams:
+        return settings.upstreams[given]
+    try:
+        url = checked_base_url(given)
+    except ValueError as error:
+        raise InputError(f"--upstream: {error}") from None
+    return next((known for known in settings.all_upstreams().values() if known.url == url), UpstreamSettings(url=url))
+
+
+def _routes(home: Path, mode: str | None) -> tuple[Services, Routes]:
+    """The home's settings, except for where to listen, who may call and what the upstreams are."""
+    key = os.environ[_KEY_VARIABLE] = secrets.token_hex(16)
+    listening = {"host": _LOOPBACK, "access_key_env": _KEY_VARIABLE}
+    # Services start with at least one upstream, and with the key of each. A run adds its own later.
+    unused = {"upstream": OPENAI, "upstream_key_env": _KEY_VARIABLE, "upstreams": {}}
+    services = Services(home, {"mode": mode} | listening | unused)
+    services.upstreams.clear()
+    # The upstream may be another gateway of this home, which is no loop.
+    services.marker = secrets.token_hex(8).encode()
+    return services, Routes(App(services), key)
+
+
+def _bypass_proxies(environment: dict[str, str]) -> None:
+    """The gateway uses the user's HTTP proxy; the client must not use it to reach the gateway."""
+    if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environment):
+        listed = environment.get("no_proxy") or environment.get("NO_PROXY")
+        if listed != "*":
+            environment["no_proxy"] = environment["NO_PROXY"] = f"{listed},{_LOOPBACK}" if listed else _LOOPBACK
+
+
+def run(command: Sequence[str], home: Path, mode: str | None, upstream: str | None, resume: str | None) -> int:
+    settings, environment, began = load_settings(home, {"mode": mode}), dict(os.environ), time.time()
+    chosen = None if upstream is None else _chosen_upstream(upstream, settings)
+    if resume and settings.mode == "observe":
+        _say("In observe mode the capsule's pointers cannot be recalled; add --mode intervene for that.")
+    if not (found := shutil.which(command[0])):
+        raise NotFound(f"{command[0]}: command not found")
+    program = Path(found).absolute()
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (home / LOG_FILE).open("a", encoding="utf-8") as log, tempfile.TemporaryDirectory(prefix="gateway-") as folder:
+        configure_logs(settings.log_level, log)
+        logging.captureWarnings(capture=True)
+        services, routes = _routes(home, mode)
+        with running(routes) as routes.origin:
+            launch = Launch(program, list(command[1:]), environment, routes, Path(folder), chosen, resume)
+            _CLIENTS.get(program.stem.lower(), other.point)(launch)
+            _bypass_proxies(launch.environment)
+            # The price table loads while the client starts.
+            threading.Thread(target=published, args=("gpt-4o",), daemon=True).start()
+            code = run_child([str(program), *launch.arguments], launch.environment)
+    try:
+        _say(*closing_lines(services.databases.ledger, began))
+    except StorageError as error:
+        _say(f"What this run saved is not known: {error}")
+    return code
+
+
+def _say(*lines: str) -> None:
+    print(*(f"gateway: {line}" for line in lines), sep="\n", file=sys.stderr)
