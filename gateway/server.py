@@ -1,23 +1,37 @@
 """Run the proxy on uvicorn."""
 
 import gc
+import multiprocessing
+import signal
 import socket
+import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.supervisors import Multiprocess
 
 from gateway.errors import GatewayError
 from gateway.logs import configure_logs, log
 from gateway.proxy.app import App
 from gateway.proxy.services import Services
+from gateway.settings import load_settings
 from gateway.upstream.prices import published
 
 # Longer than the idle time of clients' pools and of the usual load balancers, so that they close first.
 _KEEP_ALIVE_S = 125
+_HUNG_WORKER_S = 60
+_OPEN_FILES = 10_240
+MAX_HEAD_BYTES = 256 << 10
+_HEAD_TOO_LARGE = (
+    b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-type: text/plain\r\nconnection: close\r\n\r\n"
+    b"The request's headers are larger than the gateway's limit of 256 KB.\n"
+)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -33,10 +47,40 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _server(app: object) -> uvicorn.Server:
-    config = uvicorn.Config(
-        app,  # type: ignore[arg-type]
+class _Protocol(HttpToolsProtocol):
+    """httptools collects a request's line, headers and trailers without any limit."""
+
+    _collected = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._collected += len(data)
+        super().data_received(data)
+        if self._collected > MAX_HEAD_BYTES and not self.transport.is_closing():
+            self.transport.write(_HEAD_TOO_LARGE)
+            self.transport.close()
+
+    def on_headers_complete(self) -> None:
+        self._collected = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._collected = 0
+        super().on_body(body)
+
+
+class _Workers(Multiprocess):
+    def terminate_all(self) -> None:
+        """While streams finish, a new connection is refused instead of left to wait for no one."""
+        super().terminate_all()
+        for listener in self.sockets:
+            listener.close()
+
+
+def _config(app: Any, **options: Any) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
         interface="asgi3",
+        http=_Protocol,
         ws="none",
         log_config=None,
         access_log=False,
@@ -44,26 +88,67 @@ def _server(app: object) -> uvicorn.Server:
         date_header=False,
         proxy_headers=False,
         timeout_keep_alive=_KEEP_ALIVE_S,
+        **options,
     )
-    return uvicorn.Server(config)
+
+
+def _allow_more_sockets() -> None:
+    """A stream takes two, and the usual soft limits are 256 and 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def _services(home: Path, flags: Mapping[str, Any]) -> Services:
+    configure_logs(load_settings(home, flags).log_level)
+    return Services(home, flags)
+
+
+def _warmed(services: Services) -> App:
+    published("gpt-4o")  # Loads the price table now instead of during a request.
+    gc.freeze()
+    return App(services)
+
+
+def _worker(home: Path, flags: Mapping[str, Any]) -> App:
+    def leave_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            signal.raise_signal(signal.SIGTERM)
+
+    threading.Thread(target=leave_with_parent, name="parent", daemon=True).start()
+    try:
+        return _warmed(_services(home, flags))
+    except GatewayError as error:
+        log.error("worker_failed", cause=str(error))
+        sys.exit(1)
 
 
 def serve(home: Path, flags: Mapping[str, Any]) -> None:
-    app = App(Services(home, flags))
-    settings = app.services.settings
-    configure_logs(settings.log_level)
-    published("gpt-4o")  # Loads the price table now instead of during a request.
+    """Until a signal. Then requests in flight finish, however long they take, and the ledger is written out."""
+    services = _services(home, flags)
+    settings = services.settings
+    if services.keys.problem:  # A wrong database URL shows here.
+        raise GatewayError(services.keys.problem)
+    _allow_more_sockets()
     listener = listen(settings.host, settings.port)
     log.info("listening", url=f"{url_of(listener)}/v1", mode=settings.mode, home=str(home))
-    gc.freeze()
-    _server(app).run([listener])
+    if settings.workers == 1:
+        uvicorn.Server(_config(_warmed(services))).run([listener])
+    else:
+        # Workers are spawned and handed the one socket, which needs neither fork nor SO_REUSEPORT.
+        options = {"factory": True, "workers": settings.workers, "timeout_worker_healthcheck": _HUNG_WORKER_S}
+        _Workers(_config(partial(_worker, home, dict(flags)), **options), [listener]).run()
 
 
 @contextmanager
 def running(app: object) -> Iterator[str]:
     """Serve an ASGI application from a thread, on a free loopback port. Gives its URL."""
-    listener, server = listen("127.0.0.1", 0), _server(app)
-    server.config.timeout_graceful_shutdown = 2
+    listener, server = listen("127.0.0.1", 0), uvicorn.Server(_config(app, timeout_graceful_shutdown=2))
     url, thread = url_of(listener), threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     try:

@@ -75,6 +75,7 @@ class Visit:
     """The accounting, which runs however the request ends, once the client no longer waits."""
 
     async def close(self) -> None:
+        await asyncio.sleep(0)  # Lets the reply's last bytes leave first.
         for leg in self.legs:
             await leg.close()
         afterwards, self.afterwards = self.afterwards, None
