@@ -12,11 +12,15 @@ class StorageError(Exception):
     """The database cannot be read or written just now."""
 
 
+class BadValue(StorageError):
+    """The database refuses a value, and would refuse it again."""
+
+
 class Sql(Protocol):
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]: ...
 
     def write(self, statements: Sequence[Statement]) -> None:
-        """Commit all of the statements or none."""
+        """Commit all of the statements or none. One writer runs at a time, and a write must be safe to repeat."""
 
 
 def placeholders(values: Sequence[Any]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import zstandard
 
 from archive.pointer import Pointer, decode, encode, pointer_to, sha256
-from archive.sql import Sql, Statement, StorageError, placeholders
+from archive.sql import BadValue, Sql, Statement, StorageError, placeholders
 
 _BATCH = 500
 # The same hash means the same text, so writing it again can only mend a damaged copy.
@@ -51,7 +51,7 @@ class Archive:
         digests = {pointer: sha256(text) for pointer, text in by_pointer.items()}
         for pointer, digest in self.digests(list(digests)).items():
             if digest != digests[pointer]:
-                raise StorageError(f"{pointer} already names another text")
+                raise BadValue(f"{pointer} already names another text")
         now, rows = time.time(), []
         for pointer, text in by_pointer.items():
             data = encode(text)

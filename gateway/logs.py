@@ -3,12 +3,27 @@
 import logging
 import sys
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
 import structlog
 
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
+
+
+class _Lines:
+    """A log on a full disk or a closed pipe loses lines, and fails no request."""
+
+    def __init__(self, file: TextIO | None) -> None:
+        self._file = file
+
+    def _write(self, line: str) -> None:
+        with suppress(OSError, ValueError):
+            (file := self._file or sys.stderr).write(line + "\n")
+            file.flush()
+
+    debug = info = warning = error = _write
 
 
 def configure_logs(level: str, file: TextIO | None = None) -> None:
@@ -19,7 +34,7 @@ def configure_logs(level: str, file: TextIO | None = None) -> None:
             structlog.processors.LogfmtRenderer(key_order=["timestamp", "level", "event"]),
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(file or sys.stderr),
+        logger_factory=lambda: _Lines(file),
     )
     logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
 

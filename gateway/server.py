@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from gateway.errors import GatewayError
+from gateway.gathering import GatheringProtocol
 from gateway.logs import configure_logs, log
 from gateway.proxy.app import App
 from gateway.proxy.services import Services
@@ -47,7 +47,7 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-class _Protocol(HttpToolsProtocol):
+class _Protocol(GatheringProtocol):
     """httptools collects a request's line, headers and trailers without any limit."""
 
     _collected = 0

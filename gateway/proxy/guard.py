@@ -4,10 +4,12 @@ import hmac
 import os
 from urllib.parse import urlsplit
 
+from archive.pointer import encode
 from gateway.errors import InputError, Refusal
 from gateway.proxy.client import Client
 from gateway.settings import Settings, key_from
 from gateway.storage.databases import HOME_CALLER
+from gateway.storage.keys import KeyRing
 from gateway.upstream.addresses import is_loopback
 from gateway.upstream.client import CREDENTIAL_HEADERS
 
@@ -43,24 +45,31 @@ def check_host(client: Client, settings: Settings) -> None:
 
 
 class Guard:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, keys: KeyRing) -> None:
         variable = settings.access_key_env or (_DEFAULT_KEY_VARIABLE if _DEFAULT_KEY_VARIABLE in os.environ else None)
-        self._key = key_from(variable)
-        if not self._key and not is_loopback(settings.host):
-            raise InputError(f"listening on {settings.host} needs an access key: set {_DEFAULT_KEY_VARIABLE}")
+        self._key, self._keys, self._is_exposed = encode(key_from(variable) or ""), keys, not is_loopback(settings.host)
+        if self._is_exposed and not self._key and not keys.may_have_keys:
+            cure = f"set {_DEFAULT_KEY_VARIABLE}, or run gateway key create NAME"
+            raise InputError(f"listening on {settings.host} needs an access key: {cure}")
+
+    @property
+    def needs_key(self) -> bool:
+        return bool(self._key) or self._is_exposed or self._keys.may_have_keys
 
     def caller_with(self, key: str) -> str | None:
-        return HOME_CALLER if self._key and hmac.compare_digest(key.encode(), self._key.encode()) else None
+        return HOME_CALLER if self._key and hmac.compare_digest(encode(key), self._key) else self._keys.name_of(key)
 
     def admit(self, client: Client, settings: Settings, holds_upstream_key: bool) -> str:
         """The caller's name. The usual API key may be the access key only where it would not be passed on."""
         check_origin(client, settings)
-        if not self._key:
+        if not self.needs_key:
             check_host(client, settings)
             return HOME_CALLER
         for name in (KEY_HEADER, *(CREDENTIAL_HEADERS if holds_upstream_key else ())):
             if caller := self.caller_with(key := credential_in(client.header(name))):
-                client.headers = [(n, v) for n, v in client.headers if credential_in(v.decode("latin-1")) != key]
+                client.headers = [(n, v) for n, v in client.headers if credential_in(v.decode(errors="replace")) != key]
                 return caller
+        if not self._keys.is_trusted:
+            raise Refusal(503, "keys_unavailable", "The gateway cannot read its access keys just now; see its log.")
         where = "the X-Gateway-Key header" + " or as the API key" * holds_upstream_key
         raise Refusal(401, "invalid_access_key", f"This gateway needs its access key in {where}.")

@@ -16,6 +16,7 @@ from gateway.proxy.guard import Guard
 from gateway.settings import load_settings
 from gateway.storage.background import BackgroundWriter
 from gateway.storage.databases import open_databases
+from gateway.storage.keys import KeyRing
 from gateway.storage.states import States
 from gateway.storage.transcripts import Snapshot, save_snapshot
 from gateway.upstream.catalog import Catalog
@@ -32,11 +33,12 @@ class Services:
         self.upstreams = {name: Upstream(name, it, settings.ca_bundle) for name, it in settings.all_upstreams().items()}
         if not self.upstreams:
             raise InputError("no upstream: give --upstream URL, such as http://127.0.0.1:11434/v1")
-        self.guard = Guard(settings)
         # Workers of one gateway share a marker; another gateway in a chain has its own.
         self.marker = xxh3_64_hexdigest(ascii((socket.gethostname(), home, settings.port)).encode()).encode()
         self.catalog = Catalog()
         self.databases = open_databases(home, settings)
+        self.keys = KeyRing(self.databases.keys)
+        self.guard = Guard(settings, self.keys)
         self.states = States(self.databases.archive)
         self.shadow_states = States(None)
         self.shadow_thread = ThreadPoolExecutor(1, "observe")
@@ -50,11 +52,13 @@ class Services:
             save_snapshot(self.databases.archive, latest)
 
     async def start(self) -> None:
+        self.keys.start()
         self.ledger.start()
         self.snapshots.start()
         self.housekeeping.start()
 
     async def stop(self) -> None:
+        self.keys.stop()
         self.housekeeping.stop()
         for upstream in self.upstreams.values():
             await upstream.aclose()

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
-from archive.sql import StorageError
+from archive.sql import BadValue, StorageError
 from gateway.logs import describe, log
 
 Item = TypeVar("Item")
@@ -35,6 +35,8 @@ class BackgroundWriter(Generic[Item]):
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
+        if unwritten := len(self._batch) + len(self._waiting):
+            log.error("write_abandoned", what=self._name, items=unwritten)
 
     def _run(self) -> None:
         while not self._closing.wait(_INTERVAL_S):
@@ -45,15 +47,26 @@ class BackgroundWriter(Generic[Item]):
         while self._batch or self._waiting:
             self._batch = self._batch or [self._waiting.popleft() for _ in range(min(len(self._waiting), _BATCH))]
             try:
-                self._write(self._batch)
+                self._write_sound(self._batch)
             except StorageError as error:
                 if self.problem != str(error):
                     log.error("write_failed", what=self._name, cause=str(error))
                 self.problem = str(error)
                 return
-            except Exception as error:  # Trying again would fail alike and hold up all that follows.
-                self.dropped += len(self._batch)
-                log.error("write_dropped", what=self._name, cause=describe(error))
             if self.problem:
                 log.info("write_recovered", what=self._name)
             self._batch, self.problem = [], ""
+
+    def _write_sound(self, items: Sequence[Item]) -> None:
+        """An item that can never be written is dropped alone, so that it costs and holds up no other."""
+        try:
+            self._write(items)
+        except Exception as error:
+            if isinstance(error, StorageError) and not isinstance(error, BadValue):
+                raise
+            if half := len(items) // 2:
+                self._write_sound(items[:half])
+                self._write_sound(items[half:])
+            else:
+                self.dropped += 1
+                log.error("write_dropped", what=self._name, cause=describe(error))

@@ -1,12 +1,16 @@
-"""The two databases of a home. The ledger holds no content, so it can be shared; the archive is private."""
+"""The databases of a home. The ledger holds no content, so it can be shared; the archive is private.
+
+Access keys are apart from both, so that losing or deleting either cannot open the gateway.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from archive.sql import Sql
+from gateway.errors import InputError
 from gateway.ledger.schema import LEDGER
 from gateway.settings import Settings, find_home, load_settings
-from gateway.storage.schema import ARCHIVE
+from gateway.storage.schema import ARCHIVE, KEYS
 from gateway.storage.sqlite import Sqlite
 
 HOME_CALLER = "local"
@@ -17,10 +21,24 @@ HOME_CALLER = "local"
 class Databases:
     ledger: Sql
     archive: Sql
+    keys: Sql
+
+
+def in_files(home: Path) -> Databases:
+    return Databases(*(Sqlite(home / f"{schema.name}.db", schema) for schema in (LEDGER, ARCHIVE, KEYS)))
+
+
+def on_server(url: str) -> Databases:
+    try:
+        from gateway.storage.postgres import Postgres, Server
+    except ImportError as error:
+        raise InputError("PostgreSQL needs an extra: pip install 'cortexgate[postgres]'") from error
+    server = Server(url)
+    return Databases(*(Postgres(server, schema) for schema in (LEDGER, ARCHIVE, KEYS)))
 
 
 def open_databases(home: Path, settings: Settings) -> Databases:
-    return Databases(Sqlite(home / "ledger.db", LEDGER), Sqlite(home / "archive.db", ARCHIVE))
+    return on_server(settings.database) if settings.database else in_files(home)
 
 
 def databases_of(home_option: Path | None) -> Databases:

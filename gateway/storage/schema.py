@@ -2,12 +2,22 @@
 
 from dataclasses import dataclass
 
+from archive.sql import StorageError
+
+LOCK_WAIT_MS, SHORT_LOCK_WAIT_MS = 2_000, 50
+"""How long a write waits for another; and how long once a wait has failed, until a write succeeds again."""
+
 
 @dataclass(frozen=True)
 class Schema:
     name: str
     migrations: dict[str, tuple[str, ...]]
     """Statements by migration name. `{blob}` stands for the engine's type for bytes."""
+
+    def pending(self, applied: set[str]) -> list[str]:
+        if newer := applied - self.migrations.keys():
+            raise StorageError(f"the {self.name} was written by a newer version (migration {min(newer)}); upgrade")
+        return [name for name in self.migrations if name not in applied]
 
 
 ARCHIVE = Schema(
@@ -30,6 +40,18 @@ ARCHIVE = Schema(
             """CREATE TABLE turns (
                 scope TEXT NOT NULL, conversation TEXT NOT NULL, number BIGINT NOT NULL, digest {blob} NOT NULL,
                 body {blob} NOT NULL, PRIMARY KEY (scope, conversation, number))""",
+        )
+    },
+)
+
+KEYS = Schema(
+    "keys",
+    {
+        "001_access_keys": (
+            """CREATE TABLE access_keys (
+                sha256 {blob} PRIMARY KEY, name TEXT NOT NULL, created DOUBLE PRECISION NOT NULL,
+                revoked DOUBLE PRECISION)""",
+            "CREATE UNIQUE INDEX access_keys_in_use ON access_keys (name) WHERE revoked IS NULL",
         )
     },
 )

@@ -1,16 +1,23 @@
-"""SQLite, opened on first use, with a connection for each thread. After a fault the next use opens it afresh."""
+"""SQLite, opened on first use, with a connection for each thread. After a fault the next use opens it afresh.
 
+A file that is moved, deleted or replaced is noticed at the next use. One that was found damaged is left as it is.
+"""
+
+import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from archive.sql import Row, Statement, StorageError
-from gateway.storage.schema import Schema
+from archive.sql import BadValue, Row, Statement, StorageError
+from gateway.logs import log
+from gateway.storage.schema import LOCK_WAIT_MS, SHORT_LOCK_WAIT_MS, Schema
 
-_BUSY_S = 2.0
+_JOURNAL_BYTES = 16 << 20
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_CURE = "it is left as it is: move it away and a new one is made"
 
 
 def _migrate(connection: sqlite3.Connection, schema: Schema) -> None:
@@ -26,13 +33,20 @@ def _migrate(connection: sqlite3.Connection, schema: Schema) -> None:
     migrations, database = Migrations(schema.name), Database(connection, execute_plugins=False)
     for name, statements in schema.migrations.items():
         migrations(name=name)(migration(statements))
-    if newer := {applied.name for applied in migrations.applied(database)} - schema.migrations.keys():
-        raise StorageError(f"the {schema.name} was written by a newer version (migration {min(newer)}); upgrade")
-    if migrations.pending(database):
+    if schema.pending({applied.name for applied in migrations.applied(database)}):
         connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
-        connection.execute("PRAGMA journal_mode = WAL")
         with _transaction(connection):  # Several processes may start on one new home.
             migrations.apply(database)
+    # SQLite does not wait for a lock here, so the switch is tried until one process has made it.
+    for attempts_left in range(20, -1, -1):
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError:
+            if not attempts_left:
+                raise
+            connection.execute("BEGIN IMMEDIATE").execute("COMMIT")
+    connection.execute("PRAGMA user_version")  # The first read opens the journal.
 
 
 @contextmanager
@@ -42,40 +56,99 @@ def _transaction(connection: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
+def _status(path: Path) -> os.stat_result | None:
+    try:
+        return path.stat()
+    except OSError:
+        return None
+
+
+def _is_still(path: Path, earlier: os.stat_result | None) -> bool:
+    return bool(earlier and (now := _status(path)) and os.path.samestat(now, earlier))
+
+
+class _File:
+    """One file under a path. Its first connection stays open, so no other file can take its inode numbers."""
+
+    def __init__(self, path: Path, schema: Schema) -> None:
+        self._path = path
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.exists():
+            path.touch(mode=0o600)  # SQLite gives its journal the permissions of the database.
+        self._status, self._first = path.stat(), self.connect()
+        _migrate(self._first, schema)
+        self._journals = {name: _status(name) for name in (Path(f"{path}-wal"), Path(f"{path}-shm"))}
+
+    def connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self._path, LOCK_WAIT_MS / 1_000, isolation_level=None, check_same_thread=False)
+        # In WAL mode a commit then survives a killed process. A power cut may lose the last ones, whole.
+        connection.execute("PRAGMA synchronous = NORMAL")
+        connection.execute("PRAGMA secure_delete = ON")
+        connection.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")
+        return connection
+
+    @property
+    def is_in_place(self) -> bool:
+        return _is_still(self._path, self._status)
+
+    def give_way(self, is_damaged: bool) -> None:
+        """The journal keeps its name when its file moves, and would be replayed into the next one."""
+        for journal, status in self._journals.items():
+            if _is_still(journal, status):
+                if journal.name.endswith("-wal") and not is_damaged:
+                    with suppress(sqlite3.Error):
+                        self._first.execute("PRAGMA wal_checkpoint")
+                journal.unlink(missing_ok=True)
+
+
 class Sqlite:
     def __init__(self, path: Path, schema: Schema) -> None:
         self.path, self._schema = path, schema
-        self._local = threading.local()
-        self._opening = threading.Lock()
+        self._local, self._opening = threading.local(), threading.Lock()
+        self._file: _File | None = None
+        self._damaged_at: int | None = None
+        """The file's modification time when it was found damaged."""
+        self._lock_wait_ms = LOCK_WAIT_MS
 
-    def _connect(self) -> sqlite3.Connection:
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    def _open(self) -> tuple[_File, sqlite3.Connection]:
         with self._opening:
-            # SQLite gives its journal the permissions of the database.
-            if not self.path.exists():
-                self.path.touch(mode=0o600)
-            connection = sqlite3.connect(self.path, timeout=_BUSY_S, isolation_level=None)
-            # In WAL mode a commit then survives a killed process. A power cut may lose the last ones, whole.
-            connection.execute("PRAGMA synchronous = NORMAL")
-            connection.execute("PRAGMA secure_delete = ON")
-            _migrate(connection, self._schema)
-        return connection
+            if self._file and not self._file.is_in_place:
+                log.warning("database_replaced", what=self._schema.name)
+                self._file.give_way(self._damaged_at is not None)
+                self._file = self._damaged_at = None
+            self._file = self._file or _File(self.path, self._schema)
+            return self._file, self._file.connect()
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
         try:
-            if (connection := getattr(self._local, "connection", None)) is None:
-                connection = self._local.connection = self._connect()
-            yield connection
+            if (opened := getattr(self._local, "opened", None)) is None or not opened[0].is_in_place:
+                opened = self._local.opened = self._open()
+            yield opened[1]
+        except (OverflowError, UnicodeError, sqlite3.IntegrityError) as error:
+            raise BadValue(f"{self.path}: a value was refused ({type(error).__name__})") from error
         except (sqlite3.Error, OSError) as error:
-            self._local.connection = None
+            self._local.opened, code = None, getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code == sqlite3.SQLITE_BUSY:
+                self._lock_wait_ms = SHORT_LOCK_WAIT_MS
+            if code in _DAMAGED and (status := _status(self.path)):
+                self._damaged_at = status.st_mtime_ns
+                raise self._damage() from error
             raise StorageError(f"{self.path}: {error}") from error
+
+    def _damage(self) -> StorageError:
+        return StorageError(f"{self.path} is damaged or not a database; {_CURE}")
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         with self._connection() as connection:
             return connection.execute(sql, parameters).fetchall()
 
     def write(self, statements: Sequence[Statement]) -> None:
-        with self._connection() as connection, _transaction(connection):
-            for sql, rows in statements:
-                connection.executemany(sql, rows)
+        with self._connection() as connection:
+            if self._damaged_at is not None and self._damaged_at == self.path.stat().st_mtime_ns:
+                raise self._damage()
+            connection.execute(f"PRAGMA busy_timeout = {self._lock_wait_ms}")
+            with _transaction(connection):
+                for sql, rows in statements:
+                    connection.executemany(sql, rows)
+            self._lock_wait_ms, self._damaged_at = LOCK_WAIT_MS, None

@@ -4,6 +4,7 @@ import socket
 import ssl
 import urllib.request
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 
 import aiohttp
@@ -38,10 +39,13 @@ def proxy_for(url: httpx.URL) -> httpx.Proxy | None:
         return None
     proxies = urllib.request.getproxies()
     address = proxies.get(url.scheme) or proxies.get("all")
-    try:
-        return httpx.Proxy(address if "://" in address else f"http://{address}") if address else None
-    except (ValueError, httpx.InvalidURL):
-        raise InputError(f"the {url.scheme.upper()}_PROXY variable is not an HTTP proxy's URL") from None
+    if not address:
+        return None
+    with suppress(ValueError, httpx.InvalidURL):
+        if (proxy := httpx.Proxy(address if "://" in address else f"http://{address}")).url.scheme.startswith("http"):
+            return proxy
+    variable = f"{url.scheme.upper()}_PROXY" if proxies.get(url.scheme) else "ALL_PROXY"
+    raise InputError(f"the {variable} variable is not an HTTP proxy's URL; name one, or list {url.host} in NO_PROXY")
 
 
 def _trust(ca_bundle: Path | None) -> ssl.SSLContext:

@@ -21,6 +21,10 @@ def serve(
     access_key_env: Annotated[
         str | None, typer.Option(help="Variable that holds the key that clients must send.", metavar="NAME")
     ] = None,
+    workers: Annotated[int | None, typer.Option(help="Processes that serve requests. Default: 1.", metavar="N")] = None,
+    database: Annotated[
+        str | None, typer.Option(help="A postgresql:// URL, in place of SQLite. Or: GATEWAY_DATABASE.", metavar="URL")
+    ] = None,
     home: Home = None,
 ) -> None:
     """Run the proxy."""

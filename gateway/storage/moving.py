@@ -1,0 +1,81 @@
+"""Copy a home's SQLite files into PostgreSQL. The files stay as they are, and a second run adds only what is new.
+
+What is pointed to is copied before what points to it, so the target is whole wherever the copy stops.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from archive.sql import BadValue, Row, Sql, placeholders
+from gateway.errors import InputError
+from gateway.ledger.rows import COLUMNS, read_row, write_rows
+from gateway.storage.databases import Databases
+from gateway.storage.space import exists
+
+_PAGE, _LEDGER_PAGE = 200, 2_000
+_USES = "SELECT scope, id, last_used FROM conversations"
+# The rows have been added up as they were written. What is still larger at the source counts rows that it has pruned.
+_COUNTS_MORE = "excluded.requests + excluded.relayed > {0}.requests + {0}.relayed"
+
+
+def _pages(source: Sql, table: str, columns: Sequence[str], size: int = _PAGE) -> Iterator[list[Row]]:
+    query, after = f"SELECT rowid, {', '.join(columns)} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT {size}", 0
+    while page := source.query(query, (after,)):
+        yield [row[1:] for row in page]
+        after = page[-1][0]
+
+
+def _copy(source: Sql, target: Sql, table: str, replace_if: str = "FALSE", kept: frozenset[Row] = frozenset()) -> int:
+    """Rows of the conversations in `kept` never replace the target's."""
+    described = source.query("SELECT name, pk FROM pragma_table_info(?)", (table,))
+    columns, key = [name for name, _ in described], [name for name, in_key in described if in_key]
+    insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({placeholders(columns)}) ON CONFLICT"
+    updates = ", ".join(f"{name} = excluded.{name}" for name in columns)
+    upsert, copied = f"{insert} ({', '.join(key)}) DO UPDATE SET {updates} WHERE {replace_if}", 0
+    for page in _pages(source, table, columns):
+        newer, older = [row for row in page if row[:2] not in kept], [row for row in page if row[:2] in kept]
+        target.write([(upsert, newer), (f"{insert} DO NOTHING", older)])
+        copied += len(page)
+    return copied
+
+
+def _copy_keys(source: Sql, target: Sql) -> int:
+    """A key that either side has revoked stays revoked."""
+    try:
+        return _copy(source, target, "access_keys", "access_keys.revoked IS NULL")
+    except BadValue:
+        raise InputError("the home and the database have different keys of one name; revoke one of them") from None
+
+
+def _copy_archive(source: Sql, target: Sql) -> dict[str, int]:
+    used_here = {(scope, name): used for scope, name, used in source.query(_USES)}
+    went_on = frozenset((s, name) for s, name, used in target.query(_USES) if used > used_here.get((s, name), used))
+    conversations = _copy(source, target, "conversations", "TRUE", went_on)
+    _copy(source, target, "holds")
+    texts = _copy(source, target, "texts")
+    for table in ("states", "turns"):
+        _copy(source, target, table, f"{table}.digest <> excluded.digest", went_on)
+    return {"conversations": conversations, "texts": texts}
+
+
+def _copy_ledger(source: Sql, target: Sql) -> int:
+    copied = 0
+    for page in _pages(source, "requests", COLUMNS, _LEDGER_PAGE):
+        write_rows(target, list(map(read_row, page)))
+        copied += len(page)
+    for table in ("period_totals", "conversation_totals"):
+        _copy(source, target, table, _COUNTS_MORE.format(table))
+    return copied
+
+
+def move(source: Databases, target: Databases) -> dict[str, int]:
+    """How many of each thing the home holds, all of which the target now holds too."""
+    if not any(map(exists, (source.keys, source.archive, source.ledger))):
+        raise InputError("this home has no SQLite files to move; check --home")
+    counts = {"keys": 0, "conversations": 0, "texts": 0, "requests": 0}
+    if exists(source.keys):
+        counts["keys"] = _copy_keys(source.keys, target.keys)
+    if exists(source.archive):
+        counts |= _copy_archive(source.archive, target.archive)
+    if exists(source.ledger):
+        counts["requests"] = _copy_ledger(source.ledger, target.ledger)
+    return counts
