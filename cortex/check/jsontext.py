@@ -17,14 +17,14 @@ _KEY = re.compile(r"[A-Za-z_$][\w$-]*")
 _ATOM = re.compile(r"[\w.+-]+")
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
 _WORDS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
-_FENCED = re.compile(r"(`{3,}+)[\w-]*+(.*)\1", re.DOTALL)
+_FENCED = re.compile(r"(`{3,16}+)[\w-]*+(.*)\1", re.DOTALL)
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 class JsonError(ValueError):
     def __init__(self, reason: str, at: int, cut_off: bool = False) -> None:
         super().__init__(f"{reason} at character {at + 1}")
-        self.at, self.cut_off = at, cut_off
+        self.reason, self.at, self.cut_off = reason, at, cut_off
 
 
 def _refuse_constant(name: str) -> NoReturn:

@@ -28,12 +28,15 @@ class Finding:
     name: str
     detail: str
     line: int | None = None
-    answer_key: bool = False
-    """The detail gives an expected value away."""
+    hint: str | None = None
+    """What a model is told instead, where the finding would give the expected answer away."""
 
     def for_model(self) -> str:
         """A model that is told the expected value would only copy it, and the match would prove nothing."""
-        return f"{self.name}: {'it is wrong; work it out again' if self.answer_key else self.detail}"
+        return self.hint or f"{self.name}: {self.detail}"
+
+
+NOTHING_VERIFIED = Finding(Verdict.UNMEASURED, "answer", "no rule applies to it, so nothing was verified")
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +132,8 @@ def _compare(name: str, value: str, expected: str, line: int | None = None) -> F
     numbers = [Decimal(each.replace(",", "")) for each in (value, expected) if _NUMBER.fullmatch(each)]
     if value == expected or (len(numbers) == 2 and numbers[0] == numbers[1]):
         return Finding(Verdict.DETERMINISTIC, f"{name} value", f"{excerpt(value)} is the expected value", line)
-    return Finding(Verdict.FAILED, f"{name} value", f"{excerpt(value)}, but {expected} was expected", line, True)
+    hint = f"{name}: the value is wrong; work it out again"
+    return Finding(Verdict.FAILED, f"{name} value", f"{excerpt(value)}, but {expected} was expected", line, hint)
 
 
 def _check_field(field: Field, values: dict[int, str]) -> Iterator[Finding]:
@@ -187,7 +191,7 @@ def _check_json(text: str, schema: Schema) -> Iterator[Finding]:
     try:
         violations = schema.violations(read_strict(text))
     except JsonError as error:
-        yield Finding(Verdict.FAILED, "JSON", f"the answer is not JSON: {error}", _line_of(text, text[error.at :]))
+        yield Finding(Verdict.FAILED, "JSON", f"the answer is not JSON: {error}", text.count("\n", 0, error.at) + 1)
         return
     yield from (Finding(Verdict.FAILED, "schema", str(violation)) for violation in violations[:20])
     if not violations:
@@ -205,7 +209,7 @@ def _json_fields(text: str) -> dict[str, Any]:
 def _check_expected(text: str, expected: Expected) -> Iterator[Finding]:
     for words in expected.must_contain:
         bucket, detail = (Verdict.DETERMINISTIC, "present") if words in text else (Verdict.FAILED, "missing")
-        yield Finding(bucket, f"must contain {words!r}", detail)
+        yield Finding(bucket, f"must contain {words!r}", detail, hint="something that the task asks for is missing")
     for words in expected.must_not_contain:
         # That a wrong answer is absent does not show that the right one is there.
         yield _rule(f"must not contain {words!r}", words not in text, "absent", "present", _line_of(text, words))
@@ -231,5 +235,4 @@ def verify(text: str, contract: Contract | None, expected: Expected | None = Non
         findings.append(Finding(Verdict.UNMEASURED, "contract", str(error)))
     if expected:
         findings += _check_expected(text, expected)
-    nothing = Finding(Verdict.UNMEASURED, "answer", "no rule applies to it, so nothing was verified")
-    return Verification(tuple(dict.fromkeys(findings)) or (nothing,))
+    return Verification(tuple(dict.fromkeys(findings)) or (NOTHING_VERIFIED,))

@@ -1,0 +1,121 @@
+"""Redoes the arithmetic that the prose states."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from itertools import pairwise
+
+from cortex.check.draft import Draft, Evidence
+
+_MAX_CHARS = 200
+_NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?", re.ASCII)
+_RUN = re.compile(r"(?:[0-9$€£%()+*/×÷−= -]|(?<=\d)[.,](?=\d)|(?<=[\d%)] )x(?= [\d$€£(]))++")
+_SYMBOLS = str.maketrans("×x÷−", "**/-", "$€£")
+_OPERATIONS: dict[type, Callable[[Fraction, Fraction], Fraction]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+}
+# Dates and ranges look like differences and quotients.
+_NOT_ARITHMETIC = re.compile(r"\d-\d|\d/\d+/\d|^24/7$")
+_SHARE = re.compile(
+    rf"(?<![\w.,-])(?P<rate>{_NUMBER.pattern})% of [$€£]?(?P<whole>{_NUMBER.pattern}) (?:is|=|equals) "
+    rf"[$€£]?(?P<part>(?>{_NUMBER.pattern}))(?=[.,;)]?(?:\n|\Z)|[.,;)] | (?:USD|EUR|GBP)\b)",
+    re.ASCII,
+)
+_PART_OF_MORE = re.compile(r"(?:[\w.,:^√#]|\b(?:of|times|plus|minus|by|mod|x)\s+|[\^√·\\]\s*)$")
+_CONVERTED = re.compile(
+    r"[\w^!·…]|[.:]\.?[\d.]|\s+(?:[kmbx]|[kmgt]i?b|bn|thousand|[mb]illion|dozen|[mµn]?s|sec\w*|min\w*|h|hours?|days?|weeks?"
+    r"|years?|[kcm]m|kg|cents?|percent|times|mod\w*|remainder|in (?:base|binary|hex\w*|octal))\b",
+    re.IGNORECASE,
+)
+_DISOWNED = re.compile(r"\b(?:wrong\w*|incorrect\w*|false|mistake\w*|claim\w*|overflow\w*|modulo|bug)\b", re.IGNORECASE)
+
+
+def _value(node: ast.expr) -> Fraction:
+    match node:
+        case ast.Constant(str(digits)):
+            return Fraction(digits)
+        case ast.UnaryOp(ast.USub(), operand):
+            return -_value(operand)
+        case ast.BinOp(left, op, right) if type(op) in _OPERATIONS:
+            return _OPERATIONS[type(op)](_value(left), _value(right))
+    raise ValueError
+
+
+def _evaluate(side: str, percent: str) -> Fraction:
+    quoted = _NUMBER.sub(lambda number: f"('{number[0].replace(',', '')}')", side)
+    return _value(ast.parse(re.sub(r"(\('[\d.]+'\)) ?%", rf"(\1/'{percent}')", quoted), mode="eval").body)
+
+
+def _trimmed(side: str) -> str:
+    """Without the brackets and emphasis that belong to the sentence."""
+    side = side.translate(_SYMBOLS).strip().removeprefix("**").removesuffix("**")
+    side = re.sub(r"^[-*] +|^\d+\) +| +\([^()]*$| +\([\d%]+\)$| +-$", "", side.strip())
+    surplus = side.count("(") - side.count(")")
+    return (side.removeprefix("(") if surplus > 0 else side.removesuffix(")") if surplus < 0 else side).strip()
+
+
+def _places(number: str) -> int:
+    return len(number.partition(".")[2])
+
+
+def _correction(left: str, right: str) -> str | None:
+    """What the left side comes to, if no reading makes it equal the right."""
+    operands, results = _NUMBER.findall(left), _NUMBER.findall(right)
+    if len(operands) < 2 or not results or left.startswith(("-", "+")) or _NOT_ARITHMETIC.search(left):
+        return None
+    if (
+        "%" in left
+        and re.search(r"[-+]", re.sub(r"\(1 ?[-+] ?[\d.]+%\)", "", left))
+        and left.count("%") < len(operands)
+    ):
+        return None  # In "340 - 20%" the percentage is of something unsaid.
+    # "2 + 3 = 5 * 2 = 10" carries a result onward, so its first number may be all that is claimed.
+    for stated in {right, results[0]} if results[1:] else {right}:
+        for percent in ("100", "1"):
+            exact = _evaluate(left, percent)
+            slack = Fraction(1, 10 ** _places(results[0])) / (int(percent) if "%" in stated else 1)
+            if max(map(_places, operands)) > 2:  # Such an operand was probably rounded itself.
+                slack += abs(exact) / 200
+            if abs(exact - _evaluate(stated, percent)) < slack:
+                return None
+    exact, unit = _evaluate(left, "100"), "%" * right.endswith("%")
+    return f"{float(exact * (100 if unit else 1)):.12g}{unit}"
+
+
+def _wrong_shares(prose: str) -> Iterator[Evidence]:
+    for share in _SHARE.finditer(prose):
+        if len(share[0]) > _MAX_CHARS or _DISOWNED.search(prose, max(share.start() - 80, 0), share.end() + 80):
+            continue
+        if correct := _correction(f"{share['rate']} * {share['whole']} / 100", share["part"]):
+            yield Evidence(*share.span(), f"{share['rate']}% of {share['whole']} is {correct}, not {share['part']}")
+
+
+def find(draft: Draft) -> Iterator[Evidence]:
+    prose = draft.prose
+    yield from _wrong_shares(prose)
+    for run in _RUN.finditer(prose):
+        if "=" not in run[0] or "==" in run[0] or len(run[0]) > _MAX_CHARS:
+            continue
+        start, end = run.end() - len(run[0].lstrip()), run.start() + len(run[0].rstrip(" ("))
+        before, after = prose[max(start - 80, 0) : start].rpartition("\n")[2], prose[end : end + 80].partition("\n")[0]
+        sides = run[0].split("=")
+        if _DISOWNED.search(before + after):
+            continue
+        # A side that touches a name, a unit or an unknown operator is only part of what was stated.
+        follows_word = bool(before.strip()) and sides[0].lstrip().startswith(("- ", "* "))
+        first, last = (
+            int(follows_word or bool(_PART_OF_MORE.search(before))),
+            len(sides) - bool(_CONVERTED.match(after)),
+        )
+        for left, right in pairwise(map(_trimmed, sides[first:last])):
+            try:
+                correct = _correction(left, right)
+            except (SyntaxError, ValueError, ZeroDivisionError):
+                continue
+            if correct:
+                yield Evidence(start, end, f"{left} is {correct}, not {right}")

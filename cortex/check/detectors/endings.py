@@ -1,0 +1,33 @@
+"""Finds an ending that cannot be one: nothing at all, an open code block, or a sentence that stops halfway."""
+
+import re
+from collections.abc import Iterator
+
+from cortex.check.draft import Draft, Evidence
+
+_TAIL_CHARS = 400
+_DANGLING = re.compile(r"(?:\w,|\s[(=]|\w \b(?:the|an?|and|or|but|because|of|than|whose|its|their|which is|such as))\Z")
+_PROMISE = re.compile(r"\b(?:following|as follows|steps|here (?:is|are) [\w ]+):\Z", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"[.!?](?:\s|\Z)")
+_NOT_PROSE = re.compile(r"\s*(?:[-*+>#|]|\d+[.)]|[\w *]{1,40}:|\s{4})")
+
+
+def find(draft: Draft) -> Iterator[Evidence]:
+    end = len(draft.text.rstrip())
+    if not end:
+        yield Evidence(0, 0, "the draft is empty")
+        return
+    if draft.blocks and not draft.blocks[-1].closed:
+        block = draft.blocks[-1]
+        # Blocks nested with fences of one length leave a stray fence, which closes rather than opens.
+        is_nested = any("```" in each.code for each in draft.blocks)
+        if not is_nested and (block.code.strip() or block.language):
+            yield Evidence(block.fence_at, block.code_at - 1, "this code block is never closed")
+        return
+    line = draft.prose[max(end - _TAIL_CHARS, 0) : end].rpartition("\n")[2]
+    *finished, last = _SENTENCE_END.split(line)
+    words = len(last.split())
+    # After whole sentences in the same paragraph, a last one without its stop was interrupted.
+    unstopped = bool(finished) and words >= 4 and last[-1].islower() and last.split()[-1].isalpha()
+    if (words >= 3 and _DANGLING.search(last)) or _PROMISE.search(last) or (unstopped and not _NOT_PROSE.match(line)):
+        yield Evidence(end - len(last), end, "the draft stops in the middle of a sentence")

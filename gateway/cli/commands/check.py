@@ -1,0 +1,159 @@
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gateway.cli.options import AsJson, Home, ModelCommand, ModelFormat, ModelName, ModelUpstream, ResponseFile
+
+if TYPE_CHECKING:
+    from cortex.check.inspection import Assignment, Inspection
+
+TaskFile = Annotated[Path, typer.Option("--task", help="The task.", metavar="FILE")]
+DraftFile = Annotated[Path, typer.Option("--draft", help="The answer to check; - for standard input.", metavar="FILE")]
+ContractFile = Annotated[
+    Path | None, typer.Option("--contract", help="Required lines, or a JSON Schema.", metavar="FILE")
+]
+ExpectedFile = Annotated[Path | None, typer.Option("--expected", help="What the answer must say.", metavar="FILE")]
+SourceFiles = Annotated[
+    list[Path] | None, typer.Option("--source", help="Material that goes with the task; repeatable.", metavar="FILE")
+]
+
+_NO_REPAIR = "NO REPAIR NEEDED"
+
+
+def register(app: typer.Typer) -> None:
+    files = "--task task.md --draft draft.md"
+    group = typer.Typer(
+        help="Inspect, repair and verify a draft.",
+        epilog=f"Example: gateway check inspect {files}",
+        no_args_is_help=True,
+    )
+    group.command(epilog=f"Example: gateway check inspect {files}")(inspect)
+    group.command(epilog=f"Example: gateway check repair {files} --model qwen3 --output fixed.md")(repair)
+    group.command(epilog=f"Example: gateway check verify {files} --contract contract.json")(verify)
+    app.add_typer(group, name="check")
+
+
+def _inspected(
+    task: Path, draft: Path, source: list[Path] | None, contract: Path | None, expected: Path | None
+) -> "tuple[Assignment, Inspection]":
+    from cortex.check import inspection
+    from gateway.drafts import load_assignment, read_limited
+
+    assignment = load_assignment(task, source, contract, expected)
+    return assignment, inspection.inspect(read_limited(draft), assignment)
+
+
+def _print_defects(inspection: "Inspection", as_json: bool) -> None:
+    from gateway.drafts import defects_of
+
+    flaws = inspection.flaws()
+    status = "REPAIR NEEDED" if flaws else _NO_REPAIR
+    if as_json:
+        typer.echo(json.dumps({"status": status, "defects": defects_of(inspection)}, indent=2))
+    else:
+        typer.echo("\n".join([status, *(f"{flaw}\n  skill: {flaw.skill}" for flaw in flaws)]))
+
+
+def inspect(
+    task: TaskFile,
+    draft: DraftFile,
+    contract: ContractFile = None,
+    expected: ExpectedFile = None,
+    source: SourceFiles = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a draft's defects, each with its evidence and position."""
+    _print_defects(_inspected(task, draft, source, contract, expected)[1], as_json)
+
+
+def repair(
+    task: TaskFile,
+    draft: DraftFile,
+    contract: ContractFile = None,
+    expected: ExpectedFile = None,
+    source: SourceFiles = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(help="For the model's repair. Default: NAME.repaired.EXT by the draft.", metavar="FILE"),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing output.")] = False,
+    model: ModelName = None,
+    upstream: ModelUpstream = None,
+    wire_format: ModelFormat = "chat",
+    command: ModelCommand = None,
+    response_file: ResponseFile = None,
+    home: Home = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a repair prompt, or have a model repair the draft into a new file.
+
+    With a model, exits 1 unless the new file has no defects."""
+    from gateway import drafts
+    from gateway.errors import InputError
+    from gateway.models import choose_model
+
+    repairer = choose_model(model, upstream, wire_format, command, response_file, home)
+    if output and not repairer:
+        raise InputError("--output needs a model: give --model, --command or --response-file")
+    assignment, before = _inspected(task, draft, source, contract, expected)
+    if not before.flaws():
+        _print_defects(before, as_json)
+    elif repairer is None:
+        prompt = drafts.prompt_to_repair(assignment, before)
+        packet = {"status": "NOT APPLIED", "defects": drafts.defects_of(before), "prompt": prompt}
+        label = "NOT APPLIED: this is a prompt for a model, and nothing has been changed."
+        typer.echo(json.dumps(packet, indent=2) if as_json else f"{label}\n\n{prompt}")
+    else:
+        output = output or (Path("repaired.md") if str(draft) == "-" else draft.with_stem(f"{draft.stem}.repaired"))
+        drafts.claim_output(
+            output, [path for path in (task, draft, contract, expected, *(source or ())) if path], force
+        )
+        after, report = drafts.repair(assignment, before, repairer, output)
+        lines = [
+            ": ".join(filter(None, [report["status"], report["objection"]])),
+            *map(str, after.flaws()),
+            f"Verdict: {report['verdict']}",
+            f"Wrote {output} and {drafts.sidecar_of(output)}",
+        ]
+        typer.echo(json.dumps(report, indent=2) if as_json else "\n".join(lines))
+        raise typer.Exit(int(report["status"] != "REPAIRED"))
+
+
+def verify(
+    task: TaskFile,
+    draft: DraftFile,
+    contract: ContractFile = None,
+    expected: ExpectedFile = None,
+    source: SourceFiles = None,
+    model: ModelName = None,
+    upstream: ModelUpstream = None,
+    wire_format: ModelFormat = "chat",
+    command: ModelCommand = None,
+    response_file: ResponseFile = None,
+    home: Home = None,
+    as_json: AsJson = False,
+) -> None:
+    """Sort what is known of a draft into five buckets. Exits 1 on FAILED.
+
+    Name a model to add its opinion."""
+    from cortex.check.inspection import read_review, review_prompt
+    from gateway.models import choose_model
+
+    judge = choose_model(model, upstream, wire_format, command, response_file, home)
+    assignment, inspection = _inspected(task, draft, source, contract, expected)
+    verification = inspection.verification()
+    if judge and not verification.failed:
+        opinion = read_review(judge.ask(review_prompt(assignment, inspection.text)).text, judge.name)
+        verification = inspection.verification(opinion)
+    if as_json:
+        keys = ("bucket", "name", "detail", "line")
+        findings = [{key: getattr(finding, key) for key in keys} for finding in verification.findings]
+        typer.echo(json.dumps({"verdict": verification.verdict, "findings": findings}, indent=2))
+    else:
+        for bucket in dict.fromkeys([verification.verdict, *(finding.bucket for finding in verification.findings)]):
+            typer.echo(bucket)
+            for finding in (finding for finding in verification.findings if finding.bucket is bucket):
+                typer.echo(f"  {finding.name}: {finding.detail}" + (f" (line {finding.line})" if finding.line else ""))
+    raise typer.Exit(int(verification.failed))

@@ -1,0 +1,1 @@
+"""Repair strategies as Agent Skills, and checks for anyone's skills."""
