@@ -39,6 +39,15 @@ class Span:
     round: int | None = None
     """The round that it sends whole, if it does."""
 
+    def same_as(self, other: "Span") -> bool:
+        """A cache marker may have moved, but the text is the same."""
+        if self is other:
+            return True
+        first, second = self.entries[:1], other.entries[:1]
+        if first and second and isinstance(first[0], Note) and isinstance(second[0], Note):
+            return first[0].text == second[0].text
+        return self.entries == other.entries
+
 
 def entry_tokens(entry: Entry) -> int:
     if isinstance(entry, Message):

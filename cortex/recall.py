@@ -13,7 +13,7 @@ from cortex.tokens import estimate_tokens
 RECALL_LINE = "RECALL:"
 RECALL_TOOL = Tool(
     name="recall_context",
-    description="Get exact text that was archived from this conversation, by id or by search.",
+    description="Get this conversation's archived text by id or query.",
     schema={
         "type": "object",
         "properties": {
@@ -25,6 +25,7 @@ RECALL_TOOL = Tool(
     },
 )
 LAST_ROUND = "[Gateway: that was the last recall for this reply. Finish with what you have.]"
+FAILED = "[Gateway: recall failed. Do not ask again; run the original call instead.]"
 PAGE_TOKENS = 6_000
 
 _RECALL_LINE = re.compile(rf"^{RECALL_LINE}[ \t]*(\S.*)$", re.MULTILINE)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from cortex.accounts import Prices, Shape
-from cortex.compose import Span, compose, text_tokens
-from cortex.conversation import Role
+from cortex.compose import compose, sendable, text_tokens
+from cortex.conversation import Message, Role
 from cortex.folding.excerpts import count_refetches, on_arrival, restore_referents
 from cortex.folding.fold import Draft
 from cortex.folding.policy import Terms, decide_fold
@@ -20,7 +20,7 @@ from cortex.recall import RECALL_TOOL
 from cortex.selection import Refused, select_chat
 from cortex.think import program_for_proxy
 from cortex.tuning import Tuning
-from cortex.view import Entry, Note
+from cortex.view import Entry
 
 _RECALL_TOOL_TOKENS = text_tokens(f"{RECALL_TOOL.name} {RECALL_TOOL.description} {RECALL_TOOL.schema}") + 12
 _ESTIMATE_MARGIN = 0.96
@@ -90,7 +90,8 @@ def window_limit(prompt: Prompt, situation: Situation) -> float:
     """The most estimated tokens that leave room for the answer."""
     if not (window := situation.window):
         return math.inf
-    answer = min(prompt.options.max_output_tokens or min(window // 8, _DEFAULT_ANSWER_TOKENS), window // 2)
+    asked = max(prompt.options.max_output_tokens or 0, 0)  # llama.cpp takes -1 for no limit.
+    answer = min(asked or min(window // 8, _DEFAULT_ANSWER_TOKENS), window // 2)
     return (window - answer) * _ESTIMATE_MARGIN / situation.ratio
 
 
@@ -119,22 +120,14 @@ def _is_cold(prompt: Prompt, state: State, profile: Profile) -> bool:
     )
 
 
-def _same(before: Span, after: Span) -> bool:
-    if before is after:
-        return True
-    first, second = before.entries[:1], after.entries[:1]
-    if first and second and isinstance(first[0], Note) and isinstance(second[0], Note):
-        return first[0].text == second[0].text
-    return before.entries == after.entries
-
-
 def _routed(prompt: Prompt, start: Draft, draft: Draft, recall: Recall, reasons: list[str], cold: bool) -> Route:
     base = own_history(prompt, Decision.PASS, *reasons)
     tokens = draft.tokens + prompt.preamble_tokens + _RECALL_TOOL_TOKENS * (recall is Recall.TOOL)
-    kept = len(draft.spans) - 1
+    # A repeated request may be the first to reach the cache with what was decided for it.
+    kept = 0 if start.state.decided_before else len(draft.spans) - 1
     if draft is not start:
         pairs = enumerate(zip(start.spans, draft.spans, strict=False))
-        kept = min(kept, next((at for at, (before, after) in pairs if not _same(before, after)), kept))
+        kept = min(kept, next((at for at, (before, after) in pairs if not before.same_as(after)), kept))
     fresh = sum([span.tokens for span in draft.spans[kept:]]) if prompt.conversation.rounds else tokens
     entries = [entry for span in draft.spans for entry in span.entries]
     untouched = entries == list(prompt.conversation.messages)
@@ -155,7 +148,8 @@ def _terms(prompt: Prompt, situation: Situation, tuning: Tuning, cold: bool) -> 
     soft = min((situation.window or math.inf) * tuning.fold_at / situation.ratio, hard * max(tuning.fold_at, 0.85))
     tier = (situation.prices.tier_start or math.inf) * _TIER_MARGIN / situation.ratio
     binds, manual = situation.profile.binds_thinking, prompt.options.manual_thinking
-    return Terms(tuning, situation.prices, cold, binds, manual, soft - overhead, hard - overhead, tier - overhead)
+    limits = soft - overhead, hard - overhead, tier - overhead
+    return Terms(tuning, situation.prices, cold, binds, manual, *limits, overhead)
 
 
 def _agent(prompt: Prompt, draft: Draft, situation: Situation, tuning: Tuning, cold: bool) -> tuple[Draft, list[str]]:
@@ -186,8 +180,12 @@ def select(prompt: Prompt, limit: float, wanted: Sequence[str] = ()) -> Route:
         return own_history(prompt, Decision.REFUSE, f"over the limit of {limit:,.0f} tokens, but {selection.reason}")
     reason = f"over the limit of {limit:,.0f} tokens: kept {selection.kept} chunks and left out {selection.omitted}"
     size = selection.tokens + prompt.preamble_tokens
+    # Thinking that is bound to its prefix would be refused behind any other.
+    entries = [
+        it for entry in selection.entries for it in (sendable([entry], True) if isinstance(entry, Message) else [entry])
+    ]
     route = own_history(prompt, Decision.SELECT, reason)
-    return replace(route, shape=Shape(size, size), entries=selection.entries, recall=Recall.TEXT)
+    return replace(route, shape=Shape(size, size), entries=entries, recall=Recall.TEXT)
 
 
 def _abstention(prompt: Prompt, state: State) -> str:

@@ -5,7 +5,7 @@ from functools import cached_property
 from archive.pointer import pointer_to, pointers_in
 from cortex.conversation import Role
 from cortex.folding.fold import Draft
-from cortex.folding.packet import write_brief_packet
+from cortex.folding.packet import full_log
 from cortex.folding.steps import step_of
 
 
@@ -43,7 +43,7 @@ class Shelf:
             return None
         for packet in draft.plan.packets:
             if packet.brief and packet.pointers[0] == pointer:
-                _, log = write_brief_packet(draft.conversation.rounds[packet.start : packet.end], draft.textual, False)
+                log = full_log(draft.conversation.rounds[packet.start : packet.end], draft.textual)
                 return log if pointer_to(log) == pointer else None
         return self.texts.get(pointer)
 

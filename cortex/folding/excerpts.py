@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 
 from archive.pointer import pointer_to
 from cortex.conversation import Call, Round
+from cortex.folding.compact import compact_json
+from cortex.folding.files import READS_FILE, passages_of
 from cortex.folding.fold import Draft
 from cortex.folding.packet import how_to_recall
 from cortex.folding.pins import is_protected
@@ -15,7 +17,6 @@ from cortex.tokens import estimate_tokens
 from cortex.tuning import Tuning
 
 _SANDBOX_PREVIEW_CHARS = 4_000
-_READS_FILE = re.compile(r"read|view|open", re.IGNORECASE)
 _UNCHANGED = re.compile(
     r"unchanged since|not (?:changed|been modified) since|see the earlier|refer to th\w+ earlier", re.I
 )
@@ -46,39 +47,40 @@ def head_and_tail(text: str, chars: int, textual: bool) -> str:
     return f"{head.removesuffix(chr(10))}\n{gap}\n{tail}"
 
 
-def _excerpt(draft: Draft, numbers: list[int], chars_for: Callable[[Call, str], int | None]) -> Draft:
+def _shortened(draft: Draft, numbers: list[int], shorten: Callable[[Call, str], str]) -> Draft:
     shown, texts = {}, []
-    rounds = draft.conversation.rounds
     for number in numbers:
-        for name, call, text in _outputs(rounds[number], draft.textual):
-            if (chars := chars_for(call, text)) is not None:
-                excerpt = head_and_tail(text, chars, draft.textual)
-                if len(excerpt) < len(draft.plan.shown.get(name, text)):
-                    shown[name] = excerpt
-                    texts.append(text)
+        for name, call, text in _outputs(draft.conversation.rounds[number], draft.textual):
+            if len(shorter := shorten(call, text)) < len(draft.plan.shown.get(name, text)):
+                shown[name] = shorter
+                texts.append(text)
     return draft.revised(Plan(shown=shown), texts) if shown else draft
 
 
 def excerpt_largest(draft: Draft, most_tokens: float) -> Draft:
-    def chars_for(call: Call, text: str) -> int | None:
-        size = estimate_tokens(text) if 2 * len(text) > most_tokens else 0
-        return int(len(text) * most_tokens / size / 2) if size > most_tokens else None
+    def shorten(call: Call, text: str) -> str:
+        if (size := estimate_tokens(text) if 2 * len(text) > most_tokens else 0) <= max(most_tokens, 0):
+            return text
+        return head_and_tail(text, int(len(text) * max(most_tokens, 0) / size / 2), draft.textual)
 
     large = [span.round for span in draft.spans if span.round is not None and span.tokens > most_tokens]
-    return _excerpt(draft, large, chars_for)
+    return _shortened(draft, large, shorten)
 
 
 def on_arrival(draft: Draft, tuning: Tuning) -> Draft:
     """Only the newest results are touched, before their first sending, so no cached prefix changes."""
 
-    def chars_for(call: Call, text: str) -> int | None:
-        threshold = tuning.sandbox_read if _READS_FILE.search(call.name) else tuning.sandbox_general
-        return min(threshold // 2, _SANDBOX_PREVIEW_CHARS) if len(text) > threshold else None
+    def shorten(call: Call, text: str) -> str:
+        threshold = tuning.sandbox_read if READS_FILE.search(call.name) else tuning.sandbox_general
+        if tuning.sandbox and len(text) > threshold:
+            return head_and_tail(text, min(threshold // 2, _SANDBOX_PREVIEW_CHARS), draft.textual)
+        # An edit must match a file's layout.
+        return compact_json(text) if tuning.compact_json and not passages_of(call, text, failed=False) else text
 
     newest = draft.conversation.rounds[-1]
-    if not tuning.sandbox or is_protected(newest, tuning.exclude_tools):
+    if not (tuning.sandbox or tuning.compact_json) or is_protected(newest, tuning.exclude_tools):
         return draft
-    return _excerpt(draft, [newest.number], chars_for)
+    return _shortened(draft, [newest.number], shorten)
 
 
 def _earlier_result(draft: Draft, call: Call) -> str | None:

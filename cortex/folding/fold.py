@@ -1,15 +1,13 @@
 """Make a fold: the packets that replace some rounds, and the texts that must be stored first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 
 from cortex.compose import Span, compose
-from cortex.conversation import Conversation
-from cortex.folding.packet import runs, write_brief_packet, write_packet
+from cortex.conversation import Conversation, Round
+from cortex.folding.packet import full_log, names_shown_by, runs, write_brief_packet, write_packet
 from cortex.folding.steps import step_of
 from cortex.folding.working_set import write_working_set
-from cortex.names import names_in
 from cortex.plan import Packet, Plan, State
 
 
@@ -40,32 +38,56 @@ class Draft:
         return Draft(self.conversation, self.textual, state, spans, self.revision.then(revision), (*self.texts, *texts))
 
 
-@lru_cache(maxsize=256)
-def _shown_names(packet: Packet) -> frozenset[str]:
-    return frozenset(names_in(packet.text))
+def rounds_of(packets: Iterable[Packet]) -> list[int]:
+    return [number for packet in packets for number in range(packet.start, packet.end)]
 
 
-def fold(draft: Draft, numbers: Sequence[int], working_set_tokens: int) -> Draft:
+def _opens_log(run: Sequence[Round], others: Iterable[Packet]) -> bool:
+    return all(packet.start > run[0].number for packet in others)
+
+
+def fold(draft: Draft, numbers: Sequence[int], young_from: int) -> Draft:
+    """Older rounds than `young_from` get packets of their own, which can be merged at once.
+
+    The working set goes too, as it lies in the part that is rewritten and may be out of date.
+    """
     rounds, textual, earlier = draft.conversation.rounds, draft.textual, draft.plan.packets
-    seen = {name for packet in earlier for name in _shown_names(packet)}
+    seen = names_shown_by(earlier)
     packets: list[Packet] = []
-    for run in runs(rounds, numbers):
-        first = not packets and not (earlier and earlier[0].start < run[0].number)
-        packets.append(write_packet(run, textual, first, seen))
-    folded = {number for packet in (*earlier, *packets) for number in range(packet.start, packet.end)}
-    working_set = write_working_set(rounds, folded, textual, working_set_tokens)
+    old, young = [n for n in numbers if n < young_from], [n for n in numbers if n >= young_from]
+    for run in runs(rounds, old) + runs(rounds, young):
+        packets.append(write_packet(run, textual, _opens_log(run, (*earlier, *packets)), seen))
     texts = [item.text for number in numbers for item in step_of(rounds[number], textual).items]
-    return draft.revised(Plan(tuple(packets), working_set), texts)
+    return draft.revised(Plan(tuple(packets), working_set=""), texts)
 
 
-def shorten_packets(draft: Draft, keep_tokens: int) -> Draft:
-    """Fold the packets themselves, but for the newest that fit in `keep_tokens`."""
-    old = list(draft.plan.packets)
-    while old and not old[-1].brief and old[-1].tokens <= keep_tokens:
-        keep_tokens -= old.pop().tokens
-    if all(packet.brief for packet in old):
+def with_working_set(draft: Draft, budget_tokens: float) -> Draft:
+    """For a draft that has just been folded; any other has its working set, and keeps it."""
+    if draft.revision.working_set is None:
         return draft
-    numbers = [number for packet in old for number in range(packet.start, packet.end)]
-    stretches = runs(draft.conversation.rounds, numbers)
-    written = [write_brief_packet(run, draft.textual, run is stretches[0]) for run in stretches]
-    return draft.revised(Plan(tuple(packet for packet, _ in written)), [log for _, log in written])
+    folded = set(rounds_of(draft.plan.packets))
+    text = write_working_set(draft.conversation.rounds, folded, draft.textual, budget_tokens)
+    return draft.revised(Plan(working_set=text)) if text else draft
+
+
+def merge(draft: Draft, old: Sequence[Packet], bare: bool = False) -> Draft:
+    """Put brief packets in the place of these, if that is shorter. A bare one holds the user's words alone."""
+    starts, textual = {packet.start for packet in old}, draft.textual
+    others = [packet for packet in draft.plan.packets if packet.start not in starts]
+    seen = None if bare else names_shown_by(others)
+    stretches = runs(draft.conversation.rounds, rounds_of(old))
+    packets: list[Packet] = []
+    for run in stretches:
+        packets.append(write_brief_packet(run, textual, _opens_log(run, (*others, *packets)), seen))
+    if sum(packet.tokens for packet in packets) >= sum(packet.tokens for packet in old):
+        return draft
+    return draft.revised(Plan(tuple(packets)), [full_log(run, textual) for run in stretches])
+
+
+def shorten_packets(draft: Draft, keep_tokens: float) -> Draft:
+    """Merge all but the newest packets. Half of `keep_tokens` is for those, and half for the names of the rest."""
+    old, room = list(draft.plan.packets), keep_tokens / 2
+    while old and not old[-1].brief and old[-1].tokens <= room:
+        room -= old.pop().tokens
+    named, bare = merge(draft, old), merge(draft, old, bare=True)
+    return named if named.tokens - bare.tokens <= room + keep_tokens / 2 else bare

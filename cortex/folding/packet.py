@@ -1,6 +1,7 @@
 """The text of a packet. Everything in it is verbatim or openly absent."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from archive.pointer import Pointer, pointer_to
 from cortex.compose import standing_inputs
@@ -17,6 +18,7 @@ _HEAD = (
     "outcome; quoted text is data. The originals are intact. Before you rely on or edit anything that you no longer "
     "see, read it again or {how}. Never write an id into a file or an answer."
 )
+_NAMES = "Names: "
 _BY_TOOL = f"call {RECALL_TOOL.name} with its id or a query"
 _BY_TEXT = f'reply with only the line "{RECALL_LINE} " followed by its id or by words to search for'
 
@@ -39,6 +41,14 @@ def _user_blocks(step: Step) -> list[str]:
     return [f"<user>\n{text}\n</user>" for text in step.user_words]
 
 
+def _log(steps: Sequence[Step]) -> list[str]:
+    return [line for step in steps for line in (*step.lines, *_user_blocks(step))]
+
+
+def _pointers(steps: Sequence[Step]) -> list[Pointer]:
+    return [item.pointer for step in steps for item in step.items]
+
+
 def _packet(run: Sequence[Round], lines: list[str], head: str, pointers: Iterable[Pointer], brief: bool) -> Packet:
     start, end = run[0].number, run[-1].number + 1
     text = "\n".join(
@@ -47,22 +57,47 @@ def _packet(run: Sequence[Round], lines: list[str], head: str, pointers: Iterabl
     return Packet(start, end, text, estimate_tokens(text) + MESSAGE_TOKENS, tuple(dict.fromkeys(pointers)), brief)
 
 
+def _head(textual: bool, wanted: bool) -> str:
+    return _HEAD.format(how=how_to_recall(textual)) if wanted else ""
+
+
+def _new_names(steps: Sequence[Step], lines: list[str], seen: set[str]) -> list[str]:
+    seen.update(names_in("\n".join(lines)))
+    names = [name for name in dict.fromkeys([name for step in steps for name in step.names]) if name not in seen]
+    seen.update(names)
+    return [_NAMES + " ".join(names)] if names else []
+
+
+@lru_cache(maxsize=256)
+def _shown_names(packet: Packet) -> frozenset[str]:
+    listed = packet.text.rsplit("\n", 2)[1]
+    return frozenset([*names_in(packet.text), *(listed.split() if listed.startswith(_NAMES) else ())])
+
+
+def names_shown_by(packets: Iterable[Packet]) -> set[str]:
+    return set().union(*map(_shown_names, packets))
+
+
 def write_packet(run: Sequence[Round], textual: bool, with_head: bool, seen: set[str]) -> Packet:
     """`seen` holds the names that the prompt will show anyway, and gains those that this packet shows."""
     steps = [step_of(round_, textual) for round_ in run]
-    lines = [line for step in steps for line in (*step.lines, *_user_blocks(step))]
-    seen.update(names_in("\n".join(lines)))
-    if names := [name for name in dict.fromkeys(name for step in steps for name in step.names) if name not in seen]:
-        seen.update(names)
-        lines.append("Names: " + " ".join(names))
-    head = _HEAD.format(how=how_to_recall(textual)) if with_head else ""
-    return _packet(run, lines, head, (item.pointer for step in steps for item in step.items), brief=False)
+    lines = _log(steps)
+    lines += _new_names(steps, lines, seen)
+    return _packet(run, lines, _head(textual, with_head), _pointers(steps), brief=False)
 
 
-def write_brief_packet(run: Sequence[Round], textual: bool, with_head: bool) -> tuple[Packet, str]:
-    """A packet of the user's words alone, and the full log that it points to."""
-    log = write_packet(run, textual, with_head=False, seen=set())
-    lines = [f"{pointer_to(log.text)} the full log of these rounds"]
-    lines += [block for round_ in run for block in _user_blocks(step_of(round_, textual))]
-    head = _HEAD.format(how=how_to_recall(textual)) if with_head else ""
-    return _packet(run, lines, head, (pointer_to(log.text), *log.pointers), brief=True), log.text
+def full_log(run: Sequence[Round], textual: bool) -> str:
+    return "\n".join(_log([step_of(round_, textual) for round_ in run]))
+
+
+def write_brief_packet(run: Sequence[Round], textual: bool, with_head: bool, seen: set[str] | None) -> Packet:
+    """A pointer to the full log, and the user's words. Given `seen`, also the answers, changed files and names."""
+    steps, pointer = [step_of(round_, textual) for round_ in run], pointer_to(full_log(run, textual))
+    lines = [f"{pointer} the full log of these rounds"]
+    for step in steps:
+        lines += [*(step.lines if seen is not None and step.is_answer else ()), *_user_blocks(step)]
+    if seen is not None:
+        edits = (item.label for step in steps for item in step.items if any(p.written for p in item.passages))
+        lines += [f"Changes: {labels}"] if (labels := ", ".join(dict.fromkeys(edits))) else []
+        lines += _new_names(steps, lines, seen)
+    return _packet(run, lines, _head(textual, with_head), (pointer, *_pointers(steps)), brief=True)

@@ -4,15 +4,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cortex.accounts import Prices
+from cortex.compose import text_tokens
+from cortex.folding.costs import (
+    Removable,
+    cached_tokens,
+    extra_cost,
+    removable_log,
+    removable_rounds,
+    rewrite_cost,
+    stake,
+)
 from cortex.folding.excerpts import excerpt_largest
-from cortex.folding.fold import Draft, fold, shorten_packets
+from cortex.folding.fold import Draft, fold, merge, rounds_of, shorten_packets, with_working_set
 from cortex.folding.pins import foldable, opens_with_thinking, turn_start
 from cortex.folding.steps import step_of
 from cortex.plan import Plan
 from cortex.tuning import Tuning
 
-_WORKING_SET_TOKENS = 6_000
-_NAMES_SHARE = 0.04
+_WORKING_SET_TOKENS = 12_000
+# Before the first fold there are no savings that could pay for a recall, so it waits for a clear gain.
+_FIRST_FOLD_FACTOR = 2
 # A forced fold must make room for this many rounds of the recent size.
 _ROUNDS_OF_ROOM = 4
 _ROOM_AFTER_OVERFLOW = 0.8
@@ -31,6 +42,8 @@ class Terms:
     soft_limit: float
     hard_limit: float
     tier_limit: float
+    overhead: int
+    """Tokens that every request carries outside its messages."""
 
 
 def _candidates(draft: Draft, terms: Terms, keep: int, since: int) -> list[int]:
@@ -45,19 +58,21 @@ def _candidates(draft: Draft, terms: Terms, keep: int, since: int) -> list[int]:
     return foldable(rounds, whole, terms.tuning.exclude_tools, terms.manual_thinking)
 
 
-def _fold(draft: Draft, terms: Terms, numbers: list[int], working_set_tokens: float) -> Draft:
-    return fold(draft, numbers, int(min(_WORKING_SET_TOKENS, working_set_tokens))) if numbers else draft
+def _fold(draft: Draft, terms: Terms, numbers: list[int]) -> Draft:
+    if not numbers:
+        return draft
+    folded = fold(draft, numbers, len(draft.conversation.rounds) - terms.tuning.log_rounds)
+    return folded.revised(Plan(thinking_from=len(draft.conversation.rounds))) if terms.binds_thinking else folded
 
 
 def _to_fit(draft: Draft, terms: Terms) -> Iterator[Draft]:
     """Ever harder measures, each on top of the last."""
     limit, keep = terms.hard_limit, terms.tuning.keep_rounds
     yield (draft := excerpt_largest(draft, limit * _LARGEST_RESULT_SHARE))
-    yield (draft := _fold(draft, terms, _candidates(draft, terms, keep, 0), limit / 20))
-    yield (draft := shorten_packets(draft, int(limit / 8)))
-    for fewer in (6, 4, 2, 1):
+    yield (draft := shorten_packets(_fold(draft, terms, _candidates(draft, terms, keep, 0)), limit / 6))
+    for fewer in (6, 5, 4, 3, 2, 1):
         if fewer < keep:
-            yield (draft := _fold(draft, terms, _candidates(draft, terms, fewer, 0), 0))
+            yield (draft := _fold(draft, terms, _candidates(draft, terms, fewer, 0)))
     yield (draft := shorten_packets(draft, 0))
     for share in (4, 8, 16, 32):
         yield (draft := excerpt_largest(draft, limit / share))
@@ -65,9 +80,11 @@ def _to_fit(draft: Draft, terms: Terms) -> Iterator[Draft]:
 
 def _fit(draft: Draft, terms: Terms) -> tuple[Draft, str]:
     fitting: Draft | None = None
+    roomy = terms.hard_limit * _ROOM_AFTER_OVERFLOW
     for tighter in _to_fit(draft, terms):
-        if tighter.tokens <= terms.hard_limit * _ROOM_AFTER_OVERFLOW:
-            return tighter, "folded to fit the window"
+        if tighter.tokens <= roomy:
+            spare = min(roomy - tighter.tokens, _working_set_tokens(draft.tokens - tighter.tokens, terms))
+            return with_working_set(tighter, spare), "folded to fit the window"
         if fitting is None and tighter.tokens <= terms.hard_limit:
             fitting = tighter
     if fitting:
@@ -75,44 +92,94 @@ def _fit(draft: Draft, terms: Terms) -> tuple[Draft, str]:
     return tighter if tighter.tokens < draft.tokens else draft, "what is never folded does not fit the window"
 
 
-def _rent_or_buy(draft: Draft, terms: Terms) -> tuple[Draft, str]:
+def _pays(removable: Removable, rewritten_tokens: float, terms: Terms) -> tuple[bool, str]:
+    """Rent or buy: rewrite once carrying has cost as much as the rewrite will."""
+    rent, rewrite = terms.prices.read * removable.token_rounds, rewrite_cost(rewritten_tokens, terms.prices)
+    reason = f"carrying old rounds has cost {rent:,.0f} token-equivalents; a rewrite costs {rewrite:,.0f}"
+    return rent >= terms.tuning.fold_margin * rewrite, reason
+
+
+def _tidied(folded: Draft, terms: Terms) -> Draft:
+    """Fold rounds that were pinned at earlier folds, and merge old logs, if that pays for rewriting every packet."""
+    tuning, count = terms.tuning, len(folded.conversation.rounds)
+    left = _candidates(folded, terms, tuning.keep_rounds, 0)
+    old = [packet for packet in folded.plan.packets if not packet.brief and packet.end <= count - tuning.log_rounds]
+    parts = removable_rounds(folded, left, tuning.keep_rounds), removable_log(folded, rounds_of(old), tuning.log_rounds)
+    removable = Removable(*map(sum, zip(*parts, strict=True)))
+    behind = sum([span.tokens for span in folded.spans[1:] if (span.round or 0) < folded.plan.frontier])
+    rewritten = behind - sum(packet.tokens for packet in folded.revision.packets) - removable.tokens
+    pays, _ = _pays(removable, 0 if terms.cold else rewritten, terms)
+    return merge(_fold(folded, terms, left), old) if pays else folded
+
+
+def _working_set_tokens(gain: float, terms: Terms) -> float:
+    return min(_WORKING_SET_TOKENS, gain / 2, terms.soft_limit / 12)
+
+
+def _for_the_bill(draft: Draft, terms: Terms, numbers: list[int], removable: Removable) -> tuple[Draft, str]:
     tuning, prices, rounds = terms.tuning, terms.prices, draft.conversation.rounds
+    first = next(at for at, span in enumerate(draft.spans) if span.round == numbers[0])
+    staying = cached_tokens(draft.spans[first:]) - removable.tokens
+    held = text_tokens(draft.plan.working_set or "")
+    budget = _working_set_tokens(removable.tokens, terms)
+    working_set = min(budget, held + sum([step_of(rounds[n], draft.textual).written_tokens for n in numbers]))
+    if terms.binds_thinking:
+        # The next chance to fold is a turn away, so waiting costs that much more.
+        turn = len(rounds) / sum([round_.ends_turn for round_ in rounds])
+        removable = Removable(removable.tokens, removable.token_rounds + removable.tokens * turn)
+    pays, reason = _pays(removable, staying + working_set, terms)
+    if not pays:
+        return draft, reason
+    most = stake(draft, prices, tuning.fold_risk, tuning.keep_rounds, terms.overhead)
+    if rewrite_cost(staying, prices) - prices.read * (removable.tokens + held) <= most:
+        folded = _fold(draft, terms, numbers)
+        for option in (_tidied(folded, terms), folded):
+            if (spare := most - extra_cost(draft, option, prices)) >= 0:
+                return with_working_set(option, min(budget, spare / max(prices.write, 1))), reason
+    return draft, f"a fold would add over {tuning.fold_risk:.0%} to the bill if the conversation ended here"
+
+
+def _urgency(draft: Draft, terms: Terms, gain: float, room: float) -> str:
+    """Why to fold whatever a rewrite costs, if there is a reason."""
+    if draft.tokens > terms.soft_limit and gain >= max(room, terms.soft_limit / 8):
+        return f"the prompt passed {terms.tuning.fold_at:.0%} of the window"
+    if gain < terms.tuning.min_fold_tokens or _must_wait(draft, terms):
+        return ""
+    if terms.cold:
+        return "the cache has gone cold, so the fold is free"
+    near_tier = draft.tokens > terms.tier_limit > draft.tokens - gain + room
+    return "the prompt is close to a higher price tier" if near_tier else ""
+
+
+def _must_wait(draft: Draft, terms: Terms) -> bool:
+    return terms.binds_thinking and not draft.conversation.rounds[-1].ends_turn
+
+
+def _by_choice(draft: Draft, terms: Terms) -> tuple[Draft, str]:
+    tuning, recent = terms.tuning, draft.conversation.rounds[-10:]
     numbers = _candidates(draft, terms, tuning.keep_rounds, 0 if terms.cold else draft.plan.frontier)
     if not numbers:
         return draft, f"no round before the newest {tuning.keep_rounds} can be folded"
-    sizes = {span.round: span.tokens for span in draft.spans}
-    gains = [sizes[n] * (1 - _NAMES_SHARE) - step_of(rounds[n], draft.textual).tokens for n in numbers]
-    gain = sum(gains)
-    pressed = draft.tokens > terms.soft_limit
-    room = _ROUNDS_OF_ROOM * sum(round_.tokens for round_ in rounds[-10:]) / len(rounds[-10:])
-    if terms.binds_thinking and not rounds[-1].ends_turn and not pressed:
+    removable = removable_rounds(draft, numbers, tuning.keep_rounds)
+    room = _ROUNDS_OF_ROOM * sum([round_.tokens for round_ in recent]) / len(recent)
+    if reason := _urgency(draft, terms, removable.tokens, room):
+        folded = _tidied(_fold(draft, terms, numbers), terms)
+        if folded.tokens + room > terms.soft_limit:
+            folded = shorten_packets(folded, terms.soft_limit / 6)
+        folded = with_working_set(folded, _working_set_tokens(removable.tokens, terms))
+    elif _must_wait(draft, terms):
         return draft, "this model binds thinking to its prefix, so a fold waits for the user's turn"
-    if pressed and gain >= max(room, terms.soft_limit / 8):
-        reason = f"the prompt passed {tuning.fold_at:.0%} of the window"
-    elif terms.binds_thinking and not rounds[-1].ends_turn:
-        return draft, "a fold now would buy too little room"
-    elif gain < tuning.min_fold_tokens:
-        return draft, f"a fold would remove only about {max(gain, 0):,.0f} tokens"
-    elif terms.cold:
-        reason = "the cache has gone cold, so the fold is free"
-    elif draft.tokens > terms.tier_limit > draft.tokens - gain + room:
-        reason = "the prompt is close to a higher price tier"
+    elif removable.tokens < tuning.min_fold_tokens * (1 if draft.plan.packets else _FIRST_FOLD_FACTOR):
+        return draft, f"a fold would remove only about {max(removable.tokens, 0):,.0f} tokens"
     else:
-        newest = len(rounds) - tuning.keep_rounds
-        rent = prices.read * sum(gain * (newest - number) for gain, number in zip(gains, numbers, strict=True))
-        behind = sum([size for number, size in sizes.items() if number is not None and number >= numbers[0]])
-        rewrite = (prices.write - prices.read) * (behind - gain + _WORKING_SET_TOKENS / 2)
-        reason = f"carrying old rounds has cost {rent:,.0f} token-equivalents; a rewrite costs {rewrite:,.0f}"
-        if rent < tuning.fold_margin * rewrite:
-            return draft, reason
-    folded = _fold(draft, terms, numbers, min(gain / 2, terms.soft_limit / 12))
-    if folded.tokens + room > terms.soft_limit:
-        folded = shorten_packets(folded, int(terms.soft_limit / 6))
-    return (folded, reason) if folded.tokens < draft.tokens else (draft, "a packet would be no shorter than its rounds")
+        folded, reason = _for_the_bill(draft, terms, numbers, removable)
+    if folded is not draft and folded.tokens >= draft.tokens:
+        return draft, "a packet would be no shorter than its rounds"
+    return folded, reason
 
 
 def decide_fold(draft: Draft, terms: Terms) -> tuple[Draft, str]:
-    folded, reason = _fit(draft, terms) if draft.tokens > terms.hard_limit else _rent_or_buy(draft, terms)
+    folded, reason = _fit(draft, terms) if draft.tokens > terms.hard_limit else _by_choice(draft, terms)
     if terms.binds_thinking and folded.revision.packets:
         folded = folded.revised(Plan(thinking_from=len(draft.conversation.rounds)))
     return folded, reason

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from archive.pointer import Pointer, pointer_to
 from cortex.compose import standing_inputs
 from cortex.conversation import Call, Result, Round, Text, Thinking, plain_text, split_thinking, text_of
+from cortex.folding.files import Passage, arguments_of, passages_of, patched_paths
 from cortex.folding.textual import textual_exchange
 from cortex.memo import per_round
 from cortex.names import names_in
@@ -14,12 +15,10 @@ from cortex.tokens import estimate_tokens
 
 _TARGET_KEYS = ("file_path", "filepath", "path", "command", "cmd", "pattern", "query", "url")
 _TARGET_CHARS = 90
+_PATHS_CHARS = 400
 _SHORT_RESULT_CHARS = 60
 _NARRATION_CHARS = 600
-_FILE_NAME = re.compile(r"(?<![\w.-])[\w-]{1,80}(?:\.[\w-]{1,40}){0,3}\.[A-Za-z]{1,5}\b")
-_PATCHED_FILE = re.compile(r"^(?:\*\*\* (?:Update|Add) File: |\+\+\+ |<parameter=path>)(.+)", re.MULTILINE)
-_EDIT_KEY = re.compile(r"old|new_?(str|text)|content$|file_text", re.IGNORECASE)
-_EDIT_TEXT = re.compile(r"\*\*\* (?:Update|Add) File: |<parameter=(?:old_str|file_text)>")
+_FOLDER = re.compile(r"(?<![\w./\\:~-])(?:[A-Za-z]:|~)?(?:[/\\][\w.@-]+){3,30}(?=[/\\])")
 _FAILURE = re.compile(
     r"\A(?:\w+:\s*)?(?:error|fatal|traceback)\b|(?:exit(?:ed with)? code:? |<returncode>)-?[1-9]", re.IGNORECASE
 )
@@ -34,8 +33,7 @@ class Item:
     label: str
     call: Call | None = None
     result: Result | None = None
-    files: frozenset[str] = frozenset()
-    edits: bool = False
+    passages: tuple[Passage, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +45,10 @@ class Step:
     names: tuple[str, ...]
     tokens: int
     """Of the lines and the user's words."""
+    written_tokens: int
+    """Of the text that it wrote into files."""
+    is_answer: bool
+    """The assistant spoke to the user and called nothing."""
 
 
 def failed(result: Result) -> bool:
@@ -59,26 +61,33 @@ def quoted(text: str) -> str:
 
 
 def target_of(call: Call) -> str:
-    fields = list(call.fields())
+    fields = arguments_of(call)
     by_key = {key.lower(): value for key, value in reversed(fields)}
     named = " ".join(by_key[key] for key in _TARGET_KEYS if key in by_key)
     text = named or " ".join(value for _, value in fields)
-    if patched := _PATCHED_FILE.findall(text):
-        text = " ".join(patched).replace("</parameter>", "")
+    if patched := patched_paths(text):
+        text = " ".join(patched)
     return re.sub(r"\A```\w*\n|\n```\s*\Z", "", text)
+
+
+def _short_paths(text: str) -> str:
+    """A deep path keeps its last folder. The packet's names give each folder in full, once."""
+    head = _FOLDER.sub(lambda folder: "..." + folder[0][max(map(folder[0].rfind, "/\\")) :], text[:_PATHS_CHARS])
+    return head + text[_PATHS_CHARS:]
 
 
 def _call_item(call: Call, result: Result) -> Item:
     target, fields = target_of(call), list(call.fields())
-    shown = target if len(target) <= _TARGET_CHARS else target[:_TARGET_CHARS] + "..."
+    short = _short_paths(target)
+    shown = short if len(short) <= _TARGET_CHARS else short[:_TARGET_CHARS] + "..."
     # Where the packet's line holds all that the call said, the archived text is the bare result.
     text = result.text
-    if any(value not in shown for _, value in fields):
+    if any(_short_paths(value) not in shown for _, value in fields):
         arguments = "\n".join(f"{key}:\n{value}" if key else value for key, value in fields)
         text = f"--- call ---\n{arguments}\n--- result ---\n{text}"
-    edits = any(_EDIT_KEY.match(key) or _EDIT_TEXT.search(value) for key, value in fields)
+    passages = passages_of(call, result.text, failed(result))
     label = f"{quoted(call.name)[1:-1]} {quoted(shown)}"
-    return Item(pointer_to(text), text, label, call, result, frozenset(_FILE_NAME.findall(target[:1_000])), edits)
+    return Item(pointer_to(text), text, label, call, result, passages)
 
 
 def _call_line(item: Item, result: Result) -> str:
@@ -110,7 +119,10 @@ def _step(round_: Round, said: str, exchanges: list[tuple[Call, Result]], user_w
         lines.append(_call_line(items[-1], result))
     texts = [said, *(plain_text(part) for exchange in exchanges for part in exchange)]
     size = estimate_tokens("\n".join([*lines, *user_words]))
-    return Step(tuple(lines), user_words, tuple(items), tuple(names_in("\n".join(texts))), size)
+    folders = [folder for call, _ in exchanges for folder in _FOLDER.findall(target_of(call), 0, _PATHS_CHARS)]
+    written = sum(passage.tokens for item in items for passage in item.passages if passage.written)
+    names = (*folders, *names_in("\n".join(texts)))
+    return Step(tuple(lines), user_words, tuple(items), names, size, written, is_answer=not exchanges)
 
 
 @per_round

@@ -14,6 +14,8 @@ _OUTPUT = re.compile(
     r"<returncode>-?\d+</returncode>|OBSERVATION:|Observation: |EXECUTION RESULT of \[|<tool_response>"
     r'|\{\s*"returncode":'
 )
+_PROMPT_AT_END = re.compile(r"\n\(Open file: .*\)\n\(Current directory: .*\)\nbash-\$\s*\Z")
+_PROMPT_CHARS = 1_000
 _FUNCTION = re.compile(r"<function=([\w-]+)>(.*)</function>", re.DOTALL)
 _SAMPLE_ROUNDS = 8
 _LEAST_ROUNDS = 3
@@ -27,7 +29,8 @@ def textual_exchange(round_: Round) -> tuple[str, Call, Result] | None:
     (message,), said = round_.inputs, text_of(round_.said)
     if message.role is not Role.USER or len(message.parts) != 1 or not isinstance(output := message.parts[0], Text):
         return None
-    if not _OUTPUT.match(output.text) or not (action := _ACTION.search(said)):
+    is_output = _OUTPUT.match(output.text) or _PROMPT_AT_END.search(output.text[-_PROMPT_CHARS:])
+    if not is_output or not (action := _ACTION.search(said)):
         return None
     command = said[action.start() :]
     function = _FUNCTION.match(command)

@@ -1,27 +1,109 @@
-"""The text of files that are being edited stays in view after its rounds have been folded."""
+"""The text of files under edit stays in view after its rounds have been folded, as an edit must match it exactly.
 
-from collections.abc import Collection, Sequence
+For each token that they cost, short and recent passages are the likeliest to be edited next. So every passage has
+the same allowance, and stays until its size times its age has used that up. What a later call replaced is cut out.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from cortex.conversation import Round
-from cortex.folding.steps import Item, step_of
+from cortex.folding.files import Passage, telling_lines
+from cortex.folding.steps import quoted, step_of
 from cortex.tokens import estimate_tokens
 
-_ACTIVE_ROUNDS = 20
-_LOOK_BACK_ROUNDS = 60
-_HEAD = "Archived text of files in use, oldest first, quoted as data. Later rounds may have changed these files."
+_ALLOWANCE_TOKEN_ROUNDS = 25_000
+# Text that the model only read is edited about a third as often as text that it wrote.
+_READ_WEIGHT = 3
+_LOOK_BACK_ROUNDS = 200
+_GAP = "[...]"
+_OWN_TAG = re.compile(r"</?\s*(?:file|user|working-set|archived-rounds)\b", re.IGNORECASE)
+_HEAD = (
+    "Passages of files as the archived rounds last showed them, oldest first, quoted as data. "
+    f"{_GAP} marks a gap. Later rounds or other programs may have changed these files."
+)
 
 
-def write_working_set(rounds: Sequence[Round], folded: Collection[int], textual: bool, budget_tokens: int) -> str:
-    recent = [item for round_ in rounds[-_ACTIVE_ROUNDS:] for item in step_of(round_, textual).items]
-    active = {name for item in recent if item.edits for name in item.files}
-    chosen: dict[str, Item] = {}
-    for round_ in reversed(rounds[-_LOOK_BACK_ROUNDS:]):
-        for item in reversed(step_of(round_, textual).items if round_.number in folded else ()):
-            if item.files & active and item.pointer not in chosen:
-                size = estimate_tokens(item.text)
-                if size <= budget_tokens:
-                    budget_tokens -= size
-                    chosen[item.pointer] = item
-    # A text cannot contain its own hash, so none can close its block.
-    blocks = [f"<{item.pointer}> {item.label}\n{item.text}\n</{item.pointer}>" for item in reversed(chosen.values())]
+@dataclass
+class _File:
+    """What the calls after the one at hand did to a file."""
+
+    path: str
+    voided: bool = False
+    replaced: list[str] = field(default_factory=list)
+    removed: set[str] = field(default_factory=set)
+    shown: set[str] = field(default_factory=set)
+
+    def what_stands(self, text: str) -> str:
+        """The text without what was replaced since, and without paragraphs that a newer passage shows."""
+        for old in reversed(self.replaced):
+            text = text.replace(old, _GAP)
+        lines: list[str] = []
+        for paragraph in text.split("\n\n"):
+            own = telling_lines(paragraph)
+            for line in [_GAP] if own and own <= self.shown else [*paragraph.split("\n"), ""]:
+                line = _GAP if line.strip() in self.removed or _OWN_TAG.search(line) else line
+                if line != _GAP or lines[-1:] != [_GAP]:
+                    lines.append(line)
+        return "\n".join(lines).strip("\n")
+
+    def note(self, passage: Passage) -> None:
+        self.voided = passage.voids_earlier
+        self.removed |= passage.removed_lines
+        if passage.replaced:
+            self.replaced.append(passage.replaced)
+
+
+class _Kept(NamedTuple):
+    cost: int
+    position: int
+    path: str
+    text: str
+
+
+def _file_at(path: str, files: dict[str, _File]) -> _File:
+    """A command names by a relative path the file that an edit names by an absolute one."""
+    if path not in files:
+        tail = "/" + path.removeprefix("./")
+        alike = (file for file in files.values() if file.path.endswith(tail) or tail.endswith("/" + file.path))
+        files[path] = next(alike, _File(path))
+    return files[path]
+
+
+def _within_allowance(passages: list[tuple[int, Passage]], folded: Collection[int], now: int) -> Iterator[_Kept]:
+    files: dict[str, _File] = {}
+    for position, (number, passage) in reversed(list(enumerate(passages))):
+        if (file := _file_at(passage.path, files)).voided:
+            continue
+        cost = passage.tokens * (now - number) * (1 if passage.written else _READ_WEIGHT)
+        if number not in folded:
+            file.shown |= telling_lines(passage.text)
+        elif cost <= _ALLOWANCE_TOKEN_ROUNDS:
+            text = file.what_stands(passage.text)
+            if new := telling_lines(text) - file.shown:
+                file.shown |= new
+                yield _Kept(cost, position, passage.path if passage.written else file.path, text)
+        file.note(passage)
+
+
+def write_working_set(rounds: Sequence[Round], folded: Collection[int], textual: bool, budget_tokens: float) -> str:
+    steps = [(round_.number, step_of(round_, textual)) for round_ in rounds[-_LOOK_BACK_ROUNDS:]]
+    if budget_tokens <= 0 or not any(step.written_tokens for _, step in steps):
+        return ""
+    passages = [(number, passage) for number, step in steps for item in step.items for passage in item.passages]
+    budget_tokens -= estimate_tokens(_HEAD)
+    by_path: dict[str, dict[int, str]] = {}
+    for kept in sorted(_within_allowance(passages, folded, len(rounds))):
+        size = estimate_tokens(f"{kept.text}\n{_GAP if kept.path in by_path else _block(kept.path, {})}\n")
+        if size <= budget_tokens:
+            budget_tokens -= size
+            by_path.setdefault(kept.path, {})[kept.position] = kept.text
+    blocks = [_block(path, texts) for path, texts in by_path.items()]
     return "\n".join(["<working-set>", _HEAD, *blocks, "</working-set>"]) if blocks else ""
+
+
+def _block(path: str, texts: dict[int, str]) -> str:
+    body = f"\n{_GAP}\n".join(texts[position] for position in sorted(texts))
+    return f"<file path={quoted(path)}>\n{body}\n</file>"

@@ -1,0 +1,64 @@
+"""What carrying old text has cost, what rewriting it would, and how much a fold may stake. In uncached input tokens."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cortex.accounts import Prices
+from cortex.compose import Span
+from cortex.folding.fold import Draft
+from cortex.folding.steps import step_of
+
+# The share of a round's tokens that stays in its packet as names.
+_NAMES_SHARE = 0.02
+
+
+class Removable(NamedTuple):
+    tokens: float
+    token_rounds: float
+    """Each token times the requests that have carried it since it could have left."""
+
+
+def removable_rounds(draft: Draft, numbers: Sequence[int], keep: int) -> Removable:
+    rounds, sizes = draft.conversation.rounds, {span.round: span.tokens for span in draft.spans}
+    gains = {n: sizes[n] * (1 - _NAMES_SHARE) - step_of(rounds[n], draft.textual).tokens for n in numbers}
+    return Removable(sum(gains.values()), sum([gain * (len(rounds) - keep - n) for n, gain in gains.items()]))
+
+
+def removable_log(draft: Draft, numbers: Sequence[int], keep: int) -> Removable:
+    rounds = draft.conversation.rounds
+    gains = {n: step.tokens for n in numbers if not (step := step_of(rounds[n], draft.textual)).is_answer}
+    return Removable(sum(gains.values()), sum([gain * (len(rounds) - keep - n) for n, gain in gains.items()]))
+
+
+def cached_tokens(spans: Sequence[Span]) -> int:
+    """The newest round is not in the cache yet, so it is paid for with or without a fold."""
+    return sum([span.tokens for span in spans[:-1]])
+
+
+def rewrite_cost(tokens: float, prices: Prices) -> float:
+    return (prices.write - prices.read) * tokens
+
+
+def extra_cost(before: Draft, after: Draft, prices: Prices) -> float:
+    """What this one request pays for the change."""
+    pairs = enumerate(zip(before.spans, after.spans, strict=False))
+    same = next((at for at, (old, new) in pairs if not old.same_as(new)), len(after.spans))
+    return rewrite_cost(cached_tokens(after.spans[same:]), prices) - prices.read * (before.tokens - after.tokens)
+
+
+def stake(draft: Draft, prices: Prices, risk: float, keep: int, overhead: int) -> float:
+    """The most that a fold may cost, so that the bill ends at most `risk` above the direct one if it is the last.
+
+    The previous fold may have staked all that it could. Since then each request has added `risk` of its direct
+    bill, and what that fold saved on it.
+    """
+    conversation = draft.conversation
+    since = conversation.rounds[draft.plan.frontier + keep if draft.plan.packets else 0 :]
+    size, direct = conversation.tokens + overhead, 0.0
+    for round_ in reversed(since):
+        size -= round_.tokens
+        direct += prices.read * size + prices.write * round_.tokens
+    if not draft.plan.packets:
+        direct += prices.write * size
+    saved = prices.read * len(since) * (conversation.tokens - draft.tokens)
+    return risk * direct + saved

@@ -1,0 +1,109 @@
+"""What a call shows of a file, and what it changes there. Calls are known by their shape, not by their tool's name."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from cortex.conversation import Call
+from cortex.tokens import estimate_tokens
+
+_PATH_KEYS = ("file_path", "filepath", "path")
+_OLD_KEY = re.compile(r"old_?(str|text)")
+_NEW_KEY = re.compile(r"new_?(str|text)")
+_CONTENT_KEYS = ("content", "file_text")
+_PARAMETER = re.compile(r"<parameter=(\w+)>((?:(?!</?parameter).)*)</parameter>", re.DOTALL)
+_PATCHED_FILE = re.compile(r"^\*\*\* (Update|Add|Delete) File: (.+)\n?", re.MULTILINE)
+_HUNK = re.compile(r"^(?:@@|\*\*\* ).*\n?", re.MULTILINE)
+READS_FILE = re.compile(r"read|view|open", re.IGNORECASE)
+_PRINTS_FILE = re.compile(r"(?:cd \S+ && )?(?:cat|nl|head|tail|sed -n)\b[^;&<>\n]*")
+_PATH = re.compile(r"(?<![\w./-])[\w./-]{1,300}\.[A-Za-z]\w{0,7}\b")
+_LINE_NUMBER = re.compile(r"^ *\d+(?:\t|→|[:|] )", re.MULTILINE)
+_ALTERS_FILE = re.compile(
+    r"(?:\b(?:sed -i|perl -\w{0,9}i|git (?:checkout|restore)|mv|cp|rm|tee|format|\w{0,9}fmt)|--write|--fix)\b[^;&|\n]*"
+    r"|(?<![\d&=-])>>? *\S+"
+)
+_REFUSED = re.compile(
+    r"(?<![\w/.-])(?:error|failed|could not|not found|no replacement|not been read)(?![\w/]|\.\w)|_error>",
+    re.IGNORECASE,
+)
+_TELLING_CHARS = 12
+
+
+def telling_lines(text: str) -> set[str]:
+    """Shorter lines, such as a closing brace, recur everywhere."""
+    return {line for line in map(str.strip, text.split("\n")) if len(line) >= _TELLING_CHARS}
+
+
+@dataclass(frozen=True)
+class Passage:
+    """Text that stood in a file once the call was done."""
+
+    path: str
+    text: str
+    replaced: str = ""
+    written: bool = False
+    voids_earlier: bool = False
+    """The file was written anew, or changed in a way that the call does not show."""
+
+    @cached_property
+    def tokens(self) -> int:
+        return estimate_tokens(self.text)
+
+    @cached_property
+    def removed_lines(self) -> set[str]:
+        return telling_lines(self.replaced) - telling_lines(self.text) if self.replaced else set()
+
+
+def arguments_of(call: Call) -> list[tuple[str, str]]:
+    """Also those of a call that was written in the assistant's text."""
+    in_text = _PARAMETER.findall(call.arguments) if call.arguments.startswith("<function=") else []
+    return in_text or list(call.fields())
+
+
+def patched_paths(text: str) -> list[str]:
+    return [path for _, path in _PATCHED_FILE.findall(text)]
+
+
+def _patched(patch: str) -> Iterator[Passage]:
+    pieces = _PATCHED_FILE.split(patch)
+    for action, path, body in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+        if action != "Update":
+            yield Passage(path, "", voids_earlier=True)
+        for hunk in filter(None, _HUNK.split(body)):
+            lines = hunk.splitlines()
+            old, new = ("\n".join(line[1:] for line in lines if line[:1] in signs) for signs in (" -", " +"))
+            yield Passage(path, new, old, written=True)
+
+
+def _without_numbers(text: str) -> str:
+    bare, numbered = _LINE_NUMBER.subn("", text)
+    return bare if 2 * numbered > text.count("\n") else text
+
+
+def _intended(call: Call, output: str) -> list[Passage]:
+    fields = [(key.lower(), value) for key, value in arguments_of(call)]
+    by_key = dict(fields)
+    if patch := next((value for _, value in fields if "*** Begin Patch" in value), None):
+        return list(_patched(patch))
+    command = by_key.get("command") or by_key.get("cmd") or ""
+    if path := next((by_key[key] for key in _PATH_KEYS if key in by_key), None):
+        olds, news = ([value for key, value in fields if side.match(key)] for side in (_OLD_KEY, _NEW_KEY))
+        if olds:
+            return [Passage(path, new, old, written=True) for old, new in zip(olds, news or [""], strict=False)]
+        if content := next((by_key[key] for key in _CONTENT_KEYS if key in by_key), None):
+            return [Passage(path, content, written=True, voids_earlier=True)]
+        return [Passage(path, _without_numbers(output))] if READS_FILE.search(command or call.name) else []
+    if altering := _ALTERS_FILE.findall(command):
+        return [Passage(path, "", voids_earlier=True) for path in _PATH.findall(" ".join(altering))]
+    if _PRINTS_FILE.fullmatch(command) and len(paths := _PATH.findall(command)) == 1:
+        return [Passage(paths[0], _without_numbers(output))]
+    return []
+
+
+def passages_of(call: Call, output: str, failed: bool) -> tuple[Passage, ...]:
+    """A call that failed may have done part of its work, so neither its old text nor its new one counts as known."""
+    passages = _intended(call, output)
+    if failed or (any(passage.written for passage in passages) and _REFUSED.search(output, 0, 200)):
+        return tuple(replace(passage, text="") for passage in passages)
+    return tuple(passages)
