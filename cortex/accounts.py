@@ -9,7 +9,7 @@ from cortex.prompt import Usage
 
 _LONG_WRITE_PRICE = 2.0
 # Estimates stray from real counts by far less than this; beyond it the prompt holds something that was not sized.
-RATIO_RANGE = (0.6, 2.5)
+_LEAST_RATIO, _MOST_RATIO = 0.6, 2.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,10 @@ class Shape:
     fresh: int
 
 
+def plausible_ratio(reported: float, estimated: float) -> float:
+    return min(max(reported / (estimated or 1), _LEAST_RATIO), _MOST_RATIO)
+
+
 def modelled_usage(shape: Shape, ratio: float = 1.0, cold: bool = False, output: int = 0) -> Usage:
     """The usage that a working prefix cache would report."""
     total = round(shape.tokens * ratio)
@@ -65,7 +69,7 @@ def projected_usage(usage: Usage, sent: Shape, other: Shape, cold: bool) -> Usag
     """The usage of a prompt that was not sent, from the provider's figures for the one that was."""
     if sent == other:
         return usage
-    ratio = min(max(usage.input / max(sent.tokens, 1), RATIO_RANGE[0]), RATIO_RANGE[1])
+    ratio = plausible_ratio(usage.input, sent.tokens)
     total = max(1, usage.input + round((other.tokens - sent.tokens) * ratio))
     read = usage.cache_read or 0
     if sent.fresh > other.fresh and not cold:

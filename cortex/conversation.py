@@ -174,6 +174,13 @@ def plain_text(part: Part) -> str:
     return "" if isinstance(part, Opaque) else part.text
 
 
+def unsure_tokens(messages: Iterable[Message]) -> int:
+    """The share of an estimate that a provider may count otherwise or not at all: media, and old thinking."""
+    parts = [part for message in messages for part in message.parts]
+    parts += [attachment for part in parts if isinstance(part, Result) for attachment in part.attachments]
+    return sum([part_tokens(part) for part in parts if isinstance(part, Thinking | Opaque)])
+
+
 def _chain(before: bytes, messages: Iterable[Message]) -> bytes:
     return xxh3_128_digest(before + b"".join([message.digest for message in messages]))
 
@@ -213,6 +220,10 @@ class Round:
                 waiting.setdefault(result.call_id, []).append(result)
         calls = [part for part in self.said if isinstance(part, Call)]
         return tuple((call, found.pop() if (found := waiting.get(call.id)) else None) for call in calls)
+
+    @cached_property
+    def unsure_tokens(self) -> int:
+        return unsure_tokens(self.reply + self.inputs)
 
     @cached_property
     def ends_turn(self) -> bool:

@@ -103,3 +103,5 @@ class State:
     """By round number."""
     idle_s: float = 0
     """Time since the conversation's last request; 0 where that is not known."""
+    decided_before: bool = False
+    """The plan was revised for this very request, which is now being repeated."""

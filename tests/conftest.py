@@ -52,3 +52,22 @@ def wire(request):
 @pytest.fixture(params=[False, True], ids=["whole", "streamed"])
 def stream(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    from tests.support.postgres import Cluster
+
+    cluster = Cluster()
+    yield cluster
+    cluster.close()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, monkeypatch):
+    """Runs a test on each engine. The URL, if there is one, is also the setting of every gateway and command."""
+    if request.param == "sqlite":
+        return None
+    url = request.getfixturevalue("cluster").new_database()
+    monkeypatch.setenv("GATEWAY_DATABASE", url)
+    return url

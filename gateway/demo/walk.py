@@ -107,9 +107,7 @@ def run_demo(home: Path) -> None:
     print(
         f"\nUser: {_QUESTION}\n\n  The model calls {RECALL_TOOL.name} for {model.pointer}; the client never sees that."
     )
-    print(
-        f"  It gets {len(original):,} characters, the same as the file (SHA-256 {sha256(model.recalled).hex()[:16]}...)."
-    )
+    print(f"  It gets {len(original):,} characters, as in the file (SHA-256 {sha256(model.recalled).hex()[:16]}...).")
     print(f"\nModel: {answer}\n")
     print_report(report_of_requests(services.databases.ledger, client.request_ids))
     print("\nNext: `gateway replay` estimates what it would have saved on your own conversations.")

@@ -12,7 +12,7 @@ from gateway.proxy.headers import for_client
 from gateway.proxy.holding import Hold, TextWatch
 from gateway.proxy.reading import Event, StreamReader, collect, is_stream, note_usage
 from gateway.proxy.visit import Leg, Visit
-from gateway.upstream.bodies import error_message, json_of, read_body
+from gateway.upstream.bodies import json_of, read_body
 from gateway.upstream.client import broken_reply
 from gateway.wire import sse
 from gateway.wire.base import MALFORMED, Kind, Wire
@@ -52,6 +52,18 @@ class Delivery(ABC):
     async def close(self) -> None:
         return
 
+    async def _is_readable(self, body: Json) -> bool:
+        """A first reply in a shape that the gateway does not know is the client's to judge, and is passed on."""
+        try:
+            self._wire.read_reply(body)
+        except MALFORMED as error:
+            if self.rounds:
+                raise broken_reply(f"it is not a {self._wire.name} reply") from error
+            await self.release()
+            self._visit.row.status = Status.UPSTREAM_ERROR if body.get("error") else Status.OK
+            return False
+        return True
+
 
 class WholeDelivery(Delivery):
     async def receive(self, leg: Leg) -> Json | None:
@@ -65,13 +77,7 @@ class WholeDelivery(Delivery):
         if not isinstance(body := json_of(leg.response, self._bytes), dict):
             raise broken_reply("it is not JSON")
         note_usage(leg, self._wire, body)
-        try:
-            self._wire.read_reply(body)
-        except MALFORMED:
-            await self.release()
-            self._visit.row.status = Status.UPSTREAM_ERROR if body.get("error") else Status.OK
-            return None
-        return body
+        return body if await self._is_readable(body) else None
 
     async def release(self) -> None:
         await self._visit.relay(self._leg, self._bytes)
@@ -126,21 +132,19 @@ class StreamDelivery(Delivery):
         return b"".join([sse.frame(event) if isinstance(event, dict) else event for event in renumbered if event])
 
     async def receive(self, leg: Leg) -> Json | None:
-        if leg.response.status_code != 200:
-            words = error_message(leg.response, await read_body(leg.response))
-            raise Refusal(leg.response.status_code, "upstream_error", f"HTTP {leg.response.status_code}: {words}")
-        if self.rounds and not is_stream(leg, asked_for_stream=True):
+        if leg.response.status_code != 200 or not is_stream(leg, asked_for_stream=True):
             return await collect(leg, self._wire, asked_for_stream=True)
         reader = self._reader = StreamReader(leg, self._wire)
         if not self._client.status:
             await self._client.start(200, for_client(leg.response, *_BODY_HEADERS))
+            self._client.takes_error_event = True
         try:
             await self._pass_on(reader)
         finally:
             body = reader.body()
         reader.require_end()
         if not reader.collector.error:
-            return body
+            return body if await self._is_readable(body) else None
         self._visit.row.status = Status.UPSTREAM_ERROR
         if self.rounds or any(kind is Kind.CALL for _, _, kind, _ in self._held):
             failure = self._wire.without_calls(reader.collector.error)

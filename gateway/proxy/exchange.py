@@ -7,7 +7,17 @@ from dataclasses import replace
 from archive.sql import StorageError
 from cortex.compose import bridged, entry_tokens
 from cortex.plan import Plan
-from cortex.router import Decision, Recall, Route, Situation, without_rewrites
+from cortex.router import (
+    Decision,
+    Recall,
+    Route,
+    Situation,
+    own_history,
+    prompt_limit,
+    select,
+    window_limit,
+    without_rewrites,
+)
 from cortex.view import Entry
 from gateway.ledger.rows import Purpose
 from gateway.proxy.headers import without
@@ -30,6 +40,7 @@ class Exchange:
         self.facts = visit.services.catalog.facts(visit.upstream, self.prompt.model)
         self.planner = Planner(visit, visit.services.states, self.wire, self.prompt, counts_as_use=not replay_only)
         self._budget, self._replay_only = visit.budget(), replay_only
+        self._wanted: list[str] = []
         self._is_heavy = self.planner.needs_database or self.prompt.tokens > SMALL_PROMPT_TOKENS
         self.situation = self._situation()
 
@@ -40,26 +51,36 @@ class Exchange:
         if self.prompt.tokens > SMALL_PROMPT_TOKENS:
             await self.facts.refresh(self.visit.upstream, self.visit.probe_headers(), may_load=not self._replay_only)
             self.situation = self._situation()
-        self.follow(await self.visit.work(lambda: self.planner.plan(self.situation), self._is_heavy))
+        self._follow(await self.visit.work(lambda: self.planner.plan(self.situation), self._is_heavy))
         if (link := self.planner.link) and link.stored_as != self.prompt.options.continues:
             self.request.override("previous_response_id", link.stored_as)
 
-    def follow(self, route: Route) -> None:
+    def _follow(self, route: Route) -> None:
         self.route = route
         self.visit.row.detail.reasons += route.reasons
 
     async def send(self, purpose: Purpose, extra: Sequence[Entry] = ()) -> Leg:
         """The routed request, followed by the hidden rounds so far."""
-        route, profile = self.route, self.situation.profile
-        tokens = route.shape.tokens + sum(map(entry_tokens, extra))
+        tokens = self.route.shape.tokens + sum(map(entry_tokens, extra))
+        try:
+            body = self._body(extra)
+        except Exception as error:
+            if extra:
+                raise
+            self.visit.warn("the request could not be rewritten", error)
+            self._follow(own_history(self.prompt, Decision.FALLBACK, "the request went as it came"))
+            body, tokens = None, self.prompt.tokens
+        return await self.visit.send(body, purpose, tokens)
+
+    def _body(self, extra: Sequence[Entry]) -> bytes | None:
+        """None where the client's own bytes will do."""
+        route, profile, entries = self.route, self.situation.profile, self.route.entries
         if not route.rewrites and not extra and not self.request.is_overridden:
-            return await self.visit.send(None, purpose, tokens)
-        entries = route.entries
+            return None
         if entries is not None or extra:
             whole = self.prompt.conversation.messages if entries is None else entries
             entries = bridged([*whole, *extra], profile.alternates_roles)
-        body = self.request.render(entries, route.recall is Recall.TOOL, profile.cache_breakpoints)
-        return await self.visit.send(body, purpose, tokens)
+        return self.request.render(entries, route.recall is Recall.TOOL, profile.cache_breakpoints)
 
     async def open(self) -> Leg | None:
         """The first answer that is not a rejection. None: a rejection stands, and the client has got it."""
@@ -84,6 +105,23 @@ class Exchange:
             await self._commit(stop)
         return leg
 
+    async def expand(self, words: str) -> bool:
+        """Select again with more of what was missed, or at last send everything. False if neither is left to try."""
+        prompt, settings = self.prompt, self.visit.settings
+        if self.route.decision is not Decision.SELECT:
+            return False
+        if len(self._wanted) < settings.expansions:
+            self._wanted.append(words)
+            limit = prompt_limit(prompt, self.situation, settings)
+            wider = await self.visit.work(lambda: select(prompt, limit, self._wanted), heavy=True)
+            if wider.decision is Decision.SELECT and wider.entries != self.route.entries:
+                self._follow(replace(wider, reasons=("the selection was expanded",)))
+                return True
+        if prompt.tokens > window_limit(prompt, self.situation):
+            return False
+        self._follow(own_history(prompt, Decision.FALLBACK, "a selection was not enough, so everything was sent"))
+        return True
+
     async def _recover(self, error: str) -> bool:
         """Learn from an overflow or a rejected signature. True if there is now something better to send."""
         before, rounds = self.route.shape.tokens, len(self.prompt.conversation.rounds)
@@ -93,7 +131,7 @@ class Exchange:
             self.situation = self._situation()
             routed = await self.visit.work(lambda: self.planner.plan(self.situation), heavy=True)
             if routed.shape.tokens < before:
-                self.follow(routed)
+                self._follow(routed)
             return routed.shape.tokens < before
         if not rejects_signature(error) or self.planner.state.plan.thinking_from >= rounds:
             return False
@@ -103,14 +141,14 @@ class Exchange:
         if not await self._commit(Plan(thinking_from=rounds)):
             return False
         routed = await self.visit.work(lambda: self.planner.plan(self.situation), heavy=True)
-        self.follow(replace(routed, shape=replace(routed.shape, fresh=routed.shape.tokens)))
+        self._follow(replace(routed, shape=replace(routed.shape, fresh=routed.shape.tokens)))
         return True
 
     def _fall_back(self, status: int) -> Plan:
         stale_thinking = len(self.prompt.conversation.rounds) if self.situation.profile.binds_thinking else 0
         reason = f"the upstream refused a rewritten request with HTTP {status}, so this conversation goes as it is"
         stop = Plan(thinking_from=stale_thinking, stopped=reason)
-        self.follow(without_rewrites(self.prompt, stop, Decision.FALLBACK, reason))
+        self._follow(without_rewrites(self.prompt, stop, Decision.FALLBACK, reason))
         return stop
 
     async def _commit(self, revision: Plan) -> bool:

@@ -37,16 +37,16 @@ async def observe(visit: Visit, wire: Wire) -> None:
     """Relay first, and weigh the request once the client has its reply."""
     budget, contract, tap = visit.budget(), visit.contract(), Tap(visit, wire)
     # Only a pin or a possible bomb is worth reading the body for before it is sent.
-    early = bool(visit.upstream.model or visit.client.header(b"content-encoding"))
-    request = await visit.read_request(wire) if early else None
+    if visit.upstream.model or visit.client.header(b"content-encoding"):
+        await visit.read_request(wire)
 
     async def pass_through() -> None:
         await tap.relay(await visit.send())
 
     async def weigh() -> None:
         with suppress(Refusal):
-            if read := request if early else await visit.read_request(wire):
-                await _weigh(visit, read, _reply_in(wire, tap.body), tap.complete, budget, contract)
+            if request := await visit.read_request(wire):
+                await _weigh(visit, request, _reply_in(wire, tap.body), tap.complete, budget, contract)
 
     visit.afterwards = weigh
     try:
@@ -110,16 +110,11 @@ async def intervene(visit: Visit, wire: Wire) -> None:
     if (leg := await exchange.open()) is None:
         return None
     answered = exchange.route
-    is_needed = answered.recall is not Recall.NONE or visit.settings.check or contract or exchange.planner.has_deferred
-    if (
-        leg.response.status_code != 200
-        or prompt.options.several_replies
-        or request.field("background")
-        or not is_needed
-    ):
+    has_work = answered.recall is not Recall.NONE or visit.settings.check or contract or exchange.planner.has_deferred
+    if not has_work or leg.response.status_code != 200 or prompt.options.several_replies or request.field("background"):
         return await tap.relay(leg)
-    dialogue = Dialogue(exchange, contract)
-    return await dialogue.run(leg)
+    dialogue = Dialogue(exchange, contract, leg)
+    return await dialogue.run()
 
 
 async def replay_view(visit: Visit, wire: Wire) -> None:

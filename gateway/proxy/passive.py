@@ -23,7 +23,8 @@ class Tap:
         visit, response = self._visit, leg.response
         if response.status_code != 200:
             return await visit.relay(leg)
-        if not is_stream(leg, asked_for_stream=True):
+        request = None if "content-type" in response.headers else await visit.read_request(self._wire)
+        if not is_stream(leg, asked_for_stream=bool(request and request.stream)):
             data = await read_body(response)
             await visit.relay(leg, data)
             body = json_of(response, data)
@@ -32,8 +33,6 @@ class Tap:
             if self.body is None and decoded(response, data):
                 visit.row.status = Status.BROKEN
             return None
-        if "content-type" not in response.headers and "content-length" in response.headers:
-            return await visit.relay(leg)
         try:
             reader = StreamReader(leg, self._wire)
         except Undecodable:

@@ -3,8 +3,9 @@
 from collections.abc import AsyncIterator
 
 from gateway.codings import Decoder, Undecodable, is_plain
+from gateway.errors import Refusal
 from gateway.proxy.visit import Leg
-from gateway.upstream.bodies import MAX_REPLY_BYTES, json_of, read_body, reply_too_large
+from gateway.upstream.bodies import MAX_REPLY_BYTES, error_message, json_of, read_body, reply_too_large
 from gateway.upstream.client import broken_reply, chunks
 from gateway.wire import sse
 from gateway.wire.base import MALFORMED, Kind, Wire
@@ -83,9 +84,16 @@ class StreamReader:
             raise broken_reply("the stream ended before its final event")
 
 
+async def upstream_error(leg: Leg) -> Refusal:
+    status, words = leg.response.status_code, error_message(leg.response, await read_body(leg.response))
+    return Refusal(status, "upstream_error", f"The upstream answered {status}: {words}")
+
+
 async def collect(leg: Leg, wire: Wire, asked_for_stream: bool) -> Json:
     """A whole reply, of which the client sees nothing yet."""
     try:
+        if leg.response.status_code != 200:
+            raise await upstream_error(leg)
         if not is_stream(leg, asked_for_stream):
             body = json_of(leg.response, await read_body(leg.response))
             note_usage(leg, wire, body)

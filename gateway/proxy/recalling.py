@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from archive.sql import StorageError
 from archive.store import Archive
-from cortex.recall import Wish, answer
+from cortex.recall import FAILED, Wish, answer
 from cortex.shelf import Shelf
 from gateway.proxy.visit import Visit
 
@@ -17,7 +17,11 @@ class Recaller:
         self._archive = Archive(visit.services.databases.archive, visit.row.caller)
 
     def answers(self, wishes: Sequence[Wish], page_tokens: int) -> list[str]:
-        return [answer(wish, self._fetch, self._all_texts, self._was_issued, page_tokens) for wish in wishes]
+        try:
+            return [answer(wish, self._fetch, self._all_texts, self._was_issued, page_tokens) for wish in wishes]
+        except Exception as error:
+            self._visit.warn("a recall failed", error)
+            return [FAILED] * len(wishes)
 
     def _stored(self, pointer: str) -> str | None:
         try:

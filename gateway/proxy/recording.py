@@ -1,6 +1,6 @@
 """Put what the router saw and what the request cost into its ledger row."""
 
-from cortex.conversation import Opaque, Result, part_tokens
+from cortex.conversation import part_tokens, unsure_tokens
 from cortex.prompt import Prompt, Reply, Usage
 from cortex.router import Decision, Route, Situation
 from gateway.ledger.figures import add_figures
@@ -8,6 +8,8 @@ from gateway.ledger.rows import FoldedRounds
 from gateway.proxy.visit import Visit, label
 from gateway.upstream.catalog import CURES, SMALL_PROMPT_TOKENS, ModelFacts
 
+_TRUNCATED_SHARE, _TRUNCATION_FROM_TOKENS = 0.55, 3_000
+_UNSURE_SHARE = 0.2
 _CACHEABLE_TOKENS = 8_192
 _CACHE_MISS = (
     "the provider's cache missed a prefix that it had just seen; if the client opens its system prompt with text "
@@ -15,20 +17,23 @@ _CACHE_MISS = (
 )
 
 
-def _is_all_text(prompt: Prompt) -> bool:
-    """Only then does the estimate cover what the provider counts."""
-    parts = (part for message in prompt.conversation.messages for part in message.parts)
-    return not any(type(part) is Opaque or (type(part) is Result and part.attachments) for part in parts)
-
-
-def _learn(visit: Visit, facts: ModelFacts, prompt: Prompt, sent_tokens: int, usage: Usage) -> bool:
-    """False if the server reports far fewer tokens than it was sent."""
-    if prompt.options.held_on_server or sent_tokens < SMALL_PROMPT_TOKENS or not _is_all_text(prompt):
+def _learn(visit: Visit, facts: ModelFacts, prompt: Prompt, route: Route, sent_tokens: int, usage: Usage) -> bool:
+    """Calibrate on the reported size. False if that is far below what was sent."""
+    conversation = prompt.conversation
+    if prompt.options.held_on_server or sent_tokens < SMALL_PROMPT_TOKENS:
         return True
-    if facts.calibrate(sent_tokens, usage.input):
+    folds = route.draft.plan.packets if route.draft and visit.row.mode != "observe" else ()
+    whole = conversation.rounds[folds[-1].end :] if folds else conversation.rounds
+    unsure = unsure_tokens(conversation.opening) + sum([round_.unsure_tokens for round_ in whole])
+    if sent_tokens - unsure < _TRUNCATION_FROM_TOKENS or usage.input >= _TRUNCATED_SHARE * (sent_tokens - unsure):
+        if unsure < _UNSURE_SHARE * sent_tokens:
+            facts.calibrate(sent_tokens, usage.input)
         return True
     cure = CURES.get(facts.found.server, "raise the server's context length, or tell the gateway its window")
-    visit.warn(f"the server counted {usage.input:,} of about {sent_tokens:,} tokens, so it cut the prompt; {cure}")
+    visit.warn(
+        f"the server counted {usage.input:,} of about {sent_tokens:,} tokens, so it may have cut the prompt; {cure}"
+    )
+    facts.ask_again()
     return False
 
 
@@ -59,7 +64,7 @@ def record(visit: Visit, facts: ModelFacts, prompt: Prompt, situation: Situation
         row.detail.packets = [FoldedRounds(p.start + 1, p.end, p.tokens, p.pointers) for p in route.revision.packets]
     sent, comparable = route.own if row.mode == "observe" else route.shape, True
     if usage := next((round_.usage for round_ in row.detail.rounds if round_.http_status == 200), None):
-        comparable = _learn(visit, facts, prompt, sent.tokens, usage)
+        comparable = _learn(visit, facts, prompt, route, sent.tokens, usage)
         expected = sent.tokens - sent.fresh
         if comparable and not route.cold and expected > _CACHEABLE_TOKENS and usage.cache_read == 0:
             row.detail.warnings.append(_CACHE_MISS)

@@ -73,6 +73,7 @@ class Visit:
     legs: list[Leg] = field(default_factory=list)
     afterwards: Callable[[], Awaitable[None]] | None = None
     """The accounting, which runs however the request ends, once the client no longer waits."""
+    _requests: dict[Wire, Request | None] = field(default_factory=dict)
 
     async def close(self) -> None:
         await asyncio.sleep(0)  # Lets the reply's last bytes leave first.
@@ -114,7 +115,9 @@ class Visit:
 
     async def read_request(self, wire: Wire) -> Request | None:
         """None for a body that the gateway does not understand, which is the upstream's to judge."""
-        request, pinned = await self.work(lambda: self._read(wire), self.is_large), self.upstream.model
+        if wire not in self._requests:
+            self._requests[wire] = await self.work(lambda: self._read(wire), self.is_large)
+        request, pinned = self._requests[wire], self.upstream.model
         if pinned and (request is None or request.prompt.model != pinned):
             asked = f"asks for {request.prompt.model[:_LONGEST_LABEL]!r}" if request else "cannot be read"
             raise Refusal(

@@ -69,7 +69,7 @@ def state_of(conversation: Conversation, wire: Wire, records: Mapping[bytes, Rec
     for round_ in conversation.rounds if len(plans) < len(records) else ():
         if isinstance(record := records.get(hidden_key(wire, round_.echo)), Hidden) and record.matches(round_):
             hidden[round_.number] = record
-    return State(plan, hidden, idle_s)
+    return State(plan, hidden, idle_s, decided_before=conversation.anchor in plans or conversation.key in plans)
 
 
 class States:

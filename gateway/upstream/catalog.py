@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from cachetools import LRUCache
 
-from cortex.accounts import RATIO_RANGE, Prices
+from cortex.accounts import Prices, plausible_ratio
 from cortex.profiles import Profile, profile_for
 from cortex.router import Situation
 from gateway.settings import Settings
@@ -20,8 +20,6 @@ from gateway.upstream.prices import published, with_overrides
 SMALL_PROMPT_TOKENS = 1_000
 _KNOWN_FOR_S = 300
 _SHRINK = 0.8
-_TRUNCATED_SHARE = 0.55
-_TRUNCATION_FROM_TOKENS = 3_000
 _SMOOTHING = 0.3
 _LONGEST_MODEL_NAME = 200
 
@@ -78,20 +76,17 @@ class ModelFacts:
         window = overflow.window or assumed_window or int(estimated * self.ratio * _SHRINK)
         if window == assumed_window and not overflow.prompt_tokens and 3 * estimated > window:
             # The prompt was already sized for this window, so it is the estimate that was wrong.
-            self.ratio = min(self.ratio / _SHRINK, RATIO_RANGE[1])
+            self.ratio = plausible_ratio(self.ratio, _SHRINK)
         if overflow.prompt_tokens:
-            self.ratio = min(max(overflow.prompt_tokens / estimated, RATIO_RANGE[0]), RATIO_RANGE[1])
+            self.ratio = plausible_ratio(overflow.prompt_tokens, estimated)
         if window != assumed_window:
             self.learned_window = window
 
-    def calibrate(self, estimated: int, reported: int) -> bool:
-        """Learn from a prompt's real size. False if the server must have cut the prompt instead."""
-        if estimated >= _TRUNCATION_FROM_TOKENS and reported < _TRUNCATED_SHARE * estimated:
-            self._asked_at = None
-            return False
-        observed = min(max(reported / estimated, RATIO_RANGE[0]), RATIO_RANGE[1])
-        self.ratio += _SMOOTHING * (observed - self.ratio)
-        return True
+    def calibrate(self, estimated: int, reported: int) -> None:
+        self.ratio += _SMOOTHING * (plausible_ratio(reported, estimated) - self.ratio)
+
+    def ask_again(self) -> None:
+        self._asked_at = -_KNOWN_FOR_S
 
 
 class Catalog:

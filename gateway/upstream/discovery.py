@@ -1,7 +1,6 @@
 """Ask an upstream what it is and how large a model's window is. Every question may go unanswered."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,10 +72,14 @@ async def discover(upstream: Upstream, model: str, headers: Headers, may_load: b
     asker, found = _Asker(upstream, model, headers), Discovered()
     local = (asker.llama_cpp, asker.ollama, asker.lm_studio) if upstream.nearby else ()
     for question in (asker.model_list, *local):
-        with suppress(Refusal, TimeoutError, *MALFORMED):
+        try:
             found = await question()
             if found.server == "ollama" and not found.window and may_load:
                 found = await asker.ollama_loaded()
+        except TimeoutError:
+            break
+        except (Refusal, ArithmeticError, *MALFORMED):
+            continue
         if found.window or found.server in ("ollama", "lm-studio"):
             break
     return found

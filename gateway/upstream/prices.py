@@ -32,7 +32,7 @@ def published(model: str, base_url: str = "") -> Listing:
     for provider_url in dict.fromkeys((base_url or None, None)):
         try:
             found = calc_price(Usage(input_tokens=1), model, provider_api_url=provider_url)
-        except LookupError:
+        except (LookupError, ValueError):
             continue
         names = {"input": "input_mtok", "output": "output_mtok", "read": "cache_read_mtok", "write": "cache_write_mtok"}
         table = {key: price for key, name in names.items() if (price := getattr(found.model_price, name, None))}

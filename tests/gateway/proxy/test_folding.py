@@ -267,3 +267,15 @@ def test_unknown_fields_and_key_order_survive_a_fold(rig):
     assert list(folded.body) == list(rig.last.body)
     assert json.dumps(folded.body["zeta"]) == json.dumps(extra["zeta"])
     assert list(folded.body["messages"][-1].items()) == list(agent.history[-2].items())
+
+
+def test_a_fold_whose_first_sending_failed_is_still_charged_to_the_gateway(rig):
+    agent = rig.start(mode="intervene", fold=False).agent("chat", model="gpt-5.6").read_files(12)
+    rig.start(fold=True, budget=25_000).say(JSONResponse({"error": {"message": "busy"}}, 429))
+    cached = set(rig.provider._cached)
+    with pytest.raises(Exception, match="busy"):
+        agent.ask()
+    rig.provider._cached = cached
+    agent.ask()
+    assert agent.row.decision == "carry"
+    assert agent.row.bill_with > 2 * agent.row.bill_without
