@@ -58,6 +58,8 @@ _EXACT_FORMAT = _words(
 )
 _SLOT_LINE = re.compile(r"^[A-Z][A-Z_\d ]{1,40}: <", re.MULTILINE)
 _CLIENT_NOTE = re.compile(r"<(system-reminder|environment_context|user_instructions)>.*?(?:</\1>|\Z)", re.DOTALL)
+_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_ASSIGNS = _words("your (?:task|job|goal) is", opening=True)
 _ITEM = re.compile(r"\s*(?:[-*•]|\d{1,3}[.)])\s+")
 _HEADING = re.compile(r"#{1,6}\s+(.*)|\**([\w ]{1,30}):?\**:\**\s*(.*)")
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+(?=[^a-z])|(?<=[。！？])")
@@ -102,7 +104,7 @@ def _sentences(task: str) -> list[tuple[str | None, str]]:
     """Each sentence or list item, with the section that a heading or label puts it in."""
     passages: list[tuple[str | None, list[str]]] = []
     section, is_open = None, False
-    for line in map(str.strip, _without_code(task).split("\n")):
+    for line in map(str.strip, _COMMENT.sub("", _without_code(task)).split("\n")):
         heading = _HEADING.fullmatch(line)
         title = (heading[1] or heading[2] or "") if heading else ""
         label = next((name for name, pattern in _LABELS.items() if pattern.match(title)), None)
@@ -137,7 +139,7 @@ def compile_program(task: str) -> Program:
         head, tail = task[: _MAX_TASK_CHARS // 2], task[-_MAX_TASK_CHARS // 2 :]
         task = "\n\n".join([_without_code(head).rpartition("\n")[0] or head, tail.partition("\n")[2] or tail])
     sentences, is_exact = _sentences(task), _EXACT_FORMAT.search(task) or _SLOT_LINE.search(task)
-    candidates = [sentence for section, sentence in sentences if section == "objective"]
+    candidates = [sentence for section, sentence in sentences if section == "objective" or _ASSIGNS.match(sentence)]
     candidates += [
         sentence for section, sentence in sentences if not section and (_ASKS.match(sentence) or sentence[-1] == "?")
     ]

@@ -59,3 +59,8 @@ def test_a_program_is_bounded_and_stays_inside_its_tags(pieces):
     note = compile_program(" ".join(pieces)).note()
     assert len(note) < (3 * MAX_ITEMS + 4) * (MAX_ITEM_CHARS + 10)
     assert note.count("</task-outline>") == 1
+
+
+def test_the_assignment_wins_over_questions_in_a_pasted_report():
+    program = compile_program("Why does it crash? <!-- You must fill this in. -->\n\nYour task is to fix the crash.")
+    assert (program.objective, program.constraints) == ("Your task is to fix the crash.", ())

@@ -21,7 +21,8 @@ def find(draft: Draft) -> Iterator[Evidence]:
         block = draft.blocks[-1]
         # Blocks nested with fences of one length leave a stray fence, which closes rather than opens.
         is_nested = any("```" in each.code for each in draft.blocks)
-        if not is_nested and (block.code.strip() or block.language):
+        opened_mid_line = re.search(r"[^\n`]```\w*\n", draft.prose)
+        if not is_nested and not opened_mid_line and (block.code.strip() or block.language):
             yield Evidence(block.fence_at, block.code_at - 1, "this code block is never closed")
         return
     line = draft.prose[max(end - _TAIL_CHARS, 0) : end].rpartition("\n")[2]

@@ -80,6 +80,7 @@ def test_a_defect_is_found(detector, draft, task):
         "````markdown\n```python\ndef (\n```\n````",
         "See [your settings](settings.md), or pass `<your key>`.",
         "- first point\n- second point",
+        "Run it:```sh\nmake\n```\nThat is all.",
         "The answer is A",
         "Done. RESULT: all of it passed in run 7",
         'The label now says "save all open files".',
