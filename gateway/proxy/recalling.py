@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
+from archive.pointer import pointers_in
 from archive.sql import StorageError
 from archive.store import Archive
 from cortex.recall import FAILED, Wish, answer
 from cortex.shelf import Shelf
 from gateway.proxy.visit import Visit
 
-_MOST_INHERITED = 2_000
+_INHERITED_DEPTH, _MOST_INHERITED = 3, 5_000
 
 
 class Recaller:
@@ -43,8 +44,15 @@ class Recaller:
 
     def _all_texts(self) -> Mapping[str, str]:
         self._visit.row.detail.recalled.append("query")
-        inherited = {pointer: self._stored(pointer) for pointer in self._shelf.inherited()[:_MOST_INHERITED]}
-        return {pointer: text for pointer, text in inherited.items() if text} | self._shelf.texts
+        # A capsule points to an index, which points to the rest.
+        pointers: Sequence[str] = self._shelf.inherited()
+        inherited: dict[str, str] = {}
+        for _ in range(_INHERITED_DEPTH):
+            fresh = [pointer for pointer in dict.fromkeys(pointers) if pointer not in inherited][-_MOST_INHERITED:]
+            found = {pointer: text for pointer in fresh if (text := self._stored(pointer))}
+            pointers = [pointer for text in found.values() for pointer in pointers_in(text)]
+            inherited |= found
+        return inherited | self._shelf.texts
 
     def _was_issued(self, pointer: str) -> bool:
         return pointer in self._shelf or pointer in self._shelf.inherited()
