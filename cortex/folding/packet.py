@@ -95,7 +95,7 @@ def write_brief_packet(run: Sequence[Round], textual: bool, with_head: bool, see
     steps, pointer = [step_of(round_, textual) for round_ in run], pointer_to(full_log(run, textual))
     lines = [f"{pointer} the full log of these rounds"]
     for step in steps:
-        lines += [*(step.lines if seen is not None and step.is_answer else ()), *_user_blocks(step)]
+        lines += [*(step.lines if seen is not None and step.is_answer else step.user_lines), *_user_blocks(step)]
     if seen is not None:
         edits = (item.label for step in steps for item in step.items if any(p.written for p in item.passages))
         lines += [f"Changes: {labels}"] if (labels := ", ".join(dict.fromkeys(edits))) else []

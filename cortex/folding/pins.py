@@ -1,29 +1,15 @@
 """Rounds that are never folded, or not yet."""
 
-import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from cortex.conversation import Call, Opaque, Role, Round, Thinking
+from cortex.conversation import Opaque, Role, Round, Thinking
+from cortex.folding.roles import carries_user_words, is_plan, loads_instructions, writes_todos
 from cortex.folding.steps import failed
 from cortex.memo import per_round
 
-# Tool names are compared without case or separators.
-_INSTRUCTION_TOOLS = re.compile(r"skill|planmode|planexit|askuser|askfollowup|^question$|requestuserinput")
-_TODO_TOOLS = re.compile(r"todowrite|writetodos|updateplan|updatetodo")
-_INSTRUCTION_FILE = re.compile(r"\b(SKILL|AGENTS|CLAUDE)\.md\b")
-_USER_SPEAKS = re.compile(
-    r"(the )?user (has )?(doesn't want|does not want|rejected|denied|declined|refused|answered|said|approved"
-    r"|provided|dismissed|sent the following)|rejected by (the )?user|\[request interrupted by user",
-    re.IGNORECASE,
-)
-_USER_INTERJECTS = "The user sent a new message"
 # An error that the agent has moved this many rounds past has been dealt with or given up.
 _ERROR_ROUNDS = 20
-
-
-def _plain_name(call: Call) -> str:
-    return re.sub(r"[^a-z]", "", call.name.lower())
 
 
 @per_round
@@ -35,19 +21,22 @@ def _always_whole(round_: Round) -> bool:
             return True
     if sum(len(message.results) for message in round_.inputs) != len(round_.exchanges):
         return True
-    for call, result in round_.exchanges:
-        if result is None or result.attachments or _INSTRUCTION_TOOLS.search(_plain_name(call)):
-            return True
-        if _USER_SPEAKS.search(result.text, 0, 120) or _USER_INTERJECTS in result.text:
-            return True
-        if len(call.arguments) < 300 and _INSTRUCTION_FILE.search(call.arguments):
-            return True
-    return False
+    return any(result is None or result.attachments or loads_instructions(call) for call, result in round_.exchanges)
+
+
+@per_round
+def _consults_user(round_: Round) -> bool:
+    return any(is_plan(call) or (result and carries_user_words(call, result)) for call, result in round_.exchanges)
+
+
+@per_round
+def _plans(round_: Round) -> bool:
+    return any(is_plan(call) for call, _ in round_.exchanges)
 
 
 @per_round
 def _writes_todos(round_: Round) -> bool:
-    return any(_TODO_TOOLS.search(_plain_name(call)) for call, _ in round_.exchanges)
+    return any(writes_todos(call) for call, _ in round_.exchanges)
 
 
 @per_round
@@ -79,16 +68,22 @@ def opens_with_thinking(round_: Round) -> bool:
     return bool(round_.said) and isinstance(round_.said[0], Thinking)
 
 
-def is_protected(round_: Round, excluded: Sequence[str]) -> bool:
-    if _always_whole(round_):
+def is_protected(round_: Round, excluded: Sequence[str], overflowing: bool = False) -> bool:
+    """Questions and plans give way to an overflowing window alone. The user's answers then stay in the packet."""
+    if _always_whole(round_) or (not overflowing and _consults_user(round_)):
         return True
-    return any(fnmatchcase(call.name.lower(), name.lower()) for name in excluded for call, _ in round_.exchanges)
+    return bool(excluded) and any(
+        fnmatchcase(call.name.lower(), name.lower()) for name in excluded for call, _ in round_.exchanges
+    )
 
 
-def foldable(rounds: Sequence[Round], numbers: Sequence[int], excluded: Sequence[str], keep_opener: bool) -> list[int]:
+def foldable(
+    rounds: Sequence[Round], numbers: Sequence[int], excluded: Sequence[str], keep_opener: bool, overflowing: bool
+) -> list[int]:
     """Those of the numbered rounds that may leave the prompt now."""
     if not numbers:
         return []
-    newest_todos = next((r.number for r in reversed(rounds[numbers[0] :]) if _writes_todos(r)), None)
-    pinned = {newest_todos, _open_error(rounds), turn_start(rounds) if keep_opener else None}
-    return [number for number in numbers if number not in pinned and not is_protected(rounds[number], excluded)]
+    latest = rounds[numbers[0] :][::-1]
+    pinned = {_open_error(rounds), turn_start(rounds) if keep_opener else None}
+    pinned.update(next((r.number for r in latest if holds(r)), None) for holds in (_writes_todos, _plans))
+    return [n for n in numbers if n not in pinned and not is_protected(rounds[n], excluded, overflowing)]

@@ -46,7 +46,7 @@ class Terms:
     """Tokens that every request carries outside its messages."""
 
 
-def _candidates(draft: Draft, terms: Terms, keep: int, since: int) -> list[int]:
+def _candidates(draft: Draft, terms: Terms, keep: int, since: int, overflowing: bool = False) -> list[int]:
     rounds = draft.conversation.rounds
     end = len(rounds) - keep
     if terms.manual_thinking and draft.tokens <= terms.hard_limit:
@@ -55,7 +55,7 @@ def _candidates(draft: Draft, terms: Terms, keep: int, since: int) -> list[int]:
         while end > start and not opens_with_thinking(rounds[end]):
             end -= 1
     whole = [span.round for span in draft.spans if span.round is not None and since <= span.round < end]
-    return foldable(rounds, whole, terms.tuning.exclude_tools, terms.manual_thinking)
+    return foldable(rounds, whole, terms.tuning.exclude_tools, terms.manual_thinking, overflowing)
 
 
 def _fold(draft: Draft, terms: Terms, numbers: list[int]) -> Draft:
@@ -70,9 +70,8 @@ def _to_fit(draft: Draft, terms: Terms) -> Iterator[Draft]:
     limit, keep = terms.hard_limit, terms.tuning.keep_rounds
     yield (draft := excerpt_largest(draft, limit * _LARGEST_RESULT_SHARE))
     yield (draft := shorten_packets(_fold(draft, terms, _candidates(draft, terms, keep, 0)), limit / 6))
-    for fewer in (6, 5, 4, 3, 2, 1):
-        if fewer < keep:
-            yield (draft := _fold(draft, terms, _candidates(draft, terms, fewer, 0)))
+    for fewer in (keep, *range(min(keep - 1, 6), 0, -1)):
+        yield (draft := _fold(draft, terms, _candidates(draft, terms, fewer, 0, overflowing=True)))
     yield (draft := shorten_packets(draft, 0))
     for share in (4, 8, 16, 32):
         yield (draft := excerpt_largest(draft, limit / share))

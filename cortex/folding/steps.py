@@ -8,6 +8,7 @@ from archive.pointer import Pointer, pointer_to
 from cortex.compose import standing_inputs
 from cortex.conversation import Call, Result, Round, Text, Thinking, plain_text, split_thinking, text_of
 from cortex.folding.files import Passage, arguments_of, passages_of, patched_paths
+from cortex.folding.roles import carries_user_words
 from cortex.folding.textual import textual_exchange
 from cortex.memo import per_round
 from cortex.names import names_in
@@ -40,6 +41,8 @@ class Item:
 class Step:
     lines: tuple[str, ...]
     """What the assistant said and did, as lines of a packet."""
+    user_lines: tuple[str, ...]
+    """Those of the lines whose result is an answer of the user's."""
     user_words: tuple[str, ...]
     items: tuple[Item, ...]
     names: tuple[str, ...]
@@ -90,9 +93,9 @@ def _call_item(call: Call, result: Result) -> Item:
     return Item(pointer_to(text), text, label, call, result, passages)
 
 
-def _call_line(item: Item, result: Result) -> str:
+def _call_line(item: Item, result: Result, in_full: bool) -> str:
     outcome, lines = "error" if failed(result) else "ok", item.text.count("\n") + 1
-    size = quoted(result.text) if len(result.text) <= _SHORT_RESULT_CHARS else f"{lines} lines"
+    size = quoted(result.text) if in_full or len(result.text) <= _SHORT_RESULT_CHARS else f"{lines} lines"
     return f"{item.pointer} {item.label} {outcome} {size}"
 
 
@@ -114,15 +117,19 @@ def _step(round_: Round, said: str, exchanges: list[tuple[Call, Result]], user_w
         items.append(Item(pointer_to(thinking), thinking, "reasoning"))
         lines.append(f"{items[0].pointer} reasoning")
     lines += _narration(said, items)
+    user_lines = []
     for call, result in exchanges:
         items.append(_call_item(call, result))
-        lines.append(_call_line(items[-1], result))
+        lines.append(_call_line(items[-1], result, from_user := carries_user_words(call, result)))
+        user_lines += lines[-1:] * from_user
     texts = [said, *(plain_text(part) for exchange in exchanges for part in exchange)]
     size = estimate_tokens("\n".join([*lines, *user_words]))
     folders = [folder for call, _ in exchanges for folder in _FOLDER.findall(target_of(call), 0, _PATHS_CHARS)]
     written = sum(passage.tokens for item in items for passage in item.passages if passage.written)
     names = (*folders, *names_in("\n".join(texts)))
-    return Step(tuple(lines), user_words, tuple(items), names, size, written, is_answer=not exchanges)
+    return Step(
+        tuple(lines), tuple(user_lines), user_words, tuple(items), names, size, written, is_answer=not exchanges
+    )
 
 
 @per_round
