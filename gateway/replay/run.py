@@ -1,0 +1,84 @@
+"""Replay one conversation, and bill each of its requests with and without the gateway."""
+
+from dataclasses import dataclass, field, replace
+
+from cortex.accounts import Prices, Shape, modelled_usage
+from cortex.plan import Plan, State
+from cortex.profiles import Profile
+from cortex.router import Situation, route
+from gateway.replay.misses import Misses
+from gateway.replay.outcome import Outcome
+from gateway.replay.requests import requests_of
+from gateway.settings import Settings
+from gateway.transcripts import Transcript
+from gateway.upstream.catalog import ModelFacts
+from gateway.upstream.prices import with_overrides
+
+_RECALL_CALL_TOKENS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Assumptions:
+    """What to assume in place of what the log and the settings say."""
+
+    model: str | None = None
+    ignore_times: bool = False
+    profile: Profile = field(default_factory=Profile)
+    """Its set fields override the model's. Given cache prices are flat: they have no tiers."""
+    unlogged_tokens: int | None = None
+
+
+def _situation(transcript: Transcript, model: str, settings: Settings, assumed: Assumptions) -> Situation:
+    situation = ModelFacts(model, settings.upstream or "").situation(settings)
+    profile = situation.profile.model_copy(update=assumed.profile.model_dump(exclude_unset=True))
+    prices = with_overrides(situation.prices, assumed.profile)
+    if assumed.profile.cache_read is not None or assumed.profile.cache_write is not None:
+        prices = replace(prices, tier_start=None)
+    window = situation.window
+    if window and not (assumed.model or settings.window or profile.window) and _peak(transcript) > window:
+        window = None  # The log shows that this user had a larger window than the listed one.
+    return replace(situation, profile=profile, prices=prices, window=window)
+
+
+def _peak(transcript: Transcript) -> int:
+    ends = [*(compaction.at - 1 for compaction in transcript.compactions), len(transcript.messages)]
+    return max(sum(message.tokens for message in transcript.history_before(end)) for end in ends)
+
+
+def _bill(shape: Shape, prices: Prices, cold: bool) -> float:
+    return prices.input_bill(modelled_usage(shape, cold=cold))
+
+
+def replay(transcript: Transcript, settings: Settings, assumed: Assumptions) -> Outcome:
+    model = assumed.model or str(transcript.model or "")
+    situation = _situation(transcript, model, settings, assumed)
+    prices = situation.prices
+    outcome, plan, misses = Outcome(transcript.name, model, prices.usd_per_token), Plan(), Misses()
+    for sent in requests_of(transcript, model, assumed.unlogged_tokens):
+        if sent.starts_anew:
+            plan, misses = Plan(), Misses()
+        idle_s = 0 if assumed.ignore_times else sent.idle_s
+        cold = sent.starts_anew or idle_s > situation.profile.cache_lifetime
+        routed = route(sent.prompt, State(plan, idle_s=idle_s), situation, settings)
+        if routed.revision:
+            plan = plan.then(routed.revision)
+        if routed.revision.packets:
+            outcome.folds += 1
+            misses.forget_recalls()
+        shape = Shape(routed.shape.tokens + misses.carried_tokens, routed.shape.fresh)
+        bill, tokens = _bill(shape, prices, cold), shape.tokens
+        if routed.entries and (
+            recalled := misses.recall(sent.prompt.conversation.messages, routed.entries, sent.reply)
+        ):
+            shape = Shape(shape.tokens + recalled, recalled)
+            bill += _bill(shape, prices, cold=False) + prices.output * _RECALL_CALL_TOKENS
+            tokens += shape.tokens
+            outcome.misses += 1
+        outcome.requests += 1
+        outcome.bill_without += _bill(routed.own, prices, cold)
+        outcome.bill_with += bill
+        outcome.tokens_without += routed.own.tokens
+        outcome.tokens_with += tokens
+        outcome.peak_without = max(outcome.peak_without, routed.own.tokens)
+        outcome.peak_with = max(outcome.peak_with, shape.tokens)
+    return outcome
