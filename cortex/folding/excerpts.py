@@ -10,7 +10,7 @@ from cortex.folding.files import READS_FILE, passages_of
 from cortex.folding.fold import Draft
 from cortex.folding.packet import how_to_recall
 from cortex.folding.pins import is_protected
-from cortex.folding.steps import step_of, target_of
+from cortex.folding.steps import call_record, target_of
 from cortex.folding.textual import textual_exchange
 from cortex.plan import Plan, place
 from cortex.tokens import estimate_tokens
@@ -109,6 +109,6 @@ def restore_referents(draft: Draft) -> Draft:
 
 def count_refetches(draft: Draft) -> int:
     """Calls of the newest round that fetched again exactly what is in the archive: a cost of folding."""
-    items = step_of(draft.conversation.rounds[-1], draft.textual).items
-    fetched = [item.pointer for item in items if item.result and len(item.result.text) > _STUB_CHARS]
+    outputs = _outputs(draft.conversation.rounds[-1], draft.textual)
+    fetched = [pointer_to(call_record(call, text)[1]) for _, call, text in outputs if len(text) > _STUB_CHARS]
     return sum(any(pointer in packet.pointers for packet in draft.plan.packets) for pointer in fetched)

@@ -24,6 +24,8 @@ from cortex.tuning import Tuning
 _WORKING_SET_TOKENS = 12_000
 # Before the first fold there are no savings that could pay for a recall, so it waits for a clear gain.
 _FIRST_FOLD_FACTOR = 2
+# A model that binds its thinking folds only as a turn begins: chances are few, and more requests nearly always follow.
+_BOUND_RISK_FACTOR = 1.5
 # A forced fold must make room for this many rounds of the recent size.
 _ROUNDS_OF_ROOM = 4
 _ROOM_AFTER_OVERFLOW = 0.8
@@ -122,20 +124,22 @@ def _for_the_bill(draft: Draft, terms: Terms, numbers: list[int], removable: Rem
     held = text_tokens(draft.plan.working_set or "")
     budget = _working_set_tokens(removable.tokens, terms)
     working_set = min(budget, held + sum([step_of(rounds[n], draft.textual).written_tokens for n in numbers]))
+    risk = tuning.fold_risk
     if terms.binds_thinking:
+        risk *= _BOUND_RISK_FACTOR
         # The next chance to fold is a turn away, so waiting costs that much more.
         turn = len(rounds) / sum([round_.ends_turn for round_ in rounds])
         removable = Removable(removable.tokens, removable.token_rounds + removable.tokens * turn)
     pays, reason = _pays(removable, staying + working_set, terms)
     if not pays:
         return draft, reason
-    most = stake(draft, prices, tuning.fold_risk, tuning.keep_rounds, terms.overhead)
+    most = stake(draft, prices, risk, tuning.keep_rounds, terms.overhead)
     if rewrite_cost(staying, prices) - prices.read * (removable.tokens + held) <= most:
         folded = _fold(draft, terms, numbers)
         for option in (_tidied(folded, terms), folded):
             if (spare := most - extra_cost(draft, option, prices)) >= 0:
                 return with_working_set(option, min(budget, spare / max(prices.write, 1))), reason
-    return draft, f"a fold would add over {tuning.fold_risk:.0%} to the bill if the conversation ended here"
+    return draft, f"a fold would add over {risk:.0%} to the bill if the conversation ended here"
 
 
 def _urgency(draft: Draft, terms: Terms, gain: float, room: float) -> str:

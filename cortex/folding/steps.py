@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from archive.pointer import Pointer, pointer_to
 from cortex.compose import standing_inputs
@@ -32,12 +33,11 @@ class Item:
     pointer: Pointer
     text: str
     label: str
-    call: Call | None = None
     result: Result | None = None
     passages: tuple[Passage, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Step:
     lines: tuple[str, ...]
     """What the assistant said and did, as lines of a packet."""
@@ -45,13 +45,24 @@ class Step:
     """Those of the lines whose result is an answer of the user's."""
     user_words: tuple[str, ...]
     items: tuple[Item, ...]
-    names: tuple[str, ...]
+    said: str
+    exchanges: tuple[tuple[Call, Result], ...]
     tokens: int
     """Of the lines and the user's words."""
     written_tokens: int
     """Of the text that it wrote into files."""
-    is_answer: bool
-    """The assistant spoke to the user and called nothing."""
+
+    @property
+    def is_answer(self) -> bool:
+        """The assistant spoke to the user and called nothing."""
+        return not self.exchanges
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Only a fold needs these, while the rest is needed to decide on one."""
+        folders = [name for call, _ in self.exchanges for name in _FOLDER.findall(target_of(call), 0, _PATHS_CHARS)]
+        texts = [self.said, *(plain_text(part) for exchange in self.exchanges for part in exchange)]
+        return (*folders, *names_in("\n".join(texts)))
 
 
 def failed(result: Result) -> bool:
@@ -68,7 +79,7 @@ def target_of(call: Call) -> str:
     by_key = {key.lower(): value for key, value in reversed(fields)}
     named = " ".join(by_key[key] for key in _TARGET_KEYS if key in by_key)
     text = named or " ".join(value for _, value in fields)
-    if patched := patched_paths(text):
+    if "*** " in text and (patched := patched_paths(text)):
         text = " ".join(patched)
     return re.sub(r"\A```\w*\n|\n```\s*\Z", "", text)
 
@@ -79,18 +90,21 @@ def _short_paths(text: str) -> str:
     return head + text[_PATHS_CHARS:]
 
 
-def _call_item(call: Call, result: Result) -> Item:
-    target, fields = target_of(call), list(call.fields())
-    short = _short_paths(target)
+def call_record(call: Call, output: str) -> tuple[str, str]:
+    """The target as a packet shows it, and the text for the archive."""
+    short, fields = _short_paths(target_of(call)), list(call.fields())
     shown = short if len(short) <= _TARGET_CHARS else short[:_TARGET_CHARS] + "..."
     # Where the packet's line holds all that the call said, the archived text is the bare result.
-    text = result.text
-    if any(_short_paths(value) not in shown for _, value in fields):
-        arguments = "\n".join(f"{key}:\n{value}" if key else value for key, value in fields)
-        text = f"--- call ---\n{arguments}\n--- result ---\n{text}"
-    passages = passages_of(call, result.text, failed(result))
+    if all(len(value) <= _PATHS_CHARS and _short_paths(value) in shown for _, value in fields):
+        return shown, output
+    arguments = "\n".join(f"{key}:\n{value}" if key else value for key, value in fields)
+    return shown, f"--- call ---\n{arguments}\n--- result ---\n{output}"
+
+
+def _call_item(call: Call, result: Result) -> Item:
+    shown, text = call_record(call, result.text)
     label = f"{quoted(call.name)[1:-1]} {quoted(shown)}"
-    return Item(pointer_to(text), text, label, call, result, passages)
+    return Item(pointer_to(text), text, label, result, passages_of(call, result.text, failed(result)))
 
 
 def _call_line(item: Item, result: Result, in_full: bool) -> str:
@@ -122,14 +136,9 @@ def _step(round_: Round, said: str, exchanges: list[tuple[Call, Result]], user_w
         items.append(_call_item(call, result))
         lines.append(_call_line(items[-1], result, from_user := carries_user_words(call, result)))
         user_lines += lines[-1:] * from_user
-    texts = [said, *(plain_text(part) for exchange in exchanges for part in exchange)]
     size = estimate_tokens("\n".join([*lines, *user_words]))
-    folders = [folder for call, _ in exchanges for folder in _FOLDER.findall(target_of(call), 0, _PATHS_CHARS)]
     written = sum(passage.tokens for item in items for passage in item.passages if passage.written)
-    names = (*folders, *names_in("\n".join(texts)))
-    return Step(
-        tuple(lines), tuple(user_lines), user_words, tuple(items), names, size, written, is_answer=not exchanges
-    )
+    return Step(tuple(lines), tuple(user_lines), user_words, tuple(items), said, tuple(exchanges), size, written)
 
 
 @per_round

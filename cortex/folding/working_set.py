@@ -14,7 +14,7 @@ from cortex.folding.files import Passage, telling_lines
 from cortex.folding.steps import quoted, step_of
 from cortex.tokens import estimate_tokens
 
-_ALLOWANCE_TOKEN_ROUNDS = 25_000
+_ALLOWANCE_TOKEN_ROUNDS = 20_000
 # Text that the model only read is edited about a third as often as text that it wrote.
 _READ_WEIGHT = 3
 _LOOK_BACK_ROUNDS = 200

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 from cortex.conversation import Conversation, Message, Role, Text
 from cortex.prompt import Prompt, Tool
@@ -38,13 +38,16 @@ def _as_sent(messages: Sequence[Message]) -> tuple[Message, ...]:
     return tuple(sent)
 
 
-def _replies(messages: Sequence[Message]) -> Iterator[tuple[int, list[Message]]]:
-    at = 0
-    for is_reply, run in groupby(messages, lambda message: message.role is Role.ASSISTANT):
-        group = list(run)
-        if is_reply:
-            yield at, group
-        at += len(group)
+def _replies(transcript: Transcript) -> list[tuple[int, list[Message]]]:
+    """Each reply and where it starts. Some formats write one reply as several messages."""
+    replies: list[tuple[int, list[Message]]] = []
+    compacted = {compaction.at for compaction in transcript.compactions}
+    for at, message in enumerate(transcript.messages):
+        if message.role is Role.ASSISTANT:
+            if not at or at in compacted or transcript.messages[at - 1].role is not Role.ASSISTANT:
+                replies.append((at, []))
+            replies[-1][1].append(message)
+    return replies
 
 
 def _preamble_tokens(transcript: Transcript, called: set[str], opening: Sequence[Message], unlogged: int | None) -> int:
@@ -61,7 +64,7 @@ def _preamble_tokens(transcript: Transcript, called: set[str], opening: Sequence
 def requests_of(transcript: Transcript, model: str, unlogged_tokens: int | None) -> Iterator[Sent]:
     transcript = replace(transcript, messages=_as_sent(transcript.messages))
     messages = transcript.messages
-    if not (replies := list(_replies(messages))):
+    if not (replies := _replies(transcript)):
         return
     called = {call.name for message in messages for call in message.calls}
     # The router asks only whether there are tools, and whether one has the recall tool's name.

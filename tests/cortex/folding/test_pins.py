@@ -1,0 +1,57 @@
+import pytest
+
+from cortex.conversation import Message, Opaque, Role, Text
+from cortex.tuning import Tuning
+from tests.support.talk import Talk, prose
+
+BODY = prose("the special round")
+
+
+def stays(talk):
+    return BODY in talk.work(12).pause().view
+
+
+def test_an_ordinary_round_is_folded():
+    assert not stays(Talk().use("bash", BODY, command="ls"))
+
+
+@pytest.mark.parametrize(
+    ("tool", "opening", "arguments"),
+    [
+        ("Skill", "", {"skill": "deploy"}),
+        ("ExitPlanMode", "", {"plan": "First this."}),
+        ("ask_user_question", "", {"question": "Which one?"}),
+        ("read", "", {"path": "docs/AGENTS.md"}),
+        ("edit", "The user doesn't want to proceed with this tool use. ", {"path": "a.py"}),
+    ],
+)
+def test_instructions_and_the_users_answers_stay(tool, opening, arguments):
+    assert stays(Talk().use(tool, opening + BODY, **arguments))
+
+
+def test_images_and_unknown_blocks_stay():
+    assert stays(Talk().use("screenshot", BODY, attachments=(Opaque("image", 100),)))
+    assert stays(Talk().use("bash", BODY, said=(Opaque("server_tool_use"),)))
+
+
+def test_excluded_tools_stay():
+    assert stays(Talk(tuning=Tuning(exclude_tools=["mcp__*"])).use("MCP__notes", BODY))
+
+
+def test_only_the_newest_todo_list_stays():
+    talk = Talk().use("TodoWrite", prose("the old list")).work(2).use("TodoWrite", BODY)
+    assert stays(talk)
+    assert prose("the old list") not in talk.view
+
+
+def test_an_error_stays_until_its_tool_has_worked():
+    talk = Talk().use("deploy", BODY, is_error=True)
+    assert stays(talk)
+    assert not stays(talk.use("deploy", "done"))
+
+
+def test_a_system_note_in_mid_conversation_stands_as_it_is():
+    talk, note = Talk().work(3), Message(Role.SYSTEM, (Text("Plan mode is on."),))
+    talk.messages.append(note)
+    assert note in talk.work(12).pause().entries
+    assert talk.plan.frontier > 3

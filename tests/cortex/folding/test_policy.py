@@ -1,0 +1,81 @@
+from dataclasses import replace
+from itertools import accumulate, pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cortex.accounts import Prices, modelled_usage
+from cortex.conversation import Thinking
+from cortex.profiles import Profile
+from cortex.tuning import Tuning
+from tests.support.talk import PRICED, Talk, prose, text_of_entry
+
+
+def savings(talk):
+    """For each request, the share of the bill that was saved if the conversation ended there."""
+    bill = talk.situation.prices.input_bill
+    direct = accumulate(bill(modelled_usage(routed.own)) for routed in talk.routes)
+    through = accumulate(bill(modelled_usage(routed.shape)) for routed in talk.routes)
+    return [1 - paid / whole for whole, paid in zip(direct, through, strict=True)]
+
+
+def test_a_short_conversation_is_left_alone():
+    talk = Talk().work(15)
+    assert all(routed.entries is None and routed.reasons for routed in talk.routes)
+
+
+def test_a_long_conversation_folds_rarely_and_halves_its_bill():
+    talk = Talk().work(150)
+    assert 3 <= len(talk.folds) <= 15
+    assert savings(talk)[-1] > 0.5
+    for at, (before, after) in enumerate(pairwise(talk.routes), 1):
+        if before.entries and at not in talk.folds:
+            assert after.entries[: len(before.entries)] == before.entries
+        assert after.draft.plan.frontier <= max(at + 1 - 6, 0)
+
+
+@settings(max_examples=25)
+@given(st.lists(st.sampled_from([1, 30, 100, 900]), min_size=40, max_size=70), st.sampled_from([0.02, 0.04, 0.1]))
+def test_no_ending_loses_more_than_the_risk(sizes, risk):
+    talk, unfolded = Talk(tuning=Tuning(fold_risk=risk, min_fold_tokens=0)), Talk(tuning=Tuning(fold=False))
+    for at, lines in enumerate(sizes):
+        for each in (talk, unfolded):
+            each.use("write", path=f"file{at}.txt", content=prose(f"file {at}", lines))
+    assert all(saved >= floor - risk - 0.002 for saved, floor in zip(savings(talk), savings(unfolded), strict=True))
+
+
+def test_more_risk_folds_sooner():
+    careful, bold = (Talk(tuning=Tuning(fold_risk=risk, min_fold_tokens=0)).work(50) for risk in (0.04, 1))
+    assert bold.folds[0] < careful.folds[0]
+    assert min(savings(bold)[8:]) < -0.05 < min(savings(careful)[8:])
+
+
+def test_a_cold_cache_makes_the_fold_free():
+    talk = Talk().work(16)
+    assert not talk.ask(idle_s=60).revision
+    assert "cold" in talk.ask(idle_s=10**6).reasons[0]
+    assert talk.plan.frontier == 10
+
+
+def test_a_fold_comes_before_a_price_tier():
+    talk = Talk(replace(PRICED, prices=Prices(write=1.25, tier_start=22_000))).work(40)
+    assert max(routed.shape.tokens for routed in talk.routes) < 22_000
+
+
+def test_bound_thinking_folds_at_the_users_turn_and_all_of_it_leaves():
+    thought = (Thinking("A signed thought.", 200),)
+    talk = Talk(replace(PRICED, profile=Profile(binds_thinking=True))).work(60, said=thought)
+    assert not talk.folds
+    talk.turn("Done.", "Go on.", thought)
+    assert talk.folds == [60]
+    assert all(entry.drop_thinking for entry in talk.entries if "A signed thought." in text_of_entry(entry))
+
+
+@pytest.mark.parametrize(("mode", "retired"), [("pace", True), ("auto", False), ("off", False)])
+def test_thinking_of_finished_turns_is_retired_in_batches(mode, retired):
+    talk = Talk(tuning=Tuning(fold=False, thinking=mode, thinking_batch=10_000))
+    for _ in range(8):
+        talk.turn("Yes.", "More.", (Thinking(prose("thought")),))
+    assert sum(bool(routed.revision) for routed in talk.routes) == 2 * retired
+    assert talk.plan.thinking_from == 6 * retired
