@@ -11,7 +11,7 @@ from gateway.errors import Refusal
 
 _PIECE = 1 << 20
 # zstd has no output limit, but a block of at least 4 bytes gives at most 128 KB.
-_ZSTD_INPUT = 256
+_ZSTD_INPUT = 64
 
 Pieces = Callable[[bytes], Iterator[bytes]]
 
@@ -66,18 +66,16 @@ class Decoder:
             raise Undecodable("its content encoding is unknown")
         self._pieces, self._limit, self._size = start(), limit, 0
 
-    def feed(self, data: bytes) -> bytes:
-        decoded = []
+    def pieces(self, data: bytes) -> Iterator[bytes]:
         try:
             for piece in self._pieces(data):
                 self._size += len(piece)
                 if self._size > self._limit:
                     raise too_large(self._limit)
-                decoded.append(piece)
+                yield piece
         except (zlib.error, zstandard.ZstdError, brotli.error) as error:
             raise Undecodable("it is not in the content encoding that it names") from error
-        return b"".join(decoded)
 
 
 def decode(data: bytes, coding: str, limit: int) -> bytes:
-    return data if is_plain(coding) else Decoder(coding, limit).feed(data)
+    return data if is_plain(coding) else b"".join(Decoder(coding, limit).pieces(data))

@@ -3,8 +3,9 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 
 from gateway.errors import Refusal
 from gateway.ledger.rows import Status
@@ -20,6 +21,7 @@ from gateway.wire.jsonio import Json, dumps
 
 HEARTBEAT_S = 10.0
 _DRAIN_S = 1.0
+_OPENING_EVENTS = 8
 _BODY_HEADERS = (b"content-length", b"content-encoding", b"content-digest", b"etag")
 
 
@@ -104,10 +106,7 @@ class StreamDelivery(Delivery):
 
     @property
     def sent_text(self) -> str:
-        return "".join([text for _, _, _, text in self._sent])
-
-    def _sent_payloads(self) -> list[Json]:
-        return [payload for _, payload, _, _ in self._sent if payload]
+        return "".join([text for _, _, text in self._sent])
 
     def _tick(self) -> None:
         quiet = time.monotonic() - self._last_write
@@ -117,7 +116,7 @@ class StreamDelivery(Delivery):
 
     async def _beat(self) -> None:
         if not self._client.finished:
-            event = self._splicer.heartbeat(self._sent_payloads())
+            event = self._splicer.heartbeat(list(islice(_payloads(self._sent), _OPENING_EVENTS)))
             await self._write(sse.frame(event) if event else sse.COMMENT)
 
     async def _write(self, data: bytes) -> None:
@@ -128,7 +127,10 @@ class StreamDelivery(Delivery):
     def _frames(self, events: list[Event]) -> bytes:
         if not self.rounds:
             return b"".join([event[0] for event in events])
-        renumbered = (frame if payload is None else self._splicer.renumber(payload) for frame, payload, _, _ in events)
+        renumbered = (
+            frame if (payload := sse.payload(frame)) is None else self._splicer.renumber(payload)
+            for frame, _, _ in events
+        )
         return b"".join([sse.frame(event) if isinstance(event, dict) else event for event in renumbered if event])
 
     async def receive(self, leg: Leg) -> Json | None:
@@ -146,7 +148,7 @@ class StreamDelivery(Delivery):
         if not reader.collector.error:
             return body if await self._is_readable(body) else None
         self._visit.row.status = Status.UPSTREAM_ERROR
-        if self.rounds or any(kind is Kind.CALL for _, _, kind, _ in self._held):
+        if self.rounds or any(kind is Kind.CALL for _, kind, _ in self._held):
             failure = self._wire.without_calls(reader.collector.error)
             await self._client.end(sse.frame(self._splicer.renumber(failure) or failure))
         else:
@@ -161,9 +163,9 @@ class StreamDelivery(Delivery):
                 held.append(event)
                 if state is Hold.HELD:
                     continue
-                kind = event[2]
+                kind = event[1]
                 if kind is Kind.TEXT:
-                    state = Hold.HELD if self._hold_text else watch.feed(event[3]) if watch else Hold.FREE
+                    state = Hold.HELD if self._hold_text else watch.feed(event[2]) if watch else Hold.FREE
                 elif kind is Kind.CALL or kind is Kind.END:
                     state = Hold.HELD
                 elif kind is Kind.LEAD:
@@ -179,8 +181,8 @@ class StreamDelivery(Delivery):
         await self._client.end(self._frames(self._held))
 
     async def finish_round(self, body: Json) -> None:
-        events = list(self._splicer.complete(body, self._sent_payloads()))
-        unknown = [payload for _, payload, kind, _ in self._held if payload and kind is Kind.UNKNOWN]
+        events = list(self._splicer.complete(body, list(_payloads(self._sent))))
+        unknown = _payloads([event for event in self._held if event[1] is Kind.UNKNOWN])
         events += filter(None, (self._splicer.renumber(event) for event in unknown if not _names_a_block(event)))
         self._sent, self._held = [], []
         self.rounds.append(body)
@@ -199,6 +201,10 @@ class StreamDelivery(Delivery):
                 async with asyncio.timeout(_DRAIN_S):
                     async for _ in self._reader.chunks:
                         pass
+
+
+def _payloads(events: list[Event]) -> Iterator[Json]:
+    return filter(None, (sse.payload(frame) for frame, _, _ in events))
 
 
 def _names_a_block(event: Json) -> bool:

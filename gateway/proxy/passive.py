@@ -6,7 +6,7 @@ from gateway.ledger.rows import Status
 from gateway.proxy.headers import for_client
 from gateway.proxy.reading import StreamReader, is_stream, note_usage
 from gateway.proxy.visit import Leg, Visit
-from gateway.upstream.bodies import decoded, json_of, read_body
+from gateway.upstream.bodies import json_of, read_body
 from gateway.wire.base import Wire
 from gateway.wire.jsonio import Json
 
@@ -30,7 +30,7 @@ class Tap:
             body = json_of(response, data)
             note_usage(leg, self._wire, body)
             self.body, self.complete = body if isinstance(body, dict) else None, True
-            if self.body is None and decoded(response, data):
+            if self.body is None:
                 visit.row.status = Status.BROKEN
             return None
         try:

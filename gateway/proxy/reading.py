@@ -1,6 +1,8 @@
 """Read one upstream reply, streamed or not, into its unstreamed body."""
 
+import re
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
 from gateway.codings import Decoder, Undecodable, is_plain
 from gateway.errors import Refusal
@@ -11,8 +13,11 @@ from gateway.wire import sse
 from gateway.wire.base import MALFORMED, Kind, Wire
 from gateway.wire.jsonio import Json
 
-Event = tuple[bytes, Json | None, Kind, str]
-"""A frame, its payload, what it carries, and the text that it adds."""
+Event = tuple[bytes, Kind, str]
+"""A frame, what it carries, and the text that it adds. Events are kept, so not their payloads, at thrice the size."""
+
+MAX_EVENTS = 1_000_000
+_OPENS_JSON = re.compile(rb"^data: ?\{", re.MULTILINE)
 
 
 def is_stream(leg: Leg, asked_for_stream: bool) -> bool:
@@ -37,23 +42,29 @@ class StreamReader:
         self.is_encoded = self._decoder is not None
         self.collector = wire.collector()
         self.chunks = chunks(leg.response)
-        self._size = 0
+        self._size = self._count = 0
 
     def events(self, chunk: bytes) -> list[Event]:
         if (size := self._size + len(chunk)) > MAX_REPLY_BYTES:
             raise reply_too_large()
         self._size = size
+        events: list[Event] = []
         try:
-            return [
-                self._read(frame)
-                for frame in self._splitter.feed(self._decoder.feed(chunk) if self._decoder else chunk)
-            ]
+            for piece in self._decoder.pieces(chunk) if self._decoder else (chunk,):
+                frames = self._splitter.feed(piece)
+                self._count += len(frames)
+                if self._count > MAX_EVENTS:
+                    raise Refusal(502, "upstream_reply_too_large", f"The upstream sent over {MAX_EVENTS:,} events.")
+                events += map(self._read, frames)
         except Undecodable as error:
             raise broken_reply(str(error)) from error
+        return events
 
     def last_events(self) -> list[Event]:
         """A final event may lack its blank line. Half of one is no event."""
-        event = self._read(rest) if (rest := self._splitter.rest) else None
+        event = None
+        with suppress(Refusal):
+            event = self._read(rest) if (rest := self._splitter.rest) else None
         return [event] if event and self.collector.finished else []
 
     async def batches(self) -> AsyncIterator[list[Event]]:
@@ -66,12 +77,14 @@ class StreamReader:
 
     def _read(self, frame: bytes) -> Event:
         if (event := sse.payload(frame)) is None:
-            return frame, None, Kind.FLOW, ""
+            if _OPENS_JSON.search(frame):  # Some clients skip such an event, and take the rest for the whole reply.
+                raise broken_reply("one of its events is not JSON")
+            return frame, Kind.FLOW, ""
         try:
             kind = self.collector.read(event)
         except MALFORMED:
             kind = Kind.UNKNOWN
-        return frame, event, kind, self.collector.text if kind is Kind.TEXT else ""
+        return frame, kind, self.collector.text if kind is Kind.TEXT else ""
 
     def body(self) -> Json:
         """What has come so far."""

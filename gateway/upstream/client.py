@@ -19,8 +19,12 @@ from gateway.upstream.addresses import is_forbidden, is_loopback, is_nearby
 Headers = list[tuple[bytes, bytes]]
 
 CREDENTIAL_HEADERS = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key")
-# There is no read timeout: a local model may be silent for many minutes while it reads the prompt.
-_TIMEOUT = {"timeout": {"connect": 30.0}}
+# A local model may be silent for many minutes while it reads the prompt. There must be a limit all the same,
+# because the gateway's heartbeats keep a client from giving up.
+TIMEOUTS = {"connect": 30.0, "read": 3_600.0}
+_TIMEOUT = {"timeout": TIMEOUTS}
+_SILENT = "it sent nothing for an hour"
+_PROBE_AFTER_S = 60
 # uvicorn and llama.cpp close an idle connection after five seconds, and a POST sent into the close is lost.
 _NEARBY_IDLE_S, _DISTANT_IDLE_S = 4, 30
 _HEADER_BYTES = 64 << 10
@@ -31,7 +35,12 @@ def guarded_socket(address_info: aiohttp.AddrInfoType) -> socket.socket:
     family, kind, protocol, _, address = address_info
     if is_forbidden(str(address[0])):
         raise PermissionError(13, f"{address[0]} is a link-local or metadata address")
-    return socket.socket(family, kind, protocol)
+    made = socket.socket(family, kind, protocol)
+    # Probes find a peer that has vanished, and keep a NAT from forgetting a silent connection.
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if hasattr(socket, "TCP_KEEPIDLE"):
+        made.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _PROBE_AFTER_S)
+    return made
 
 
 def proxy_for(url: httpx.URL) -> httpx.Proxy | None:
@@ -63,7 +72,7 @@ class Upstream:
         self.name, self.model, self.key = name, settings.model, key_from(settings.key_env)
         self.url = httpx.URL(settings.url)
         self.nearby = is_nearby(self.url.host)
-        self._base = self.url.raw_path
+        self._base = self.url.raw_path.rstrip(b"/")
         self._usual_urls: dict[bytes, httpx.URL] = {}
         self._trust = _trust(ca_bundle)
         self._transport = AiohttpTransport(verify=self._trust, proxy=proxy_for(self.url), client=self._session)
@@ -111,6 +120,8 @@ class Upstream:
                 detail = "its answer is not HTTP"
             if isinstance(cause, aiohttp.ConnectionTimeoutError):
                 detail = "no connection within 30 s"
+            if isinstance(cause, aiohttp.SocketTimeoutError):
+                detail = _SILENT
             if isinstance(cause, aiohttp.ClientConnectorCertificateError):
                 detail += "; to trust a private root, set ca_bundle"
             message = f"Cannot reach the upstream at {self.url.netloc.decode()}: {detail}"
@@ -127,7 +138,7 @@ async def chunks(response: httpx.Response) -> AsyncIterator[bytes]:
         async for chunk in response.stream:
             yield chunk
     except (httpx.TransportError, aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
-        raise broken_reply("its connection was lost") from error
+        raise broken_reply(_SILENT if isinstance(error, httpx.ReadTimeout) else "its connection was lost") from error
 
 
 def broken_reply(cause: str) -> Refusal:

@@ -7,6 +7,9 @@ import msgspec
 
 Json = dict[str, Any]
 
+MAX_VALUES = 1_000_000
+"""Commas and opening brackets in a request that is read. Each can become an object of a hundred times its size."""
+
 _decode = msgspec.json.Decoder().decode
 _Shallow = list[msgspec.Raw] | dict[str, msgspec.Raw] | str | int | float | bool | None
 _split = msgspec.json.Decoder(dict[str, _Shallow]).decode
@@ -29,6 +32,8 @@ def dumps(value: Any) -> bytes:
 
 def split(body: bytes) -> Json:
     """An object's fields, with what is inside its lists and objects left as `Raw` bytes."""
+    if len(body) > MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
+        raise ValueError("too many values")
     try:
         return _split(body)
     except (msgspec.DecodeError, UnicodeError):

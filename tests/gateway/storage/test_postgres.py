@@ -1,0 +1,124 @@
+"""One PostgreSQL behind several gateways, and the way into it."""
+
+import json
+import time
+from dataclasses import asdict
+
+import pytest
+
+from archive.pointer import pointer_to
+from gateway.demo.answers import Say
+from gateway.ledger.pruning import prune
+from gateway.ledger.rollups import DAY, cells_ever, totals_by
+from gateway.ledger.rows import LedgerRow, write_rows
+from gateway.proxy.app import App
+from gateway.proxy.services import Services
+from gateway.server import running
+from gateway.storage.background import BackgroundWriter
+from gateway.storage.databases import databases_of, in_files, on_server
+from gateway.storage.keys import create_key, list_keys, revoke_key
+from gateway.storage.moving import move
+from tests.support.postgres import PASSWORD, free_port
+from tests.support.rig import call, file_text
+
+FIRST = pointer_to(file_text(1))
+
+
+def rounded(text):
+    """Sums of floats depend on their order."""
+    return json.loads(text, parse_float=lambda number: round(float(number), 4))
+
+
+def test_any_replica_can_take_any_request(rig, cluster, tmp_path):
+    def converse(*urls):
+        agent, before = rig.agent("messages"), len(rig.provider.requests)
+        for number in range(12):
+            rig.url = urls[number % len(urls)]
+            if number == 10:
+                rig.say(Say(calls=[call("recall_context", id=FIRST)]))
+                agent.ask()
+                assert rig.last.results[-1].text == file_text(1)
+                agent.user("Go on.")
+            else:
+                agent.read_files(1)
+        return [asked.raw for asked in rig.provider.requests[before:]]
+
+    alone = converse(rig.start(budget=16_000, keep_rounds=3).url)
+    flags = rig.flags | {"database": cluster.new_database()}
+    with running(App(Services(tmp_path / "a", flags))) as a, running(App(Services(tmp_path / "b", flags))) as b:
+        assert converse(a, b) == alone
+    assert not (tmp_path / "a").exists()
+
+
+def test_a_home_moves_whole_and_moving_again_adds_only_what_is_new(rig, cluster, cli):
+    url, key = cluster.new_database(), create_key(databases_of(rig.home).keys, "alice")
+    agent = rig.start(budget=16_000, keep_rounds=3).agent("chat", headers={"x-gateway-key": key}).read_files(8)
+    rig.rows(8)
+    assert json.loads(cli("database", "move", url, "--json").stdout)["requests"] == 8
+    agent.read_files(8).fork().ask()
+    sent = rig.last.raw
+    rig.start(budget=500_000)
+    for _ in range(2):
+        assert move(in_files(rig.home), on_server(url))["requests"] == 17
+    for table in ("texts", "holds", "states", "turns", "conversations"):
+        here, there = (it.archive.query(f"SELECT * FROM {table}") for it in (in_files(rig.home), on_server(url)))
+        assert sorted(here) == sorted(there) != []
+    reports = [cli("report", "--json", env=env).stdout for env in ({}, {"GATEWAY_DATABASE": url})]
+    assert rounded(reports[0]) == rounded(reports[1])
+    rig.start(database=url)
+    agent.ask()
+    assert rig.last.raw == sent
+
+
+def test_moving_keeps_pruned_totals_and_revocations(home, cluster):
+    here, there = in_files(home), on_server(cluster.new_database())
+    rows = [LedgerRow(f"rq_{age}", time.time() - age * DAY, "a", format="chat", mode="observe") for age in (0, 9)]
+    write_rows(here.ledger, rows)
+    prune(here.ledger, time.time() - 3 * DAY)
+    for name in ("alice", "bob"):
+        create_key(here.keys, name)
+    move(here, there)
+    revoke_key(here.keys, "alice")
+    revoke_key(there.keys, "bob")
+    move(here, there)
+    assert [bool(key.revoked) for key in list_keys(there.keys)] == [True, True]
+    totals = asdict(totals_by(cells_ever(there.ledger, None), "mode")["observe"])
+    assert (totals["requests"], {type(value) for value in totals.values()}) == (2, {int, float})
+
+
+def test_a_row_that_cannot_be_stored_costs_no_other(database, home):
+    ledger = databases_of(home).ledger
+    writer = BackgroundWriter("ledger", lambda rows: write_rows(ledger, rows), 100)
+    for number in range(9):
+        writer.add(LedgerRow(f"rq_{number}", time.time(), input_tokens=10**30 if number == 4 else 1))
+    writer.start()
+    writer.close()
+    assert (ledger.query("SELECT COUNT(*) FROM requests"), writer.dropped, writer.problem) == ([(8,)], 1, "")
+
+
+def test_a_database_from_a_newer_version_is_refused(database, home, cli):
+    record = "migrations (schema_name, name)" if database else "_sqlite_migrations (migration_set, name)"
+    databases_of(home).ledger.write([(f"INSERT INTO {record} VALUES (?, ?)", [("ledger", "999_later")])])
+    refused = cli("report")
+    assert (refused.returncode, "newer version" in refused.stderr) == (1, True)
+
+
+def test_a_slow_statement_on_a_live_server_is_waited_for(cluster, monkeypatch):
+    monkeypatch.setattr("gateway.storage.postgres._SILENCE_S", 0.05)
+    assert on_server(cluster.new_database()).ledger.query("SELECT '?%', ? FROM pg_sleep(0.4)", (1,)) == [("?%", 1)]
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("postgresql://gateway:{secret}x@127.0.0.1:{port}/postgres", "password authentication failed"),
+        ("postgresql://gateway:{secret}@127.0.0.1:{closed}/postgres", "cannot be reached"),
+        ("postgresql://gateway:a@{secret}@127.0.0.1:{port}/postgres", "percent-encode"),
+        ("postgresql://gateway:1/{secret}@127.0.0.1:{port}/postgres", "percent-encode"),
+        ("postgresql://gateway:{secret}%zz@127.0.0.1:{port}/postgres", "percent-encode"),
+    ],
+)
+def test_a_wrong_url_stops_the_start_and_its_password_is_not_shown(cli, rig, cluster, url, cause):
+    url = url.format(secret=PASSWORD, port=cluster.port, closed=free_port())
+    refused = cli("serve", "--upstream", rig.upstream, "--port", 0, "--database", url)
+    assert (refused.returncode > 0, cause in refused.stderr, PASSWORD in refused.stderr) == (True, True, False)
