@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import insort
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,8 @@ from dataclasses import dataclass, field
 from archive.pointer import Pointer
 from cortex.conversation import Call, Message, Result, Round
 from cortex.view import Note
+
+_LEADING_CD = re.compile(r"^(?:cd [^&\n]*&& )+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +77,13 @@ def place(round_: Round, message: int, part: int) -> str:
     return f"{round_.number}:{round_.key[:8].hex()}:{message}:{part}"
 
 
+def _tidied(argument: object) -> object:
+    """Claude Code sends a call back without its trailing spaces, its `cd` to the working folder, and some escapes."""
+    if not isinstance(argument, str):
+        return argument
+    return "".join(_LEADING_CD.sub("", argument).replace("\\", "").split())
+
+
 @dataclass(frozen=True, slots=True)
 class Hidden:
     """A reply as it really went, with the rounds that the client never saw."""
@@ -89,7 +99,8 @@ class Hidden:
         for shown, (echoed, _) in zip(self.shown_calls, round_.exchanges, strict=False):
             if isinstance(shown.value, dict) and isinstance(echoed.value, dict):
                 shared = shown.value.keys() & echoed.value.keys()
-                if any(shown.value[key] != echoed.value[key] for key in shared) or (shown.value and not shared):
+                differs = any(_tidied(shown.value[key]) != _tidied(echoed.value[key]) for key in shared)
+                if differs or (shown.value and not shared):
                     return False
             elif shown.value != echoed.value:
                 return False

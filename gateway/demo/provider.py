@@ -23,6 +23,7 @@ from gateway.wire.base import Wire, blocks_of, markers_in
 from gateway.wire.jsonio import Json
 
 _BOUND = "Invalid `signature` in `thinking` block: bound to a different conversation"
+_ATTRIBUTION = "x-anthropic-billing-header:"
 _LARGEST_BODY = 1 << 30
 
 
@@ -164,7 +165,11 @@ class ScriptedProvider:
         declared = [tool for item in items if item.get("type") == "additional_tools" for tool in item["tools"]]
         tools = [tool.name for it in [*(body.get("tools") or ()), *declared] for tool in wire.read_tools(it)]
         loaded = [tool for tool in body.get("tools") or () if not tool.get("defer_loading")]
-        preamble = json.dumps(_unmarked([loaded, body.get(wire.system_field)]))
+        # Anthropic removes Claude Code's attribution line, which changes with every request.
+        system = [
+            it for it in blocks_of(body.get(wire.system_field)) if not it.get("text", "").startswith(_ATTRIBUTION)
+        ]
+        preamble = json.dumps(_unmarked([loaded, system]))
         prints = _fingerprints(preamble, messages)
         parts = [part for message in messages for part in message.parts]
         sizes = list(accumulate(map(part_tokens, parts), initial=estimate_tokens(preamble)))
