@@ -21,7 +21,7 @@ from cortex.recall import RECALL_TOOL
 _NAME_DEBRIS = re.compile(r"^(?:functions?|tools?|default_api)[.:]|<[|｜].*|:\d+$|\(\)$", re.DOTALL)
 # Some servers stream an empty object ahead of the real one, and some leave an end token behind it.
 _ARGUMENT_DEBRIS = re.compile(r"\A\{\}(?=\{)|(?<=\})(?:<\|\w{1,30}\|>|\s?</tool_call>)\Z")
-_LOADS_TOOLS = re.compile(r"tool_?search|toolset|additional_tools", re.IGNORECASE)
+_LOADS_TOOLS = re.compile(r"tool_?search|toolset|additional_tools|tool_addition", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ class CheckedCall:
     """With whatever could be mended."""
     defects: list[Defect]
     measured: bool = False
-    """The arguments were held to a schema."""
+    """The arguments fit a schema to the letter."""
 
     @property
     def sound(self) -> bool:
@@ -96,9 +96,10 @@ def _check_arguments(call: Call, schema: Schema | None) -> CheckedCall:
         if is_envelope and isinstance(value["arguments"], dict) and schema.violations(value):
             value = value["arguments"]
             defects.append(Defect(Kind.WRAPPED, "wrapped in a second call", mended=True))
-        value, misfits = fit(value, schema)
+        value, misfits = fit(value, schema, tolerant=True)
         defects += misfits
-    return CheckedCall(replace(call, arguments=write(value)) if defects else call, defects, schema is not None)
+    measured = schema is not None and not schema.violations(value)
+    return CheckedCall(replace(call, arguments=write(value)) if defects else call, defects, measured)
 
 
 def _objections(call: Call, prompt: Prompt, live_pointers: Container[str]) -> list[Defect]:

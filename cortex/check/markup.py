@@ -115,7 +115,9 @@ def _as_call(value: Any) -> Written | None:
     if len(keys) != 1 or (key := keys.pop()) not in _ARGUMENT_KEYS:
         return None
     arguments = read_loose(value[key]) if isinstance(value[key], str) else value[key]
-    return Written(value["name"], arguments) if isinstance(arguments, dict) else None
+    if not isinstance(arguments, dict) or (arguments.get("type") == "object" and "properties" in arguments):
+        return None  # With a schema in place of arguments, it is a tool's definition.
+    return Written(value["name"], arguments)
 
 
 def _read_tagged(text: str, head: re.Match[str], dialect: _Tags) -> tuple[list[Written], int]:

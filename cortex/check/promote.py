@@ -1,5 +1,6 @@
 """Turns calls that were left in text or reasoning into real ones, where that is what the model meant."""
 
+import re
 from base64 import b32encode
 from collections.abc import Container
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from cortex.check.jsontext import JsonError, read_loose, unfenced, write
 from cortex.check.markup import Markup, Written, find_markup, text_before
 from cortex.conversation import Call, Result, Role, Text, Thinking
 from cortex.prompt import Prompt, Reply, Stop, ToolChoice
+
+_ASKS_FOR_JSON = re.compile(r"(?<![\w./-])json\b(?! (?:file|data|in|from|at)s?\b)", re.IGNORECASE | re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +54,13 @@ def _was_shown(markup: str, prompt: Prompt) -> bool:
     return any(words in "".join(part.text.split()) for part in shown if isinstance(part, Text | Result))
 
 
+def _json_was_asked_for(prompt: Prompt) -> bool:
+    """Then JSON in the shape of a call may be the answer, as after "show me the JSON, but do not run it"."""
+    said = [part for last in prompt.conversation.messages[-1:] if last.role is Role.USER for part in last.parts]
+    is_free = prompt.options.tool_choice is ToolChoice.AUTO
+    return is_free and any(isinstance(part, Text) and _ASKS_FOR_JSON.search(part.text) for part in said[-1:])
+
+
 def promote(prompt: Prompt, reply: Reply, live_pointers: Container[str]) -> Promotion | None:
     """For a reply that has no calls."""
     if not prompt.tools or prompt.options.tool_choice is ToolChoice.NONE:
@@ -60,7 +70,8 @@ def promote(prompt: Prompt, reply: Reply, live_pointers: Container[str]) -> Prom
     markup = find_markup(source) or _forced_call(text, prompt)
     if not markup or _was_shown(unfenced(source[markup.start :]), prompt):
         return None
-    if not markup.tagged and not all(tools_named(call.name, prompt) for call in markup.calls):
+    names_tools = all(tools_named(call.name, prompt) for call in markup.calls)
+    if not markup.tagged and (not names_tools or _json_was_asked_for(prompt)):
         return None
     in_text = bool(after_reasoning(text).strip())
     kind, place = (Kind.CALL_IN_TEXT, "text") if in_text else (Kind.CALL_IN_REASONING, "reasoning")

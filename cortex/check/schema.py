@@ -1,10 +1,10 @@
 """JSON Schemas that clients supply. Nothing is fetched, and the work of a validation is bounded before it starts."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any
 from urllib.parse import unquote
@@ -26,6 +26,8 @@ _KEY_PATTERNS = jsonschema_rs.RegexOptions(size_limit=1 << 16)
 _SAME_VALUE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 _INNER_VALUES = ("items", "additionalItems", "contains", "additionalProperties", "propertyNames")
 _UNEVALUATED = ("unevaluatedItems", "unevaluatedProperties")
+
+_NULL = {"type": "null"}
 
 _allowance: ContextVar[Allowance] = ContextVar("allowance")
 
@@ -66,18 +68,46 @@ def _levels(value: Any) -> Iterator[list[Any]]:
     raise Unmeasurable(f"nested more than {MAX_DEPTH} deep")
 
 
-def _with_nullable(node: Any) -> Any:
-    """OpenAPI's `nullable`, which many tool definitions use, in JSON Schema's own terms."""
+def _rewritten(node: Any, change: Callable[[dict[str, Any]], None]) -> Any:
+    """A copy of a schema, with `change` applied to each object from the inside out."""
     if isinstance(node, list):
-        return list(map(_with_nullable, node))
+        return [_rewritten(inner, change) for inner in node]
     if not isinstance(node, dict):
         return node
-    node = {key: inner if key in ("const", "enum") else _with_nullable(inner) for key, inner in node.items()}
-    if node.get("nullable") is True and isinstance(node.get("type"), str) and node["type"] != "null":
-        node["type"] = [node["type"], "null"]
-        if isinstance(node.get("enum"), list):
-            node["enum"] = [*node["enum"], None]
+    node = {key: inner if key in ("const", "enum") else _rewritten(inner, change) for key, inner in node.items()}
+    change(node)
     return node
+
+
+def _spell_out_nullable(node: dict[str, Any]) -> None:
+    """OpenAPI's `nullable`, which many tool definitions use, in JSON Schema's own terms."""
+    if node.get("nullable") is not True:
+        return
+    for key, null in (("type", "null"), ("enum", None), ("anyOf", _NULL), ("oneOf", _NULL)):
+        if key in node and null not in (choices := _listed(node, key)):
+            node[key] = [*choices, null]
+    # These are moved only where needed, since a reference may lead through the keywords that stay.
+    if others := {key: node.pop(key) for key in ("$ref", "allOf", "const") if key in node}:
+        node["allOf"] = [{"anyOf": [others, _NULL]}]
+
+
+def _may_be_unset(member: Any) -> bool:
+    return isinstance(member, dict) and (
+        "default" in member or "null" in _listed(member, "type") or _NULL in _listed(member, "anyOf")
+    )
+
+
+def _loosen(node: dict[str, Any]) -> None:
+    """Schemas are generated from types, and often say less than the type accepts."""
+    if isinstance(node.get("oneOf"), list) and "anyOf" not in node:
+        node["anyOf"] = node.pop("oneOf")
+    members, required = node.get("properties"), node.get("required", [])
+    if isinstance(members, dict) and isinstance(required, list):
+        for name, member in members.items():
+            if name not in required and isinstance(member, dict):
+                member["nullable"] = True
+        if required:
+            node["required"] = [name for name in required if not _may_be_unset(members.get(name))]
 
 
 def _listed(node: dict[str, Any], *keys: str) -> list[Any]:
@@ -110,7 +140,7 @@ class Schema:
         if len(values) > _MAX_SCHEMA_VALUES or patterns > _MAX_PATTERNS:
             raise Unmeasurable("the schema is too large")
         self.source = source
-        self._root = _with_nullable(source)
+        self._root = _rewritten(source, _spell_out_nullable)
         self._visits_memo: dict[tuple[int, int], int] = {}
         self._steps([[None]])
         # A list under `items` is a tuple in the drafts before 2020, and generators write it without naming a draft.
@@ -143,6 +173,17 @@ class Schema:
         if allowance.spent:
             raise Unmeasurable("a pattern took too long")
         return found
+
+    def tolerates(self, value: Any) -> bool:
+        """Whether the program behind the schema may well accept a value that the schema does not.
+
+        That is null for an optional member, no value for one with a default, or a fit to two branches of `oneOf`.
+        """
+        return self._loose is not None and not self._loose.violations(value)
+
+    @cached_property
+    def _loose(self) -> "Schema | None":
+        return usable_schema(_rewritten(self.source, _loosen))
 
     def _steps(self, levels: list[list[Any]]) -> int:
         try:

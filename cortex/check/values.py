@@ -52,9 +52,14 @@ def _describe(violations: list[Violation]) -> str:
     return "; ".join(map(str, violations[:_MAX_NAMED_VIOLATIONS]))
 
 
-def fit(value: Any, schema: Schema) -> tuple[Any, list[Defect]]:
+def fit(value: Any, schema: Schema, tolerant: bool = False) -> tuple[Any, list[Defect]]:
     """Gives values the types that the schema asks for, in place, where the text of each allows just that."""
-    if not (first := schema.violations(value)):
+
+    def misfits(candidate: Any) -> list[Violation]:
+        found = schema.violations(candidate)
+        return [] if found and tolerant and schema.tolerates(candidate) else found
+
+    if not (first := misfits(value)):
         return value, []
     root, violations = [value], first
     for _ in range(_MAX_PASSES):
@@ -65,7 +70,7 @@ def fit(value: Any, schema: Schema) -> tuple[Any, list[Defect]]:
         ]
         if not any(changes):
             break
-        if not (violations := schema.violations(root[0])):
+        if not (violations := misfits(root[0])):
             return root[0], [Defect(Kind.SCHEMA, _describe(first), mended=True)]
     return value, [Defect(Kind.SCHEMA, _describe(violations))]
 

@@ -250,3 +250,65 @@ def test_old_arguments_become_an_object_and_lose_nothing(arguments):
     assert valid_arguments(replace(call, freeform=True)) is None
     if replacement:
         assert list(json.loads(replacement).values()) == ([arguments] if arguments.strip() else [])
+
+
+SEARCH = Tool(
+    "search",
+    {
+        "type": "object",
+        "$defs": {"Range": {"type": "object", "properties": {"end": {"type": "integer"}}}},
+        "properties": {
+            "query": {"type": "string"},
+            "wait": {"type": "boolean", "default": True},
+            "cursor": {"type": ["string", "null"]},
+            "limit": {"type": "integer"},
+            "order": {"type": "string", "enum": ["new", "old"]},
+            "range": {"$ref": "#/$defs/Range"},
+            "boost": {"oneOf": [{"type": "integer"}, {"type": "number"}]},
+            "price": {"type": "number", "multipleOf": 0.01},
+        },
+        "required": ["query", "wait", "cursor"],
+        "additionalProperties": False,
+    },
+)
+
+
+def search(**arguments):
+    return check(case(calls=(("search", json.dumps(arguments)),), tools=(SEARCH,)))
+
+
+@pytest.mark.parametrize(
+    "more", [{}, {"limit": None}, {"order": None}, {"range": None}, {"range": {"end": None}}, {"boost": 2}]
+)
+def test_arguments_that_clients_commonly_accept_pass_unmeasured(more):
+    checked = search(query="q", **more)
+    assert (outcome_of(checked), checked.verdict) == (Outcome.PASS, Verdict.UNMEASURED)
+
+
+@pytest.mark.parametrize("price", [19.99, 0.07, 1.1])
+def test_a_price_is_a_multiple_of_a_cent(price):
+    assert search(query="q", wait=True, cursor=None, price=price).verdict is Verdict.CONTRACT
+
+
+@pytest.mark.parametrize("arguments", [{}, {"query": None}, {"query": "q", "order": "up"}, {"query": "q", "limt": 1}])
+def test_tolerance_hides_no_real_violation(arguments):
+    assert outcome_of(search(**arguments)) is Outcome.REASK
+
+
+def test_a_mend_keeps_an_optional_null():
+    (call,) = search(query="q", limit="5", order=None).mended.calls
+    assert call.value == {"query": "q", "limit": 5, "order": None}
+
+
+def test_a_tool_definition_is_no_call():
+    definition = json.dumps({"name": "bash", "parameters": TOOLS[0].schema})
+    assert outcome_of(check(case(text=definition))) is Outcome.PASS
+
+
+@pytest.mark.parametrize(
+    ("words", "outcome"),
+    [("Show the JSON that you would send, but do not run it.", Outcome.PASS), ("Find package.json.", Outcome.MEND)],
+)
+def test_json_that_the_user_asked_to_see_is_not_run(words, outcome):
+    prompt = replace(case().prompt, conversation=Conversation.of([Message(Role.USER, (Text(words),))]))
+    assert outcome_of(check_reply(prompt, Reply((Text(f"```json\n{LS_JSON}\n```"),)), None, ())) is outcome
