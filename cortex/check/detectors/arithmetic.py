@@ -26,13 +26,21 @@ _SHARE = re.compile(
     rf"[$€£]?(?P<part>(?>{_NUMBER.pattern}))(?=[.,;)]?(?:\n|\Z)|[.,;)] | (?:USD|EUR|GBP)\b)",
     re.ASCII,
 )
-_PART_OF_MORE = re.compile(r"(?:[\w.,:^√#]|\b(?:of|times|plus|minus|by|mod|x)\s+|[\^√·\\]\s*)$")
+_PART_OF_MORE = re.compile(r"(?:[^\W\u3040-\u9fff]|[.,:^√#]|\b(?:of|times|plus|minus|by|mod|x)\s+|[\^√·\\]\s*)$")
 _CONVERTED = re.compile(
-    r"[\w^!·…]|[.:]\.?[\d.]|\s+(?:[kmbx]|[kmgt]i?b|bn|thousand|[mb]illion|dozen|[mµn]?s|sec\w*|min\w*|h|hours?|days?|weeks?"
+    r"[^\W元円个件人]|[?^!·…]|[.:]\.?[\d.]"
+    r"|\s+(?:[kmbxl]|[kmgt]i?b|bn|thousand|[mb]illion|dozen|[mµn]?s|sec\w*|min\w*|h|hours?|o'clock|days?|weeks?"
     r"|years?|[kcm]m|kg|cents?|percent|times|mod\w*|remainder|in (?:base|binary|hex\w*|octal))\b",
     re.IGNORECASE,
 )
-_DISOWNED = re.compile(r"\b(?:wrong\w*|incorrect\w*|false|mistake\w*|claim\w*|overflow\w*|modulo|bug)\b", re.IGNORECASE)
+_DISOWNED = re.compile(
+    r"\b(?:wrong\w*|incorrect\w*|false|not true|mistake\w*|claim\w*|overflow\w*|modulo|bug|binary|octal|base \d+"
+    r"|floating|roughly|approx\w*)\b",
+    re.IGNORECASE,
+)
+# In much of the world, 1.200 is twelve hundred.
+_THOUSANDS_POINT = re.compile(r"(?<=[1-9])\.(?=\d{3}(?!\d))|(?<=\d0)\.(?=\d{3}(?!\d))")
+_LATEX_OPERATOR = re.compile(r"\\(?:times|cdot|div)\b")
 
 
 def _value(node: ast.expr) -> Fraction:
@@ -79,6 +87,7 @@ def _correction(left: str, right: str) -> str | None:
         for percent in ("100", "1"):
             exact = _evaluate(left, percent)
             slack = Fraction(1, 10 ** _places(results[0])) / (int(percent) if "%" in stated else 1)
+            slack += abs(exact) / 10**15 if _places(results[0]) else 0  # What a computer's floats would print.
             if max(map(_places, operands)) > 2:  # Such an operand was probably rounded itself.
                 slack += abs(exact) / 200
             if abs(exact - _evaluate(stated, percent)) < slack:
@@ -96,7 +105,7 @@ def _wrong_shares(prose: str) -> Iterator[Evidence]:
 
 
 def find(draft: Draft) -> Iterator[Evidence]:
-    prose = draft.prose
+    prose = _LATEX_OPERATOR.sub(lambda word: ("/" if "v" in word[0] else "*").center(len(word[0])), draft.prose)
     yield from _wrong_shares(prose)
     for run in _RUN.finditer(prose):
         if "=" not in run[0] or "==" in run[0] or len(run[0]) > _MAX_CHARS:
@@ -114,7 +123,8 @@ def find(draft: Draft) -> Iterator[Evidence]:
         )
         for left, right in pairwise(map(_trimmed, sides[first:last])):
             try:
-                correct = _correction(left, right)
+                regrouped = [_THOUSANDS_POINT.sub("", side) for side in (left, right)]
+                correct = _correction(*regrouped) and _correction(left, right)
             except (SyntaxError, ValueError, ZeroDivisionError):
                 continue
             if correct:

@@ -23,6 +23,8 @@ _NEW_PYTHON = re.compile(
     r"""^\s*(?:type \w+|(?:async def|def|class) \w+\[|except [\w.]+,)|\bt["']|\bf(["'])[^{]*+\{[^}]*?(?:\1|\\)"""
 )
 _FRAGMENT = re.compile(r"""\A\s*(?:["']?[\w.-]+["']?\s*[:=].*,\s*(?:#.*)?$|["'].*["']\s*:|@)""", re.MULTILINE)
+_SHOWN_AS_WRONG = re.compile(r"\b(?:invalid|incorrect|wrong|broken|malformed|syntax ?error|not valid)\b", re.IGNORECASE)
+_NEARBY_CHARS = 120
 
 
 def _json_error(code: str) -> tuple[int, str] | None:
@@ -67,6 +69,9 @@ def find(draft: Draft) -> Iterator[Evidence]:
     for language, code, code_at in pieces:
         # Code that the source holds is being shown, perhaps for the very fault.
         if language in _PARSERS and (error := _PARSERS[language](code)) and code.strip() not in draft.source:
+            nearby = max(code_at - _NEARBY_CHARS, 0), code_at + len(code) + _NEARBY_CHARS
+            if code_at and _SHOWN_AS_WRONG.search(draft.prose, *nearby):
+                continue
             at = code_at + min(error[0], len(code.rstrip()) - 1)
             line_end = draft.text.find("\n", at + 1)
             yield Evidence(at, len(draft.text) if line_end < 0 else line_end, error[1])

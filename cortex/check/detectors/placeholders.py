@@ -8,14 +8,17 @@ from cortex.check.draft import Draft, Evidence
 _SLOT = r"<[^<>\n/=:@]{1,80}+>|\[[^\[\]\n]{2,80}+\]|\{\{[^{}\n]{1,80}+\}\}"
 _FIELD_WITH_SLOT = re.compile(rf"^[ \t*-]*+(\w[\w ]{{0,40}}+):[ \t*]++({_SLOT})[ \t]*+$", re.MULTILINE)
 _LEFT_FOR_READER = re.compile(
-    r"[\[<](?:(?:insert|enter|fill in|your) [^\[\]<>\n]{2,60}+|[^\[\]<>\n]{2,60}? goes here|placeholder"
-    r"|tbd)[\]>](?![(\[])"
+    # "Pass <your key>" is how instructions are written, so that form counts only in square brackets.
+    r"[\[<](?:(?:insert|enter|fill in|(?<=\[)your) [^\[\]<>\n]{2,60}+|[^\[\]<>\n]{2,60}? goes here|placeholder"
+    r"|(?<=\[)(?:customer|recipient|client|company|sender)(?:'s)? name|tbd)[\]>](?![(\[])"
     r"|^\w[\w ]{0,40}+: (?:tbd|todo|\?\?\?|xxx)$|\blorem ipsum dolor\b",
     re.IGNORECASE | re.MULTILINE,
 )
 _VARIABLE = re.compile(r"(?<![$\"'=])\{\{ ?\w{2,40}+ ?\}\}")
 _WANTS_SLOTS = re.compile(
-    r"\b(?:templates?|boilerplate|mock-?up|(?:with|use|leave|keep) placeholders)\b", re.IGNORECASE
+    r"\b(?:templat(?:es?|ing)|jinja2?|handlebars|mustache|vue|boilerplate|mock-?up"
+    r"|(?:with|use|leave|keep) placeholders)\b",
+    re.IGNORECASE,
 )
 
 
@@ -31,7 +34,7 @@ def find(draft: Draft) -> Iterator[Evidence]:
     }
     if not _WANTS_SLOTS.search(draft.source):
         found |= {slot.span() for slot in _LEFT_FOR_READER.finditer(draft.prose)}
-        if "{{" not in draft.source:
+        if "{{" not in draft.source and not _WANTS_SLOTS.search(draft.prose):
             found |= {slot.span() for slot in _VARIABLE.finditer(draft.prose)}
     for start, end in sorted(found):
         yield Evidence(start, end, "a placeholder was left unfilled")
