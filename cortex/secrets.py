@@ -11,6 +11,7 @@ _TOKEN = re.compile(
       | (?:hf|gsk|npm|r8)_[A-Za-z0-9]{30,}
       | (?:AKIA|ASIA)[A-Z0-9]{16}\b
       | AIza[\w-]{30,}
+      | \d{8,10}:AA[\w-]{30,}
       | ya29\.[\w-]{20,}
       | SG\.[\w-]{16,100}\.[\w-]{16,}
       | eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*
@@ -20,28 +21,70 @@ _TOKEN = re.compile(
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----(?:.*?-----END [A-Z ]{0,50}-----|.*)", re.DOTALL
 )
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,200}(?=@)")
+_URL_PASSWORD = re.compile(
+    r"""(://[^\s/:@]{0,200}:(?!\d+/)|://(?=\w{20,200}@))(?:[^\s/]{1,200}|[^\s@"'<>]{1,60})(?=@)"""
+)
 _WEBHOOK = re.compile(r"(hooks\.slack\.com/services/|discord\.com/api/webhooks/)[\w/-]{16,}")
 _SCHEME = re.compile(r"\b((?:[Bb]earer|Basic|[Tt]oken) +)(?=[\w.~+/-]{0,200}?(?:\d|=|[a-z][A-Z]{2}))[\w.~+/=-]{16,}")
 _LOGIN = re.compile(
-    r"""(\bcurl\b[^\n]{0,200}? (?:-u|--user) ["']?[^\s:]{1,100}:|\b(?:mysql\w{0,8}|sshpass)\b[^\n]{0,200}? -p ?)\S+"""
+    r"""(\bcurl\b[^\n]{0,200}?[ ](?:-u|--user)[ ]["']?[^\s:]{1,100}:
+        |\b(?:mysql\w{0,8}|sshpass|docker[ ]login|az[ ]login)\b[^\n]{0,200}?[ ]-p[ ]?
+        |\bredis-cli\b[^\n]{0,200}?[ ]-a[ ])\S+""",
+    re.VERBOSE,
 )
-_NAMED = re.compile(
-    r"""(?P<name>pass(?:word|wd|phrase)|[_-]pass|secret|token|credentials?
-          |(?:api|access|secret|private|account)[ _-]?key)
-        (?P<sign>\\?["'`]?[ \t]{0,4}(?::=|=>|[:=])[ \t]{0,4}
-          |(?:[ ]is:?)?[ ](?![\w-]{0,30}(?:password|secret|token|key)["']?[ :=]))
-        (?:(?P<quote>["'`])(?P<quoted>[^\n"'`]{4,500})(?=["'`])|(?P<bare>[^\s"'`,;&<>=][^\s"'`,;&<>]{3,}))""",
+_COOKIE = re.compile(r"""(\bcookie: )[\w.-]{1,80}=[^\n"']+""", re.IGNORECASE)
+_ELEMENT = re.compile(r"(<(?:password|secret|token|api_?key)>)[^\s<$]{4,200}(?=</)", re.IGNORECASE)
+# These names are mostly innocent, so the value must look random as well.
+_RANDOM_VALUE = re.compile(
+    r"""((?:key(?:_[a-z]{1,12})?|sig|signature|auth)["']?[ ]{0,40}[:=][ ]{0,4}["'`]?)
+        (?=[a-z+/]{0,40}\d[a-z+/]{0,40}\d)(?=\d{0,40}[a-z])(?:[a-z\d+/]{20}|[a-f\d]{8}-[a-f\d]{4}-)[\w+/%=-]*""",
+    re.VERBOSE | re.IGNORECASE | re.ASCII,
+)
+_PASSWORD_WORDS = (
+    "пароль",
+    "密码",
+    "密碼",
+    "パスワード",
+    "비밀번호",
+    "contraseña",
+    "senha",
+    "passwort",
+    "mot de passe",
+)
+_PASSWORD = re.compile("|".join(["pass(?:word|wd|phrase)", "pwd", *map(re.escape, _PASSWORD_WORDS)]), re.IGNORECASE)
+# "The password for the staging database is …": the first word with both letters and digits that follows.
+_TOLD = re.compile(
+    rf"""((?:{_PASSWORD.pattern})
+          (?:[ ](?:for|of|to|on|от|для|к|de|del|do|da|du|für)[ ][^\n,;]{{1,60}}?(?:[ ](?:is|es|é|ist|est|[-—])|:)[ ]
+            |[ ]?[是为為は는][:：]?[ ]?|:[ ]?\n[ ]{{1,20}})["'`]?)
+        (?=[!-~]{{0,60}}\d)(?=[!-~]{{0,60}}[a-z])(?![\w-]{{1,60}}:\s)[!#-&(-_a-~]{{6,}}""",
     re.VERBOSE | re.IGNORECASE,
 )
-_NAME_HINT = re.compile("pass|secret|token|credential|key")
-_STANDS_FOR_A_VALUE = re.compile(r"[$<{%*\[(/~]|[A-Z_]+$|[\w.]+[(\[]|[A-Za-z_]+(?:\.[A-Za-z_]+)+\W*$")
+_NAMED = re.compile(
+    rf"""(?P<name>{_PASSWORD.pattern}|[_-]pass|secret|token|credentials?|токен|密钥
+          |(?:api|access|secret|private|account)[ _-]?key)
+        (?P<sign>(?:\\?["'`]\]?|\*\*|:[ ]str)?[ \t]{{0,40}}(?::=|=>|[:=：])(?:\*\*(?=[ ]))?[ \t]{{0,4}}
+          |(?:[ ]is:?)?[ ](?![\w-]{{0,30}}(?:password|secret|token|key)["']?[ :=]))
+        (?:(?P<quote>["'`])(?P<quoted>(?:[^\n"'`]|(?<=\w)'(?=\w)){{4,500}})(?=["'`])
+          |(?P<bare>[^\s"'`,;&<>=](?:[^\s"'`,;&<>，。]|&(?=\w++(?!=))){{3,}}))""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_PASSWORD_HINTS = ("pass", "pwd", *_PASSWORD_WORDS)
+_NAME_HINT = re.compile("|".join([*_PASSWORD_HINTS, "secret|token|credential|key|токен|密钥"]))
+_STANDS_FOR_A_VALUE = re.compile(
+    r"[<{%*\[(~]|\$(?:[{(]|[\w:]+[^\w!@#]*(?:$|[/.]))|/(?![A-Za-z0-9/+]{39}$)"
+    r"|[A-Z]*_[A-Z_]*$|[\w.]+[(\[]|[A-Za-z_]+(?:\.[A-Za-z_]+)+\W*$"
+)
 # Most text has none of a pattern's words, and looking for those first is several times faster.
 _AFTER_PREFIX = (
     (_URL_PASSWORD, ("://",)),
     (_WEBHOOK, ("hooks",)),
     (_SCHEME, ("bearer ", "basic ", "token ")),
-    (_LOGIN, ("curl", "mysql", "sshpass")),
+    (_LOGIN, ("curl", "mysql", "sshpass", " login", "redis-cli")),
+    (_COOKIE, ("cookie: ",)),
+    (_ELEMENT, ("</pass", "</secret", "</token", "</api")),
+    (_RANDOM_VALUE, ("key", "sig=", "signature=", 'auth"', "auth=")),
+    (_TOLD, ("password", "passphrase", *_PASSWORD_WORDS)),
 )
 _KEYWORDS = ("string", "none", "null", "true", "false", "required")
 _SHORTEST_KEY = 12
@@ -49,7 +92,8 @@ _SHORTEST_KEY = 12
 
 def _mask_named(found: re.Match[str]) -> str:
     name, value = found["name"], found["quoted"] or found["bare"]
-    is_password, is_assigned = "pass" in name.lower(), found["sign"].strip() not in ("", "is")
+    is_password = bool(_PASSWORD.match(name)) or "pass" in name.lower()
+    is_assigned = found["sign"].strip() not in ("", "is")
     is_mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
     if _STANDS_FOR_A_VALUE.match(value):
         return found[0]
