@@ -7,7 +7,8 @@ it is made, so a kill loses at most that call, and its prompt still counts again
 import secrets
 import sqlite3
 from collections.abc import Iterator
-from contextlib import chdir, closing, contextmanager
+from contextlib import chdir, closing, contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -22,7 +23,7 @@ from cortex.tokens import estimate_tokens
 from gateway.drafts import load_assignment, objection_to, prompt_to_repair, read_limited
 from gateway.errors import GatewayError, InputError, ModelError
 from gateway.files import read_bytes, read_text, write_text
-from gateway.models import Answer, Model, choose_model
+from gateway.models import Answer, ModelChanged, ModelChoice
 
 _CHECKPOINT = "checkpoint.json"
 _STOP_REQUEST = "stop"
@@ -37,22 +38,6 @@ class Status(StrEnum):
     OUT_OF_TOKENS = "out of tokens"
     MODEL_CHANGED = "model changed"
     STOPPED = "stopped"
-
-
-class ModelChoice(msgspec.Struct):
-    model: str | None
-    upstream: str | None
-    wire_format: str
-    command: str | None
-    response_files: list[str]
-    working_folder: str
-
-    def open(self, home: Path, calls_made: int = 0) -> Model:
-        files = self.response_files[calls_made:] or self.response_files[-1:]
-        model = choose_model(self.model, self.upstream, self.wire_format, self.command, list(map(Path, files)), home)
-        if model is None:
-            raise InputError("a loop needs a model: give --model, --command or --response-file")
-        return model
 
 
 class Step(msgspec.Struct):
@@ -73,6 +58,7 @@ class Step(msgspec.Struct):
 
 class Checkpoint(msgspec.Struct):
     choice: ModelChoice
+    working_folder: str
     max_steps: int
     max_tokens: int
     sources: int
@@ -116,7 +102,7 @@ class Loop:
         max_tokens: int,
     ) -> "Loop":
         """`files` may give `draft.md`, `contract.json` and `expected.json`."""
-        choice.open(home)
+        choice.required(home)
         texts = {name: read_limited(path) for name, path in files.items() if path} | {"task.md": assignment.task}
         texts |= {f"source-{number}.txt": source for number, source in enumerate(assignment.sources)}
         folder = home / "loops" / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{secrets.token_hex(2)}"
@@ -125,7 +111,7 @@ class Loop:
         for name, text in texts.items():
             write_text(folder / name, text)
         best = "draft.md" if "draft.md" in texts else None
-        _save(folder, Checkpoint(choice, max_steps, max_tokens, len(assignment.sources), best=best))
+        _save(folder, Checkpoint(choice, str(Path.cwd()), max_steps, max_tokens, len(assignment.sources), best=best))
         return cls(home, folder.name)
 
     def _load(self) -> Checkpoint:
@@ -161,10 +147,10 @@ class Loop:
 
     def run(self, limit: int | None = None, model: str | None = None) -> Iterator[Step]:
         """Takes up to `limit` steps, and yields each once it is on disk."""
-        pinned = self.state.choice.open(self.home).name
+        pinned = self.state.choice.required(self.home).name
         if model and model != pinned:
             raise ModelError(f"this loop runs on {pinned}, not {model}; start a new loop to change the model")
-        with self._alone():
+        with self._alone(), suppress(ModelChanged):  # The status reports it.
             last = None if limit is None else len(self.state.steps) + limit
             while (prompt := self._next_prompt()) and len(self.state.steps) != last:
                 yield self._step(prompt)
@@ -200,14 +186,18 @@ class Loop:
         state, size = self.state, estimate_tokens(prompt)
         state.unanswered_tokens += size
         _save(self.folder, state)
+        files = state.choice.response_files
+        choice = replace(state.choice, response_files=files[len(state.steps) :] or files[-1:])
         try:
-            with chdir(state.choice.working_folder):
-                model = state.choice.open(self.home, len(state.steps))
+            with chdir(state.working_folder):
+                model = choice.required(self.home)
                 answer = model.ask(prompt, min(state.max_tokens - state.tokens, _MAX_ANSWER_TOKENS))
         except (GatewayError, OSError) as error:
             # A call that failed at the model's end, or that another model answered, may still have been billed.
             state.unanswered_tokens -= 0 if isinstance(error, ModelError) else size
             state.error = str(error)
+            if isinstance(error, ModelChanged):
+                state.status = Status.MODEL_CHANGED
             _save(self.folder, state)
             raise
         state.unanswered_tokens, state.error = state.unanswered_tokens - size, None
@@ -238,7 +228,7 @@ class Loop:
             "id": self.folder.name,
             "status": self.status,
             "error": state.error,
-            "model": state.choice.open(self.home).name,
+            "model": state.choice.required(self.home).name,
             "steps_used": len(state.steps),
             "max_steps": state.max_steps,
             "tokens_used": state.tokens,

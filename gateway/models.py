@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -14,6 +13,10 @@ from gateway.errors import InputError, ModelError
 from gateway.files import as_text, read_text
 
 _ALIAS_ENDING = re.compile(r"[-@:](\d{4}-\d{2}-\d{2}|\d{8}|\d{4}|latest)$")
+
+
+class ModelChanged(ModelError):
+    """Another model answered. Unlike an outage, this is not cured by asking again."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Model(Protocol):
     def name(self) -> str: ...
 
     def ask(self, prompt: str, max_tokens: int | None = None) -> Answer:
-        """Raises ModelError if the call fails or another model answers."""
+        """Raises ModelError if the call fails, and ModelChanged if another model answers."""
 
 
 def same_model(requested: str, resolved: str) -> bool:
@@ -82,27 +85,34 @@ class UpstreamModel:
 
         reply = ask_upstream(self.name, prompt, max_tokens, self.upstream, self.wire_format, self.home)
         if reply.model and not same_model(self.name, reply.model):
-            raise ModelError(f"asked for {self.name}, but {reply.model} answered; stopping instead of swapping models")
+            raise ModelChanged(f"asked for {self.name}, but {reply.model} answered; stopping rather than swap models")
         usage = reply.usage or Usage(estimate_tokens(prompt), output=estimate_tokens(reply.text))
         estimated, cut_off = reply.usage is None, reply.stop is Stop.LENGTH
         return Answer(reply.text, self.name, reply.model or None, usage.input, usage.output, estimated, cut_off)
 
 
-def choose_model(
-    model: str | None,
-    upstream: str | None,
-    wire_format: str,
-    command: str | None,
-    response_files: Sequence[Path] | None,
-    home: Path | None = None,
-) -> Model | None:
-    """The model that the options of `gateway.cli.options` name, or None if they name none."""
-    if sum(map(bool, (upstream, command, response_files))) > 1:
-        raise InputError("give only one of --upstream, --command and --response-file")
-    if command:
-        return CommandModel(model or "command", command)
-    if response_files:
-        return SavedModel(model or "response-file", list(response_files))
-    if upstream and not model:
-        raise InputError("--upstream needs --model")
-    return UpstreamModel(model, upstream, wire_format, home) if model else None
+@dataclass(frozen=True)
+class ModelChoice:
+    """What the options of a command say about its model."""
+
+    model: str | None
+    upstream: str | None
+    wire_format: str
+    command: str | None
+    response_files: list[str]
+
+    def optional(self, home: Path | None) -> Model | None:
+        if sum(map(bool, (self.upstream, self.command, self.response_files))) > 1:
+            raise InputError("give only one of --upstream, --command and --response-file")
+        if self.command:
+            return CommandModel(self.model or "command", self.command)
+        if self.response_files:
+            return SavedModel(self.model or "response-file", list(map(Path, self.response_files)))
+        if self.upstream and not self.model:
+            raise InputError("--upstream needs --model")
+        return UpstreamModel(self.model, self.upstream, self.wire_format, home) if self.model else None
+
+    def required(self, home: Path | None) -> Model:
+        if (model := self.optional(home)) is None:
+            raise InputError("name a model with --model, --command or --response-file")
+        return model

@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.options import AsJson, Home, ModelCommand, ModelFormat, ModelName, ModelUpstream, ResponseFile
+from gateway.cli.options import (
+    REFUSED_EXIT,
+    AsJson,
+    Home,
+    with_model_options,
+)
 from gateway.errors import GatewayError, InputError
 
 if TYPE_CHECKING:
     from capsule.pcsf.syntax import Entry, Fault, Pcsf
-
-REFUSED_EXIT = 3
+    from gateway.models import ModelChoice
 
 TranscriptArgument = Annotated[
     Path | None, typer.Argument(help="A file, - for standard input, or a conversation id.", metavar="[TRANSCRIPT]")
@@ -24,6 +28,7 @@ Compiled = Annotated[Path, typer.Argument(help="A capsule.json or its folder.")]
 PcsfFile = Annotated[Path, typer.Argument(help="A PCSF file, or - for standard input.")]
 
 
+@with_model_options
 def compile_(
     transcript: TranscriptArgument = None,
     *,
@@ -34,11 +39,7 @@ def compile_(
     mask: Mask = True,
     archive: Annotated[bool, typer.Option(help="Keep the conversation in the local archive, for recall.")] = True,
     caller: Annotated[str | None, typer.Option(help="The named access key that will recall.", metavar="NAME")] = None,
-    model: ModelName = None,
-    upstream: ModelUpstream = None,
-    wire_format: ModelFormat = "chat",
-    command: ModelCommand = None,
-    response_files: ResponseFile = None,
+    choice: "ModelChoice",
     home: Home = None,
     as_json: AsJson = False,
 ) -> None:
@@ -46,12 +47,11 @@ def compile_(
     from capsule.continuation import Refusal, compile_capsule
     from gateway import capsules
     from gateway.files import write_text
-    from gateway.models import choose_model
 
     files = (output / capsules.CAPSULE_FILE, output / capsules.RESUME_FILE)
     if transcript and transcript.resolve() in map(Path.resolve, files):
         raise InputError(f"{transcript} would be overwritten; choose another --output")
-    asked = choose_model(model, upstream, wire_format, command, response_files, home)
+    asked = choice.optional(home)
     source, state = capsules.state_of(capsules.load_transcript(transcript, last, home), goal, mask, asked)
     result = compile_capsule(state, source, budget, asked.name if asked else None)
     if isinstance(result, Refusal):
@@ -124,25 +124,21 @@ def diff(old: Compiled, new: Compiled, as_json: AsJson = False) -> None:
     _report(found, "\n".join(lines) or "No record or name differs.", as_json)
 
 
+@with_model_options
 def create(
     transcript: TranscriptArgument = None,
     *,
     goal: Goal = None,
     last: Last = False,
     mask: Mask = True,
-    model: ModelName = None,
-    upstream: ModelUpstream = None,
-    wire_format: ModelFormat = "chat",
-    command: ModelCommand = None,
-    response_files: ResponseFile = None,
+    choice: "ModelChoice",
     home: Home = None,
 ) -> None:
     """Print a stamped PCSF capsule of at most 1,200 characters."""
     from capsule.pcsf.create import create as create_pcsf
     from gateway.capsules import load_transcript, state_of
-    from gateway.models import choose_model
 
-    asked = choose_model(model, upstream, wire_format, command, response_files, home)
+    asked = choice.optional(home)
     _, state = state_of(load_transcript(transcript, last, home), goal, mask, asked)
     created, no_room = create_pcsf(state)
     _print_pcsf(created)

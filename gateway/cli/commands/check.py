@@ -4,20 +4,21 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.options import AsJson, Home, ModelCommand, ModelFormat, ModelName, ModelUpstream, ResponseFile
+from gateway.cli.options import (
+    AsJson,
+    ContractFile,
+    ExpectedFile,
+    Home,
+    SourceFiles,
+    TaskFile,
+    with_model_options,
+)
 
 if TYPE_CHECKING:
     from cortex.check.inspection import Assignment, Inspection
+    from gateway.models import ModelChoice
 
-TaskFile = Annotated[Path, typer.Option("--task", help="The task.", metavar="FILE")]
 DraftFile = Annotated[Path, typer.Option("--draft", help="The answer to check; - for standard input.", metavar="FILE")]
-ContractFile = Annotated[
-    Path | None, typer.Option("--contract", help="Required lines, or a JSON Schema.", metavar="FILE")
-]
-ExpectedFile = Annotated[Path | None, typer.Option("--expected", help="What the answer must say.", metavar="FILE")]
-SourceFiles = Annotated[
-    list[Path] | None, typer.Option("--source", help="Material that goes with the task; repeatable.", metavar="FILE")
-]
 
 _NO_REPAIR = "NO REPAIR NEEDED"
 
@@ -68,6 +69,7 @@ def inspect(
     _print_defects(_inspected(task, draft, source, contract, expected)[1], as_json)
 
 
+@with_model_options
 def repair(
     task: TaskFile,
     draft: DraftFile,
@@ -79,11 +81,8 @@ def repair(
         typer.Option(help="For the model's repair. Default: NAME.repaired.EXT by the draft.", metavar="FILE"),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing output.")] = False,
-    model: ModelName = None,
-    upstream: ModelUpstream = None,
-    wire_format: ModelFormat = "chat",
-    command: ModelCommand = None,
-    response_file: ResponseFile = None,
+    *,
+    choice: "ModelChoice",
     home: Home = None,
     as_json: AsJson = False,
 ) -> None:
@@ -92,9 +91,8 @@ def repair(
     With a model, exits 1 unless the new file has no defects."""
     from gateway import drafts
     from gateway.errors import InputError
-    from gateway.models import choose_model
 
-    repairer = choose_model(model, upstream, wire_format, command, response_file, home)
+    repairer = choice.optional(home)
     if output and not repairer:
         raise InputError("--output needs a model: give --model, --command or --response-file")
     assignment, before = _inspected(task, draft, source, contract, expected)
@@ -121,17 +119,15 @@ def repair(
         raise typer.Exit(int(report["status"] != "REPAIRED"))
 
 
+@with_model_options
 def verify(
     task: TaskFile,
     draft: DraftFile,
     contract: ContractFile = None,
     expected: ExpectedFile = None,
     source: SourceFiles = None,
-    model: ModelName = None,
-    upstream: ModelUpstream = None,
-    wire_format: ModelFormat = "chat",
-    command: ModelCommand = None,
-    response_file: ResponseFile = None,
+    *,
+    choice: "ModelChoice",
     home: Home = None,
     as_json: AsJson = False,
 ) -> None:
@@ -139,9 +135,8 @@ def verify(
 
     Name a model to add its opinion."""
     from cortex.check.inspection import read_review, review_prompt
-    from gateway.models import choose_model
 
-    judge = choose_model(model, upstream, wire_format, command, response_file, home)
+    judge = choice.optional(home)
     assignment, inspection = _inspected(task, draft, source, contract, expected)
     verification = inspection.verification()
     if judge and not verification.failed:

@@ -5,30 +5,39 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.options import AsJson, Home, ModelCommand, ModelFormat, ModelName, ModelUpstream, ResponseFile
+from gateway.cli.options import (
+    REFUSED_EXIT,
+    AsJson,
+    ContractFile,
+    ExpectedFile,
+    Home,
+    TaskFile,
+    with_model_options,
+)
 
 if TYPE_CHECKING:
     from gateway.context import Optimization, Policy, Run
-    from gateway.models import Model
+    from gateway.models import ModelChoice
 
-REFUSED_EXIT = 3
-
-Task = Annotated[Path, typer.Option(help="The question or instruction; - for standard input.", metavar="FILE")]
 Context = Annotated[
     list[Path], typer.Option(help="A text file, source file or conversation. More may follow.", metavar="FILE")
 ]
 MoreContext = Annotated[list[Path] | None, typer.Argument(help="More context files.", metavar="[FILE]...")]
 Budget = Annotated[int, typer.Option(min=1, help="Tokens for the whole prompt, task included.", metavar="N")]
 Output = Annotated[Path, typer.Option(help="Folder for the results.", metavar="DIR")]
-ContractFile = Annotated[Path | None, typer.Option(help="The form that the answer must have.", metavar="FILE")]
-ExpectedFile = Annotated[Path | None, typer.Option(help="The content that the answer must have.", metavar="FILE")]
 Expansions = Annotated[int, typer.Option(min=0, max=20, help="Rounds of expansion before the fallback.", metavar="N")]
 Fallback = Annotated[bool, typer.Option(help="Send the full context when packets fail or are refused.")]
 MaxPrompt = Annotated[int | None, typer.Option(min=1, help="Never send a larger prompt than this.", metavar="N")]
 
 
 def optimize(
-    *, task: Task, context: Context, budget: Budget, output: Output, more: MoreContext = None, as_json: AsJson = False
+    *,
+    task: TaskFile,
+    context: Context,
+    budget: Budget,
+    output: Output,
+    more: MoreContext = None,
+    as_json: AsJson = False,
 ) -> None:
     """Write the packet that a task needs, and a manifest with a reason for every chunk. Exits 3 on a refusal."""
     from gateway import context as api
@@ -51,9 +60,10 @@ def optimize(
             typer.echo(f"{count:>8,}  {disposition}")
 
 
+@with_model_options
 def run(
     *,
-    task: Task,
+    task: TaskFile,
     context: Context,
     budget: Budget,
     output: Output,
@@ -63,11 +73,7 @@ def run(
     max_expansions: Expansions = 2,
     fallback: Fallback = True,
     max_prompt_tokens: MaxPrompt = None,
-    model: ModelName = None,
-    upstream: ModelUpstream = None,
-    wire_format: ModelFormat = "chat",
-    command: ModelCommand = None,
-    response_file: ResponseFile = None,
+    choice: "ModelChoice",
     home: Home = None,
     as_json: AsJson = False,
 ) -> None:
@@ -76,12 +82,11 @@ def run(
     from gateway.context import output as out
     from gateway.errors import ModelError
     from gateway.files import read_text
-    from gateway.models import choose_model
 
     paths = [*context, *(more or ())]
-    chosen = _required(choose_model(model, upstream, wire_format, command, response_file, home))
+    chosen = choice.required(home)
     policy = _policy(contract, expected, max_expansions, fallback, max_prompt_tokens)
-    inputs = [task, *paths, contract, expected, *(response_file or ())]
+    inputs = [task, *paths, contract, expected, *map(Path, choice.response_files)]
     out.protect_inputs(output, [out.PACKET, out.MANIFEST, out.RESPONSE, out.RUN], inputs)
     result = api.run(read_text(task), api.read_sources(paths), budget, chosen, policy)
     report = out.as_json(result.report())
@@ -96,9 +101,10 @@ def run(
         typer.echo(f"Answer: {output / out.RESPONSE}")
 
 
+@with_model_options
 def evaluate(
     *,
-    task: Task,
+    task: TaskFile,
     context: Context,
     budgets: Annotated[str, typer.Option(help="Budgets to compare, such as 2000,4000.", metavar="A,B")],
     output: Output,
@@ -107,11 +113,7 @@ def evaluate(
     expected: ExpectedFile = None,
     max_expansions: Expansions = 2,
     fallback: Fallback = True,
-    model: ModelName = None,
-    upstream: ModelUpstream = None,
-    wire_format: ModelFormat = "chat",
-    command: ModelCommand = None,
-    response_file: ResponseFile = None,
+    choice: "ModelChoice",
     home: Home = None,
     as_json: AsJson = False,
 ) -> None:
@@ -120,15 +122,14 @@ def evaluate(
     from gateway.context import output as out
     from gateway.errors import InputError, ModelError
     from gateway.files import read_text
-    from gateway.models import choose_model
 
     sizes = [each.strip() for each in budgets.split(",")]
     if not all(each.isdecimal() and len(each) < 10 and not each.startswith("0") for each in sizes):
         raise InputError(f"--budgets takes positive whole numbers separated by commas, such as 2000,4000: {budgets!r}")
     paths = [*context, *(more or ())]
-    chosen = _required(choose_model(model, upstream, wire_format, command, response_file, home))
+    chosen = choice.required(home)
     policy = _policy(contract, expected, max_expansions, fallback, None)
-    out.protect_inputs(output, [out.EVALUATION], [task, *paths, contract, expected, *(response_file or ())])
+    out.protect_inputs(output, [out.EVALUATION], [task, *paths, contract, expected, *map(Path, choice.response_files)])
     result = api.evaluate(read_text(task), api.read_sources(paths), list(map(int, sizes)), chosen, policy)
     report = out.as_json(result.report())
     out.save(output, {out.EVALUATION: report})
@@ -145,14 +146,6 @@ def evaluate(
         raise ModelError(error)
     if result.verdict in (api.Comparison.REGRESSED, api.Comparison.BOTH_FAILED):
         raise typer.Exit(1)
-
-
-def _required(model: "Model | None") -> "Model":
-    from gateway.errors import InputError
-
-    if model is None:
-        raise InputError("name a model with --model, --command or --response-file")
-    return model
 
 
 def _policy(

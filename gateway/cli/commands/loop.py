@@ -4,11 +4,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.commands.check import ContractFile, ExpectedFile, SourceFiles, TaskFile
-from gateway.cli.options import AsJson, Home, ModelCommand, ModelFormat, ModelName, ModelUpstream, ResponseFile
+from gateway.cli.options import (
+    AsJson,
+    ContractFile,
+    ExpectedFile,
+    Home,
+    SourceFiles,
+    TaskFile,
+    with_model_options,
+)
 
 if TYPE_CHECKING:
     from gateway.loop import Loop
+    from gateway.models import ModelChoice
 
 LoopId = Annotated[str | None, typer.Argument(help="Default: the loop that was started last.", metavar="[ID]")]
 SameModel = Annotated[
@@ -57,6 +65,7 @@ def _run(loop: "Loop", limit: int | None, model: str | None, as_json: bool) -> N
     raise typer.Exit(int(loop.status not in (Status.OPEN, Status.DONE)))
 
 
+@with_model_options
 def start(
     task: TaskFile,
     draft: Annotated[Path | None, typer.Option(help="Begin from this draft.", metavar="FILE")] = None,
@@ -68,20 +77,16 @@ def start(
         int, typer.Option(min=1, max=10**9, help="Most tokens, in and out, over all calls.")
     ] = 50_000,
     paused: Annotated[bool, typer.Option("--paused", help="Call nothing until `step` or `resume`.")] = False,
-    model: ModelName = None,
-    upstream: ModelUpstream = None,
-    wire_format: ModelFormat = "chat",
-    command: ModelCommand = None,
-    response_file: ResponseFile = None,
+    *,
+    choice: "ModelChoice",
     home: Home = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a loop and run it to its end. Exits 1 if it ends with defects."""
     from gateway.drafts import load_assignment
-    from gateway.loop import Loop, ModelChoice
+    from gateway.loop import Loop
     from gateway.settings import find_home
 
-    choice = ModelChoice(model, upstream, wire_format, command, list(map(str, response_file or ())), str(Path.cwd()))
     files = {"draft.md": draft, "contract.json": contract, "expected.json": expected}
     loop = Loop.create(
         find_home(home), load_assignment(task, source, contract, expected), files, choice, max_steps, max_tokens

@@ -109,10 +109,17 @@ def test_another_snapshot_of_the_model_ends_the_loop(cli, upstream):
 
 def test_another_model_halts_the_loop_and_its_answer_is_not_used(cli, upstream):
     upstream.answers = [(RIGHT, "other")]
-    assert cli(*START, *upstream.options).returncode == 1
-    report = json.loads(cli("loop", "status", "--json").stdout)
+    done = cli(*START, *upstream.options, "--json")
+    assert outcome(done) == ("model changed", 0, 1)
+    report = json.loads(done.stdout)
     assert report["draft"] is None
     assert "other answered" in report["error"]
+    assert outcome(cli("loop", "resume", "--json")) == ("model changed", 0, 1)
+
+
+def test_an_outage_leaves_the_loop_open(cli):
+    assert cli(*START, "--command", "exit 9").returncode == 1
+    assert outcome(cli("loop", "status", "--json")) == ("open", 0, 0)
 
 
 def test_a_stopped_loop_calls_nothing(cli):
