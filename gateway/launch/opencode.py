@@ -4,8 +4,6 @@ import json
 import re
 import subprocess
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -104,8 +102,8 @@ def _open_with_resume(launch: Launch) -> None:
 
 
 def point(launch: Launch) -> None:
-    with ThreadPoolExecutor() as pool:
-        configs, models = pool.map(partial(_ask, launch), ("debug config", "models --verbose"))
+    # One after the other: two that start together race to migrate its database.
+    configs, models = _ask(launch, "debug config"), _ask(launch, "models --verbose")
     config = configs[-1] if configs else {}
     urls = _provider_urls(launch, config, models)
     upstreams = {name: upstream_at(url, f"opencode's provider {name}") for name, url in urls.items() if url}

@@ -1,0 +1,79 @@
+"""pi against a real llama.cpp server.
+
+The model is too small to use tools, so the scripted provider plays the rounds that it inherits.
+"""
+
+import subprocess
+from itertools import pairwise
+from pathlib import Path
+
+import httpx
+import pytest
+
+from gateway.demo.answers import Say
+from gateway.demo.provider import ScriptedProvider
+from gateway.server import listen, running, url_of
+from tests.real.desk import pi
+from tests.real.install import BIN, MODEL
+from tests.support.rig import call, eventually
+
+pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]
+
+WINDOW = 3_072
+FILES = 8
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    with listen("127.0.0.1", 0) as listener:
+        url, port = url_of(listener), listener.getsockname()[1]
+    options = f"--host 127.0.0.1 --port {port} -c {WINDOW} -np 1 -t 1 -ctk f32 -ctv f32 --temp 0 --offline --no-ui"
+    template = ["--jinja", "--chat-template-file", Path(__file__).with_name("chat.jinja")]
+    command = [(BIN / "llama-server").resolve(), "-m", MODEL, *template, *options.split()]
+    environment = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+    def is_ready():
+        assert server.poll() is None, Path(log.name).read_text(encoding="utf-8")
+        try:
+            return httpx.get(f"{url}/health", trust_env=False).is_success
+        except httpx.TransportError:
+            return False
+
+    with (
+        (tmp_path_factory.mktemp("llama") / "server.log").open("wb") as log,
+        subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as server,
+    ):
+        try:
+            eventually(is_ready, timeout_s=120)
+            yield url
+        finally:
+            server.kill()
+
+
+def read_some_files(asked):
+    done = len(asked.results)
+    return Say("All read.") if done == FILES else Say("", [call("read", f"call_{done}", path=f"{done}.txt")])
+
+
+def test_pi_completes_turns_and_the_server_reuses_the_folded_prefix(desk, llama, wire):
+    for number in range(FILES):
+        (desk.work / f"{number}.txt").write_text(f"All is well in room {number} of the house.\n" * 45, encoding="utf-8")
+    with running(ScriptedProvider(read_some_files)) as url:
+        client = pi(desk, url, wire, reasoning=False, maxTokens=16)
+        client.command += ["--tools", "read", "--system-prompt", "Be brief."]
+        desk.run(client.turn("Read the files."), "--mode", "observe")
+    scripted = len(desk.rows())
+
+    prompts = ("Is all well?", "Which room is best?", "Thank you.")
+    outputs = [desk.run(client.turn(prompt, first=False), "--upstream", f"{llama}/v1") for prompt in prompts]
+
+    rows = desk.rows()[scripted:]
+    assert [(row.format, row.status, row.decision, row.window_tokens) for row in rows] == [
+        (wire, "ok", decision, WINDOW) for decision in ("fold", "carry", "carry")
+    ]
+    assert all(row.output_tokens and not row.estimated and not row.detail.warnings for row in rows)
+    assert "Resuming it needs the gateway" in outputs[-1]
+    usages = [row.detail.rounds[0].usage for row in rows]
+    print(wire, usages)
+    for before, after in pairwise(usages):
+        assert after.cache_read >= before.input
