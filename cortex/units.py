@@ -5,17 +5,20 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-_QUANTITY = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([A-Za-z]*)\s*")
+_QUANTITY = re.compile(r"(\d{1,15}(?:\.\d{1,15})?)\s*([A-Za-z]*)")
 _BYTES = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30, "TB": 1 << 40}
-_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
 
 
 def _parse(value: Any, units: dict[str, int], wanted: str) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"{str(value).lower()} is not {wanted}")
     if not isinstance(value, str):
         return value
     factors = {"": 1} | {name.lower(): factor for name, factor in units.items()}
-    found = _QUANTITY.fullmatch(value)
-    if not found or (unit := found[2].lower().replace("ib", "b")) not in factors:
+    found = _QUANTITY.fullmatch(value.strip())
+    # As a duration, a capital M could as well mean months.
+    if not found or found[2] == "M" or (unit := found[2].lower().replace("ib", "b")) not in factors:
         raise ValueError(f"{value!r} is not {wanted}")
     return round(float(found[1]) * factors[unit])
 
@@ -25,7 +28,7 @@ def parse_size(value: Any) -> Any:
 
 
 def parse_duration(value: Any) -> Any:
-    return _parse(value, _SECONDS, "a duration such as 90s, 15m, 12h or 30d")
+    return _parse(value, _SECONDS | {"w": 604_800}, "a duration such as 90s, 15m, 12h or 30d")
 
 
 def _format(amount: int, units: dict[str, int]) -> str:
@@ -37,6 +40,11 @@ def _format(amount: int, units: dict[str, int]) -> str:
 
 def format_size(size: int) -> str:
     return _format(size, _BYTES)
+
+
+def approximate_size(size: int) -> str:
+    name = max((name for name in _BYTES if _BYTES[name] <= max(size, 1)), key=_BYTES.__getitem__)
+    return f"{size / _BYTES[name]:.1f}".removesuffix(".0") + f" {name}"
 
 
 def format_duration(seconds: int) -> str:

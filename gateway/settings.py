@@ -23,7 +23,6 @@ VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 CONFIG_FILE = "config.toml"
 _PREFIX = "GATEWAY_"
-_TABLES = ("upstreams", "profiles")
 
 
 class UpstreamSettings(BaseModel):
@@ -32,6 +31,9 @@ class UpstreamSettings(BaseModel):
     url: BaseUrl = Field(description="OpenAI-style base URL.")
     key_env: VariableName | None = Field(None, description="Variable that holds its key.")
     model: str | None = Field(None, description="The only model that it may be asked for.")
+
+
+TABLES: dict[str, type[BaseModel]] = {"upstreams": UpstreamSettings, "profiles": Profile}
 
 
 class Settings(Tuning):
@@ -94,9 +96,13 @@ def file_values(home: Path) -> dict[str, Any]:
     return parse_config(read_text(path), path) if path.exists() else {}
 
 
+def variable_for(name: str) -> str:
+    return _PREFIX + name.upper()
+
+
 def variable_values() -> dict[str, str]:
-    names = (name for name in Settings.model_fields if name not in _TABLES)
-    return {name: value for name in names if (value := os.environ.get(_PREFIX + name.upper()))}
+    names = (name for name in Settings.model_fields if name not in TABLES)
+    return {name: value for name in names if (value := os.environ.get(variable_for(name)))}
 
 
 def validated(values: Mapping[str, Any]) -> Settings:
@@ -106,12 +112,25 @@ def validated(values: Mapping[str, Any]) -> Settings:
         raise InputError("; ".join(map(_problem, error.errors()))) from None
 
 
+def problems_in(values: Mapping[str, Any]) -> dict[str, str]:
+    """By the setting's dotted name."""
+    try:
+        Settings.model_validate(values)
+    except ValidationError as error:
+        return {".".join(map(str, detail["loc"])): _problem(detail) for detail in error.errors()}
+    return {}
+
+
+def unknown_setting(name: str) -> str:
+    similar = get_close_matches(name, Settings.model_fields, 1)
+    return f"unknown setting {name}" + "".join(f" (did you mean {other}?)" for other in similar)
+
+
 def _problem(detail: Mapping[str, Any]) -> str:
     name = ".".join(map(str, detail["loc"]))
     if detail["type"] != "extra_forbidden":
         return f"setting {name}: {detail['msg'].removeprefix('Value error, ')}"
-    similar = get_close_matches(name, Settings.model_fields, 1)
-    return f"unknown setting {name}" + "".join(f" (did you mean {other}?)" for other in similar)
+    return unknown_setting(name)
 
 
 def load_settings(home: Path, flags: Mapping[str, Any] | None = None) -> Settings:

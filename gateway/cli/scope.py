@@ -10,6 +10,8 @@ import typer
 from gateway.errors import InputError
 
 Caller = Annotated[str | None, typer.Option(help="Only this access key's name. Default: everyone.", metavar="NAME")]
+Apply = Annotated[bool, typer.Option("--apply", help="Delete. Without it, only show what would go.")]
+Port = Annotated[int | None, typer.Option(help="The gateway's port, if it was given as a flag.")]
 Since = Annotated[
     str | None, typer.Option(help="A duration such as 12h or 7d, or a date such as 2026-03-01.", metavar="WHEN")
 ]
@@ -32,3 +34,10 @@ def start_time(since: str | None) -> float | None:
 
 def print_json(value: object) -> None:
     typer.echo(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def answer(as_json: bool, value: object, text: str) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        typer.echo(text)

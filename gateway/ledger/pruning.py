@@ -15,14 +15,19 @@ _KEYS = {
 
 def _delete(sql: Sql, table: str, where: str, values: list[object]) -> int:
     [(found,)] = sql.query(f"SELECT COUNT(*) FROM {table} WHERE {where}", values)
-    some = f"DELETE FROM {table} WHERE ({_KEYS[table]}) IN (SELECT {_KEYS[table]} FROM {table} WHERE {where} LIMIT {_BATCH})"
+    key = _KEYS[table]
+    some = f"DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {table} WHERE {where} LIMIT {_BATCH})"
     write_gently(sql, [some], [values for _ in range(0, found, _BATCH)], batch=1)
     return int(found)
 
 
+def start_of_day(time: float) -> int:
+    return max(int(time), 0) // DAY * DAY
+
+
 def prune(sql: Sql, before: float) -> int:
     """Whole days only, so that what is left still adds up. Gives the number of requests deleted."""
-    day = int(before) // DAY * DAY
+    day = start_of_day(before)
     _delete(sql, "period_totals", f"span IN ({MINUTE}, {HOUR}, {DAY}) AND start < ?", [day])
     _delete(sql, "conversation_totals", "last_time < ?", [day])
     if deleted := _delete(sql, "requests", "time < ?", [day]):
@@ -30,8 +35,8 @@ def prune(sql: Sql, before: float) -> int:
     return deleted
 
 
-def count_rows(sql: Sql, caller: str | None) -> int:
-    where, values = conditions(caller)
+def count_rows(sql: Sql, caller: str | None, before: float | None = None) -> int:
+    where, values = conditions(caller, ("time < ?", before))
     return int(sql.query(f"SELECT COUNT(*) FROM requests WHERE {where}", values)[0][0])
 
 

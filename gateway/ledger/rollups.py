@@ -21,13 +21,15 @@ _NAMES = ", ".join(MEASURES)
 _ROW_SUMS = ", ".join(f"SUM({expression})" for expression in MEASURES.values())
 _SUMS = ", ".join(f"SUM({name})" for name in MEASURES)
 _IDS_AT_ONCE = 500
+# A database driver may run a transaction again when it cannot tell whether the first one was committed.
+_UNCOUNTED = "writer = ? AND batch = ? AND NOT EXISTS (SELECT 1 FROM counted_batches WHERE writer = ? AND batch = ?)"
+_BATCHES_REMEMBERED = 20
 
 
 def _adding_to(table: str) -> str:
     return ", ".join(f"{name} = {table}.{name} + excluded.{name}" for name in MEASURES)
 
 
-# Every writer takes its locks in the same order.
 _ROLL_UP = (
     f"""
     INSERT INTO period_totals (span, start, caller, mode, model, {_NAMES})
@@ -35,15 +37,15 @@ _ROLL_UP = (
     FROM (
         SELECT second / {MINUTE} * {MINUTE} AS start, caller, mode, {_MODEL} AS model,
             {", ".join(f"SUM({expression}) AS {name}" for name, expression in MEASURES.items())}
-        FROM requests WHERE writer = ? AND batch = ? GROUP BY 1, 2, 3, 4
+        FROM requests WHERE {_UNCOUNTED} GROUP BY 1, 2, 3, 4
     ) AS minutes, ({" UNION ALL ".join(f"SELECT {span} AS span" for span in (EVER, MINUTE, HOUR, DAY))}) AS spans
-    WHERE TRUE GROUP BY 1, 2, 3, 4, 5 ORDER BY 1, 2, 3, 4, 5
+    WHERE TRUE GROUP BY 1, 2, 3, 4, 5
     ON CONFLICT (span, start, caller, mode, model) DO UPDATE SET {_adding_to("period_totals")}
     """,
     f"""
     INSERT INTO conversation_totals (conversation, caller, mode, model, last_time, {_NAMES})
     SELECT conversation, caller, mode, MAX({_MODEL}), MAX(time), {_ROW_SUMS}
-    FROM requests WHERE writer = ? AND batch = ? AND conversation <> '' GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
+    FROM requests WHERE {_UNCOUNTED} AND conversation <> '' GROUP BY 1, 2, 3
     ON CONFLICT (conversation, caller, mode) DO UPDATE SET {_adding_to("conversation_totals")}, model = excluded.model,
         last_time = CASE WHEN excluded.last_time > conversation_totals.last_time
             THEN excluded.last_time ELSE conversation_totals.last_time END
@@ -62,7 +64,11 @@ def this_writer() -> int:
 
 
 def roll_up(writer: int, batch: int) -> list[Statement]:
-    return [(statement, [(writer, batch)]) for statement in _ROLL_UP]
+    return [
+        *[(statement, [(writer, batch) * 2]) for statement in _ROLL_UP],
+        ("INSERT INTO counted_batches (writer, batch) VALUES (?, ?) ON CONFLICT DO NOTHING", [(writer, batch)]),
+        ("DELETE FROM counted_batches WHERE writer = ? AND batch < ?", [(writer, batch - _BATCHES_REMEMBERED)]),
+    ]
 
 
 def conditions(caller: str | None, *others: tuple[str, Any]) -> tuple[str, list[Any]]:

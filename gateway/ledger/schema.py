@@ -30,7 +30,7 @@ LEDGER = Schema(
                 repairs BIGINT NOT NULL, repair_bill DOUBLE PRECISION NOT NULL, detail TEXT NOT NULL,
                 second BIGINT NOT NULL, writer BIGINT NOT NULL, batch BIGINT NOT NULL)""",
             "CREATE INDEX requests_by_time ON requests (time)",
-            "CREATE INDEX requests_by_conversation ON requests (conversation, time)",
+            "CREATE INDEX requests_by_conversation ON requests (conversation, caller, time)",
             "CREATE INDEX requests_by_caller ON requests (caller, time)",
             "CREATE INDEX requests_by_batch ON requests (writer, batch)",
             f"""CREATE TABLE period_totals (
@@ -40,6 +40,7 @@ LEDGER = Schema(
                 conversation TEXT NOT NULL, caller TEXT NOT NULL, mode TEXT NOT NULL, model TEXT NOT NULL,
                 last_time DOUBLE PRECISION NOT NULL, {_SUMS_001}, PRIMARY KEY (conversation, caller, mode))""",
             "CREATE INDEX conversation_totals_by_time ON conversation_totals (last_time)",
+            "CREATE TABLE counted_batches (writer BIGINT NOT NULL, batch BIGINT NOT NULL, PRIMARY KEY (writer, batch))",
         )
     },
 )

@@ -24,3 +24,10 @@ def shrink(sql: Sql) -> None:
             # Python's driver steps this pragma once, and each step frees one page.
             write_gently(sql, ["PRAGMA incremental_vacuum(1)"], [()] * _PAGES_AT_ONCE, _PAGES_AT_ONCE)
         sql.query("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def probe(sql: Sql, name: str) -> None:
+    """Raises StorageError unless the ledger or archive can be read and written. It changes nothing."""
+    table = {"ledger": "requests", "archive": "texts"}[name]
+    sql.query(f"SELECT 1 FROM {table} LIMIT 1")
+    sql.write([(f"DELETE FROM {table} WHERE 1 = ?", [(0,)])])

@@ -1,0 +1,136 @@
+from typing import Annotated
+
+import typer
+
+from gateway.cli.options import AsJson, Home
+from gateway.cli.scope import Apply, Caller, answer
+from gateway.errors import GatewayError, InputError
+
+Limit = Annotated[int, typer.Option(min=1, max=1_000_000, help="Show at most this many.", metavar="N")]
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(
+        help="List, search, verify and clean the archive.", epilog="Example: gateway archive list", no_args_is_help=True
+    )
+    group.command("list", epilog="Example: gateway archive list --limit 10")(list_)
+    group.command(epilog="Example: gateway archive search 'connection refused'")(search)
+    group.command(epilog="Example: gateway archive verify")(verify)
+    group.command(epilog="Example: gateway archive cleanup --apply")(cleanup)
+    group.command(epilog="Example: gateway archive forget cv_09cff64e7caad268")(forget)
+    app.add_typer(group, name="archive")
+
+
+def list_(limit: Limit = 50, caller: Caller = None, as_json: AsJson = False, home: Home = None) -> None:
+    """List conversations and capsules, the most recently used first."""
+    from dataclasses import asdict
+
+    from cortex.units import approximate_size
+    from gateway.ledger.printing import table
+    from gateway.ledger.wording import count, local_time
+    from gateway.storage.databases import databases_of
+    from gateway.storage.inventory import holders, text_totals
+
+    sql = databases_of(home).archive
+    found, totals = holders(sql, caller, limit), text_totals(sql, caller)
+    rows = [
+        [
+            it.id,
+            it.caller,
+            local_time(it.last_used),
+            it.model,
+            f"{it.turns:,}",
+            f"{it.texts:,}",
+            approximate_size(it.bytes),
+        ]
+        for it in found
+    ]
+    text = (
+        table(["Id", "Caller", "Last used", "Model", "Turns", "Texts", "Size"], rows, left=4)
+        + f"\n\nIn all: {count(totals['texts'], 'text')}, {approximate_size(totals['bytes'])}, "
+        + f"stored in {approximate_size(totals['stored_bytes'])}."
+    )
+    answer(as_json, totals | {"conversations": list(map(asdict, found))}, text if found else "The archive is empty.")
+
+
+def search(
+    phrase: Annotated[str, typer.Argument(help="Exact words; case is ignored.")],
+    limit: Limit = 20,
+    caller: Caller = None,
+    as_json: AsJson = False,
+    home: Home = None,
+) -> None:
+    """Find archived texts that hold a phrase."""
+    from dataclasses import asdict
+    from itertools import islice
+
+    from gateway.ledger.printing import printable
+    from gateway.storage import inventory
+    from gateway.storage.databases import databases_of
+
+    if not phrase.strip():
+        raise InputError("give a phrase to search for")
+    found = list(islice(inventory.search(databases_of(home).archive, caller, phrase), limit + 1))
+    lines = [f"{it.pointer}:{it.line}: {printable(it.excerpt)}" for it in found[:limit]]
+    lines += ["There are more; raise --limit."] * (len(found) > limit)
+    value = {"matches": list(map(asdict, found[:limit])), "more": len(found) > limit}
+    answer(as_json, value, "\n".join(lines) or "No archived text holds that phrase.")
+
+
+def verify(caller: Caller = None, as_json: AsJson = False, home: Home = None) -> None:
+    """Check every text against its SHA-256. Exits with 1 if anything is damaged or missing."""
+    from gateway.ledger.wording import count
+    from gateway.storage import inventory
+    from gateway.storage.databases import databases_of
+
+    checked, faults = inventory.verify(databases_of(home).archive, caller)
+    summary = f"Checked {count(checked, 'text')}: {count(len(faults), 'fault')}."
+    cure = ["A recall restores a text from the client's history. To drop the rest: gateway archive forget ID"]
+    answer(as_json, {"texts": checked, "faults": faults}, "\n".join([*faults, summary, *cure * bool(faults)]))
+    raise typer.Exit(bool(faults))
+
+
+def cleanup(apply: Apply = False, as_json: AsJson = False, home: Home = None) -> None:
+    """Show what retention and the quota would delete now."""
+    from cortex.units import approximate_size
+    from gateway.ledger.wording import count, local_time
+    from gateway.retention import apply_cleanup, plan_cleanup
+    from gateway.settings import find_home, load_settings
+    from gateway.storage.databases import databases_of
+
+    sql = databases_of(home).archive
+    plan = plan_cleanup(sql, load_settings(find_home(home)))
+    if apply:
+        apply_cleanup(sql, plan)
+    names = [name for _, name in plan.holders if not name.startswith("rs_")]
+    summary = (
+        f"{'Deleted' if apply else 'Would delete'} {count(len(names), 'conversation')} and {count(plan.texts, 'text')} "
+        f"({approximate_size(plan.bytes)}), unused since {local_time(max(plan.before, 0))}. "
+        f"{approximate_size(plan.bytes_kept)} stay." + " Add --apply to delete them." * (not apply)
+    )
+    value = {"applied": apply, "conversations": names, "texts": plan.texts, "bytes": plan.bytes}
+    text = "\n".join([*names, summary]) if plan.holders or plan.texts else "Nothing to delete."
+    answer(as_json, value | {"bytes_kept": plan.bytes_kept}, text)
+
+
+def forget(
+    conversation: Annotated[str, typer.Argument(help="An id from `gateway archive list`.")],
+    caller: Caller = None,
+    as_json: AsJson = False,
+    home: Home = None,
+) -> None:
+    """Delete one conversation or capsule now, with every text that nothing else points to."""
+    from gateway import retention
+    from gateway.ledger.wording import count
+    from gateway.storage.databases import databases_of
+
+    sql = databases_of(home).archive
+    if not (found := retention.find_holders(sql, conversation, caller)):
+        raise GatewayError(f"the archive holds no {conversation}; see gateway archive list")
+    if len(found) > 1:
+        raise InputError(f"several callers have {conversation}; give --caller {' or '.join(it[0] for it in found)}")
+    deleted, shared = retention.forget(sql, *found[0])
+    stay = f" Kept {count(shared, 'text')} that another conversation or capsule points to." * bool(shared)
+    answer(
+        as_json, {"deleted": deleted, "shared": shared}, f"Forgot {conversation} and {count(deleted, 'text')}.{stay}"
+    )

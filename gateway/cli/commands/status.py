@@ -1,0 +1,56 @@
+import time
+from typing import Any
+
+import typer
+
+from gateway.cli.options import AsJson, Home
+from gateway.cli.scope import Caller, Port, answer
+
+
+def register(app: typer.Typer) -> None:
+    app.command(epilog="Example: gateway status")(status)
+
+
+def status(port: Port = None, caller: Caller = None, as_json: AsJson = False, home: Home = None) -> None:
+    """Say whether the gateway runs, what it did in the last day, and why it left requests alone."""
+    from cortex.units import approximate_size
+    from gateway.doctor.running import ask_health, local_url
+    from gateway.doctor.traffic import reasons_for_passing, recent_rows
+    from gateway.ledger.printing import labelled, summary_line
+    from gateway.ledger.report import build_report
+    from gateway.ledger.rollups import DAY
+    from gateway.settings import find_home, load_settings
+    from gateway.storage.databases import open_databases
+    from gateway.storage.space import file_size
+
+    folder, since = find_home(home), time.time() - DAY
+    settings = load_settings(folder, {"port": port})
+    databases, url, health = open_databases(folder, settings), local_url(settings), ask_health(settings)
+    report = build_report(databases.ledger, since, caller)
+    reasons = reasons_for_passing(recent_rows(databases.ledger, since, caller))
+    configured = {"mode": settings.mode, "upstreams": {name: it.url for name, it in settings.all_upstreams().items()}}
+    live: dict[str, Any] = configured | (health or {})
+    sizes = {"ledger": file_size(databases.ledger), "archive": file_size(databases.archive)}
+    facts = {
+        "Gateway": [f"running at {url}, {health['status']}" if health else f"not running at {url}"],
+        "Problems": live.get("problems", []),
+        "Dashboard": [f"{url}/dashboard" if health else "gateway dashboard"],
+        "Mode": [live["mode"]],
+        "Upstream": [f"{name}: {it}" if name else it for name, it in live["upstreams"].items()] or ["none is set"],
+        "Home": [str(folder)],
+        **{name.title(): [approximate_size(size)] for name, size in sizes.items() if size is not None},
+        "Last 24 hours": [summary_line(report)],
+        "Left alone": [f"{number:,} × {reason}" for reason, number in reasons.items()],
+    }
+    value = {
+        "running": bool(health),
+        "url": url,
+        "home": str(folder),
+        "mode": live["mode"],
+        "upstreams": live["upstreams"],
+        "health": health,
+        "bytes": sizes,
+        "last_day": report.as_json(),
+        "left_alone": reasons,
+    }
+    answer(as_json, value, labelled(facts))
