@@ -1,7 +1,8 @@
 """Selection for a chat without tools. Order and roles stay, every gap is marked, and nothing is reworded."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from operator import itemgetter
 from threading import Lock
@@ -12,13 +13,18 @@ from cachetools import LRUCache, cached
 from cortex.conversation import Message, Role, Text, Thinking, part_tokens
 from cortex.selection.choice import Choice, Layout, Refused
 from cortex.selection.chunks import Chunk, chunk_of, split
+from cortex.selection.cues import WHOLE_TEXT
 from cortex.selection.scoring import Index
+from cortex.selection.terms import terms
 from cortex.tokens import MESSAGE_TOKENS
 from cortex.view import Edited, Entry, Note
 
 GAP = "[...]"
 NOTICE = f"[Text was left out at each {GAP}. If you need it, reply with only the line\nRECALL: words to look for]"
 _GAP_TOKENS = 3
+_OWN_LINES, _OWN_CHARS = 3, 400
+"""How much of each end of a paste may be the user's own words."""
+_ASKS = re.compile(r"[?؟](?![\w=.&])|？")
 _CACHED_CHARS = 8_000_000
 _CHUNK_OVERHEAD_CHARS = 100
 
@@ -58,7 +64,8 @@ class _Cut:
     costs: Sequence[int]
     positions: Sequence[int]
     """The part that each chunk comes from."""
-    pinned: bool = False
+    pinned: Sequence[int] = ()
+    """The chunks that must stay."""
     leads: bool = False
     """Reasoning sent as an item of its own, which is only valid together with the reply that follows it."""
 
@@ -76,13 +83,44 @@ def _cut(message: Message) -> _Cut:
             return _Cut(chunks, [chunk.tokens + (1 if chunk.start else MESSAGE_TOKENS) for chunk in chunks], positions)
     # System text is no subject of the talk, so it lends no score to its neighbours.
     chunks = tuple(_chunks("" if role is Role.SYSTEM else message.text, role, True))
-    return _Cut(chunks, [message.tokens], [0], pinned, leads=role is Role.ASSISTANT and kinds <= {Thinking})
+    return _Cut(chunks, [message.tokens], [0], [0] * pinned, leads=role is Role.ASSISTANT and kinds <= {Thinking})
+
+
+def _question_on_paste(message: Message) -> tuple[str, _Cut] | None:
+    """The question before or after a long text, and the message cut so that both of its ends stay."""
+    cut = _cut(message)
+    chunks, last = cut.chunks, len(cut.chunks) - 1
+    if cut.pinned or last < 4:
+        return None
+    # A greeting or a "thanks" may lie outside the question.
+    ends = [0, 1, last - 1, last]
+    head, tail = (
+        [line for at in pair for line in chunks[at].text.split("\n") if line.strip()] for pair in (ends[:2], ends[2:])
+    )
+    own = [line[:_OWN_CHARS] for line in head[:_OWN_LINES]] + [line[-_OWN_CHARS:] for line in tail[-_OWN_LINES:]]
+    questions = [line for line in own if _ASKS.search(line)]
+    if any(map(WHOLE_TEXT.search, [own[0], own[-1], *questions])):
+        return None
+    question = "\n".join(questions)
+    pinned = [at for at in ends if at in (0, last) or chunks[at].asks]
+    asked = set(terms(question))
+    if all(asked.isdisjoint(chunk.terms) for at, chunk in enumerate(chunks) if at not in pinned):
+        return None
+    # The question would be its own best match, and a pasted text's "must" is no rule for the chat.
+    blank = _chunks("", message.role, True)[0]
+    ranked = [
+        replace(blank, text=chunk.text, start=chunk.start, tokens=chunk.tokens)
+        if at in pinned
+        else replace(chunk, is_rule=False, is_correction=False)
+        for at, chunk in enumerate(chunks)
+    ]
+    return question, replace(cut, chunks=ranked, pinned=pinned)
 
 
 class _Chat:
     """A chat as chunks, and the entries that present any choice of them."""
 
-    def __init__(self, messages: Sequence[Message], asked_at: int) -> None:
+    def __init__(self, messages: Sequence[Message], asked_at: int, paste: _Cut | None = None) -> None:
         self.chunks: list[Chunk] = []
         self.costs: list[int] = []
         self.pinned: dict[int, str] = {}
@@ -95,8 +133,10 @@ class _Chat:
         for at, message in enumerate(messages):
             if at < asked_at:
                 cut = _cuts.get(message) or _cuts.setdefault(message, _cut(message))
+            elif at == asked_at and paste:
+                cut = paste
             else:  # The question would be its own best match, so its words stay out of the index.
-                cut = _Cut(_chunks("", message.role, True), [message.tokens], [0], pinned=True)
+                cut = _Cut(_chunks("", message.role, True), [message.tokens], [0], pinned=[0])
             if cut.leads and messages[at + 1].role is Role.ASSISTANT:
                 continue
             start = len(self.chunks)
@@ -108,9 +148,17 @@ class _Chat:
             self._turns.append(messages[first : at + 1])
             if first < at:
                 self.costs[start] += sum([lead.tokens for lead in messages[first:at]])
-            if cut.pinned:
-                self.pinned[start] = "must stay in place"
+            for offset in cut.pinned:
+                self.pinned[start + offset] = "must stay in place"
             first = at + 1
+
+    def select(self, question: str, budget_tokens: int, wanted: Sequence[str]) -> ChatSelection | Refused:
+        layout = Layout(self.costs, _GAP_TOKENS, lambda kept: sum(map(_tokens, self.entries(kept))))
+        choice = Choice(_index(tuple(self.chunks)), layout, question, self.newest())
+        if refused := choice.decide(budget_tokens, self.pinned, wanted):
+            return refused
+        entries, kept = self.entries(sorted(choice.kept)), len(choice.kept)
+        return ChatSelection(tuple(entries), sum(map(_tokens, entries)), kept, len(self.chunks) - kept)
 
     def newest(self) -> list[int]:
         """The chunks of the last exchange before the question, last first."""
@@ -185,9 +233,8 @@ def select_chat(messages: Sequence[Message], budget_tokens: int, wanted: Sequenc
     chat = _Chat(messages, asked_at)
     if (size := sum([message.tokens for message in messages])) <= budget_tokens:
         return ChatSelection(tuple(messages), size, len(chat.chunks), 0)
-    layout = Layout(chat.costs, _GAP_TOKENS, lambda kept: sum(map(_tokens, chat.entries(kept))))
-    choice = Choice(_index(tuple(chat.chunks)), layout, messages[asked_at].text, chat.newest())
-    if refused := choice.decide(budget_tokens, chat.pinned, wanted):
-        return refused
-    entries, kept = chat.entries(sorted(choice.kept)), len(choice.kept)
-    return ChatSelection(tuple(entries), sum(map(_tokens, entries)), kept, len(chat.chunks) - kept)
+    result = chat.select(messages[asked_at].text, budget_tokens, wanted)
+    if isinstance(result, Refused) and (found := _question_on_paste(messages[asked_at])):
+        question, paste = found
+        return _Chat(messages, asked_at, paste).select(question, budget_tokens, wanted)
+    return result

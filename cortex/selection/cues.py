@@ -56,6 +56,17 @@ def sentences_of(text: str) -> str:
     return _SENTENCE_BREAK.sub("\0", "\n" + text.lower().replace("’", "'"))
 
 
+_FOREIGN_RULE = (
+    "nunca|siempre|sempre|jamais|toujours|niemals|immer|никогда|всегда|обязательно|не (?:используй|пиши|трогай)(?:те)?",
+    "a partir de ahora|désormais|ab jetzt|ab sofort|отныне"
+    "|必须|必須|不要(?<!要不要)|禁止|务必|从现在起|必ず|今後は|ないでください|반드시|하지 마",
+)
+_FOREIGN_CORRECTION = (
+    "en realidad|corrección|en fait|korrektur|na verdade|поправка|на самом деле|нет, не|вернее|точнее",
+    "quise decir|ich meinte|je voulais dire|я имела? в виду|я ошиб|я передумал|更正|改成|改为|说错了|訂正|정정",
+)
+FOREIGN_RULE, FOREIGN_CORRECTION = Wording(*_FOREIGN_RULE), Wording(*_FOREIGN_CORRECTION)
+
 RULE = Wording(
     # "Never heard of it", "don't worry" and "that must be hard" are talk, not rules.
     opening=r"(?:always|never)(?! (?:here|there|been|a|the|so|mind|good|great|nice|happy|glad|saw|seen|heard|had"
@@ -63,19 +74,25 @@ RULE = Wording(
     r"|(?:do not|don't)(?! (?:worry|know|think|feel|you|give up|be afraid)\b)"
     r"|avoid|only (?:use|answer|reply|respond|write)|(?:answer|reply|respond|write) (?:only )?in"
     r"|call me|remember (?:that|this)|keep in mind|(?:important|rule)(?=\0)"
-    r"|nunca|siempre|sempre|jamais|toujours|niemals|immer|никогда|всегда",
+    f"|{_FOREIGN_RULE[0]}",
     anywhere=r"must(?<!\wmust)(?<!\ba must)(?!\w|'ve|-| have (?:been|felt|taken)| feel\b"
     r"| be (?:so|really|quite|very|such|\w+ing|awesome|great|hard|tough|nice|fun|incredible)\b)"
     r"|from now on|going forward|under no circumstances|at all times|not allowed to|allergic to"
-    r"|a partir de ahora|désormais|ab jetzt|ab sofort|отныне"
-    r"|必须|必須|不要|禁止|务必|从现在起|必ず|今後は|ないでください|반드시|하지 마",
+    f"|{_FOREIGN_RULE[1]}",
 )
 CORRECTION = Wording(
     opening=r"actually|correction|no, (?:it|that|the|use|make|i said)|make (?:that|it) \d+|change (?:that|it) to"
-    r"|en realidad|corrección|en fait|korrektur|na verdade|поправка|на самом деле",
+    f"|{_FOREIGN_CORRECTION[0]}",
     anywhere=r"scratch that|i meant\b|i misspoke|i was wrong|my mistake|on second thought|change of plan"
-    r"|changed my mind|ignore what i|forget what i|quise decir|ich meinte|je voulais dire"
-    r"|更正|改成|改为|说错了|訂正|정정",
+    r"|changed my mind|ignore what i|forget what i"
+    rf"|, not [$€£]?\d|{_FOREIGN_CORRECTION[1]}",
+)
+# Excerpts cannot serve a request about every line of a text.
+WHOLE_TEXT = re.compile(
+    r"summar|tl;?dr|translat|proofread|rewrit|reword|rephras|convert|refactor|review|how many"
+    r"|\b(?:all|every|format)\b|übersetz|zusammenfass|tradu|r[eé]sum"
+    r"|перев[ео]д|перевест|переска|перепи|сколько|总结|翻译|概括|润色|要約|翻訳|요약|번역",
+    re.IGNORECASE,
 )
 
 FIRST_PERSON = frozenset(["i", "i'm", "i've", "i'd", "i'll", "my", "me", "we", "we're", "we've", "our"])

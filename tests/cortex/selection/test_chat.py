@@ -161,3 +161,37 @@ def test_any_selection_fits_keeps_order_and_alternates(rounds, budget, wanted):
         between = [part.text for entry in entries[left : right + 1] for part in parts(entry) if isinstance(part, Text)]
         assert after == before + 1 or GAP in "".join(between)
     assert all(message in map(original, entries) for message in messages if Opaque("image", 20) in message.parts)
+
+
+CLAUSES = [f"Clause {n}. The tenant must keep room {n} of the building tidy and in good repair." for n in range(200)]
+NOTICE_PERIOD = "Clause 77a. Either party may end the lease with eleven weeks of notice in writing."
+LEASE = "\n\n".join([*CLAUSES[:78], NOTICE_PERIOD, *CLAUSES[78:]])
+
+
+@pytest.mark.parametrize("history", [[], chatter(30)])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("", "How much notice do I give?"),
+        ("How much notice do I give? Here is the text:", ""),
+        ("Hello!", "I am moving abroad in the spring, so how much notice do I need to give?\n\nThanks."),
+    ],
+)
+def test_a_question_about_a_long_paste_keeps_its_own_words_and_the_answer(history, before, after):
+    selection = select_chat([*history, user(f"{before}\n\n{LEASE}\n\n{after}")], 500)
+    assert selection.tokens <= 500
+    assert all(text in sent(selection) for text in (before, NOTICE_PERIOD, after, NOTICE))
+    assert GAP in parts(selection.entries[-1])[0].text
+
+
+@pytest.mark.parametrize(
+    "words", ["Can you translate this lease?", "Summarise it. Is the notice fair?", "Fix the lease.", "Any thoughts?"]
+)
+def test_a_paste_that_is_needed_whole_is_refused(words):
+    assert isinstance(select_chat([user(f"{LEASE}\n\n{words}")], 500), Refused)
+
+
+def test_more_of_a_paste_can_be_asked_for():
+    messages = [user(f"{LEASE}\n\nHow much notice do I give?")]
+    assert CLAUSES[150] not in sent(select_chat(messages, 500))
+    assert CLAUSES[150] in sent(select_chat(messages, 500, ["150"]))

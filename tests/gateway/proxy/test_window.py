@@ -186,3 +186,12 @@ def test_mandatory_text_over_the_budget_is_sent_whole(rig):
     agent.ask()
     assert file_text(1) in rig.last.text
     assert agent.row.decision == "refuse"
+
+
+def test_a_question_about_a_paste_over_the_budget_gets_excerpts(rig, wire):
+    agent = rig.start().agent(wire, tools=(), headers={"X-Gateway-Budget": "1200"})
+    agent.user(f"{file_text(1)}\n\nWhich line holds 1077?").ask()
+    assert agent.row.decision == "select"
+    assert "the value 1077" in rig.last.text
+    assert "Which line holds 1077?" in rig.last.text
+    assert file_text(1) not in rig.last.text
