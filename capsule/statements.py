@@ -1,4 +1,4 @@
-"""Constraints, corrections, decisions and dead ends, found by their English wording in what people and models say.
+"""Constraints, corrections, decisions and dead ends, found by their wording in what people and models say.
 
 Only a person's own words make a constraint, and only a person can overrule what a person said.
 """
@@ -6,10 +6,11 @@ Only a person's own words make a constraint, and only a person can overrule what
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from capsule.passages import Passage
 from capsule.records import Exactness, Kind, Record, Status, Voice
+from cortex.selection.cues import FOREIGN_CORRECTION, FOREIGN_RULE, sentences_of
 
 _LONGEST_SENTENCE = 400
 _LONGEST_TYPED = 1_200  # Longer messages are mostly pasted: logs, reviews, templates.
@@ -50,6 +51,7 @@ _CORRECTION = _cue(
     r"^(?:(?:oh |ah |hmm,? )?no+[,.!]|(?:nope|wait|actually|wrong|correction|scratch that|supersedes)\b)"
     r"|\b(?:that's (?:wrong|not|incorrect)|i meant|i said|not what i|changed my mind|change of plan|on second thought"
     r"|revert|undo)\b|\b(?:use|let's|please|can (?:you|we)|should|want|make it|try)\b.{0,120}\binstead\b"
+    r"|^sorry,.{1,200}, not |\d[^,]{0,30}, not [$€£]?\d"
 )
 _CHOICE = (
     r"\b(?:decided (?:to|on|against)|(?:go|going|went) with|settled? on|(?:i|we) (?:chose|opted|switched|picked)"
@@ -85,7 +87,7 @@ _COMMON = frozenset(
         r"\w+",
         "a an the it its this that these those to of for in on at as is are be we i you s ll t let will use using go "
         "going with and or but so no not actually instead please wait just should decided decision switch our my "
-        "me want do don dont make change mean meant yes yeah ok okay like would shall can too wrong",
+        "me want do don dont make change mean meant yes yeah ok okay like would shall can too wrong sorry",
     )
 )
 _REVISABLE = (Kind.DECISION, Kind.CONSTRAINT, Kind.CORRECTION, Kind.PREFERENCE)
@@ -133,11 +135,12 @@ def _statements_in(passage: Passage) -> Iterator[Record]:
     said = sentences(passage.text)
     is_user, is_typed = passage.voice is Voice.USER, len(prose(passage.text)) <= _LONGEST_TYPED
     for preceding, sentence, following in zip(["", *said], said, [*said[1:], ""], strict=False):
-        if sentence.endswith("?") and not (is_user and _PROPOSAL.search(sentence)):
+        if sentence.endswith(("?", "？")) and not (is_user and _PROPOSAL.search(sentence)):
             continue
         if not (kind := _user_kind(sentence, is_typed) if is_user else _own_kind(sentence)):
             continue
-        if sentence.endswith(":") or len(sentence.split()) < 3:  # The substance is in what follows.
+        if sentence.endswith(":") or (len(sentence.split()) < 3 and sentence.isascii()):
+            # The substance is in what follows.
             sentence += f"\n{following}"
         elif kind is Kind.DEAD_END and len(sentence) < 80 and not _REASON.search(sentence):
             sentence = f"{preceding}\n{sentence}"
@@ -159,7 +162,12 @@ def _user_kind(sentence: str, is_typed: bool) -> Kind | None:
         (_DEAD_END, Kind.DEAD_END),
         (_USER_CHOICE, Kind.DECISION),
     )
-    return next((kind for cue, kind in cues if cue.search(sentence)), None)
+    foreign = ((FOREIGN_CORRECTION, Kind.CORRECTION), (FOREIGN_RULE, Kind.CONSTRAINT))
+    kinds = chain(
+        (kind for cue, kind in cues if cue.search(sentence)),
+        (kind for wording, kind in foreign if wording.found_in(sentences_of(sentence))),
+    )
+    return next(kinds, None)
 
 
 def _own_kind(sentence: str) -> Kind | None:

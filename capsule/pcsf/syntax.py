@@ -87,8 +87,9 @@ def _stamp_of(body: str) -> str:
 
 
 def canonical(text: str) -> str:
-    """A byte-order mark, the kind of line ending and empty lines at the end are no part of a capsule."""
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").rstrip("\n") + "\n"
+    """A byte-order mark, line endings with any spaces before them, and empty last lines are no part of a capsule."""
+    *ended, last = text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
+    return "\n".join([*(line.rstrip(" \t") for line in ended), last]).rstrip("\n") + "\n"
 
 
 def validate(text: str) -> list[Fault]:

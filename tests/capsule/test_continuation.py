@@ -208,3 +208,21 @@ def test_a_models_record_needs_a_true_quotation_from_the_right_speaker():
     assert added == {"Use Parquet.": Status.ACTIVE, "Format bleibt CSV": Status.SUPERSEDED}
     assert len(prompts) == ATTEMPTS and "the importer is slow" in prompts[-1]
     assert "still invalid" in state.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("rule", "correction"),
+    [
+        ("Никогда не назначай работы на выходные.", "Нет, не 12 марта, а 19 марта."),
+        ("不要订早上的航班。", "不对，改成5月6日出发。"),
+    ],
+)
+def test_rules_and_corrections_are_found_in_other_languages(rule, correction):
+    state = extract(Source([*GOAL, *reply("Yes."), *user(rule), *reply("Yes."), *user(correction), *reply("Yes.")]))
+    assert {(Kind.CONSTRAINT, rule), (Kind.CORRECTION, correction)} <= {(it.kind, it.text) for it in state.records}
+
+
+def test_a_corrected_figure_no_longer_stands():
+    said = [*user("The budget is 2000 euros."), *reply("Noted."), *user("Sorry, the budget is 1500 euros, not 2000.")]
+    constraints = [each for each in extract(Source([*GOAL, *said])).records if each.kind is Kind.CONSTRAINT]
+    assert [(each.text, each.status) for each in constraints] == [("The budget is 2000 euros.", Status.SUPERSEDED)]

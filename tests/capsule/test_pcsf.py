@@ -72,8 +72,8 @@ def test_print_and_parse_round_trip(capsule):
 @example(SAMPLE.index("[L3]"), 0, "a | b | c\n" * 7)
 @example(SAMPLE.index("[L3]"), 0, "a | b | c\n" * 8)
 def test_the_parser_accepts_exactly_what_the_grammar_does(at, removed, added):
-    text = canonical(SAMPLE[:at] + added + SAMPLE[at + removed :])
-    assert (not validate(text)) == in_grammar(text)
+    text = SAMPLE[:at] + added + SAMPLE[at + removed :]
+    assert (not validate(text)) == in_grammar(canonical(text))
 
 
 @settings(max_examples=20)
@@ -138,3 +138,9 @@ def test_any_one_changed_character_fails_check(capsule, char):
     assert not check(text)
     for at in range(len(text)):
         assert text[at] == char or check(text[:at] + char + text[at + 1 :])
+
+
+@settings(max_examples=10)
+@given(capsules(most=1))
+def test_spaces_that_a_terminal_adds_to_lines_make_no_difference(capsule):
+    assert not check(str(stamp(capsule)).replace("\n", "  \n") + " \n")

@@ -151,8 +151,8 @@ def validate(file: PcsfFile, as_json: AsJson = False) -> None:
     from capsule.pcsf import syntax
     from gateway.files import read_text
 
-    text = syntax.canonical(read_text(file))
-    _judge(syntax.validate(text), len(text), f"VALID ({len(text)} characters)", as_json)
+    text = syntax.canonical(saved := read_text(file))
+    _judge(syntax.validate(saved), len(text), f"VALID ({len(text)} characters)", as_json)
 
 
 def check(file: PcsfFile, as_json: AsJson = False) -> None:
@@ -160,8 +160,8 @@ def check(file: PcsfFile, as_json: AsJson = False) -> None:
     from capsule.pcsf import syntax
     from gateway.files import read_text
 
-    text = syntax.canonical(read_text(file))
-    _judge(syntax.check(text), len(text), f"OK ({text.splitlines()[-1]})", as_json)
+    text = syntax.canonical(saved := read_text(file))
+    _judge(syntax.check(saved), len(text), f"OK ({text.splitlines()[-1]})", as_json)
 
 
 def stamp(file: PcsfFile) -> None:
