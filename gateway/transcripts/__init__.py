@@ -22,6 +22,8 @@ MAX_UNPACKED_BYTES = 256 << 20
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
 _OPENS_JSON = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
+_COMMENT = re.compile(rb"(?:^|\s)/[/*]")
+_CONVERSATION_KEY = re.compile(rb'"(?:role|messages|mapping|payload|sessionId)"')
 _CHOICE = re.compile(r"(.+)#([1-9][0-9]{0,8})")
 _LOG_FOLDERS = (
     ("CLAUDE_CONFIG_DIR", ".claude", "projects"),
@@ -50,7 +52,9 @@ def read_transcripts(path: Path) -> list[Transcript]:
         try:
             document = _parse(name, data)
         except InputError:
-            if suffix in ("", *_JSON_SUFFIXES):
+            # Settings such as tsconfig.json have comments, and are still good context.
+            is_settings = suffix == ".json" and _COMMENT.search(data) and not _CONVERSATION_KEY.search(data)
+            if suffix in ("", *_JSON_SUFFIXES) and not is_settings:
                 raise
         else:
             if transcripts := next(filter(None, (reader(document) for reader in READERS)), None):

@@ -3,6 +3,7 @@
 from cortex.conversation import Call, Message, Opaque, Part, Result, Role, Text, Thinking, text_of
 from cortex.tokens import IMAGE_TOKENS
 from gateway.transcripts.base import Document, Transcript, branch, epoch, reading
+from gateway.wire.base import well_typed
 from gateway.wire.jsonio import Json
 
 _TEXT_FIELDS = ("text", "result", "user_profile", "user_instructions")
@@ -38,7 +39,7 @@ def _conversation(name: str, conversation: Json) -> Transcript:
             parts, open_call = [Call(key, tool, text_of(parts), freeform=True)], key
         elif body["content"].get("content_type") == "user_editable_context":
             role = Role.SYSTEM
-        messages.append(Message(role, tuple(parts), time=epoch(body.get("create_time"))))
+        messages.append(Message(role, well_typed(parts), time=epoch(body.get("create_time"))))
     return Transcript(name, "chatgpt", tuple(messages), model=model)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from cortex.conversation import Call, Message, Part, Result, Role, Text, Thinking
 from gateway.transcripts.base import Compaction, Document, Transcript, branch, epoch, reading
-from gateway.wire.base import blocks_of, read_block, read_result
+from gateway.wire.base import blocks_of, read_block, read_result, well_typed
 from gateway.wire.jsonio import Json, dumps
 
 
@@ -60,7 +60,7 @@ def _message(entry: Json) -> Message | None:
             role, parts = Role.SYSTEM, _parts(body["content"])
         case _:
             return None
-    return Message(role, tuple(parts), time=epoch(entry.get("timestamp"))) if parts else None
+    return Message(role, well_typed(parts), time=epoch(entry.get("timestamp"))) if parts else None
 
 
 def _parts(content: Any) -> list[Part]:

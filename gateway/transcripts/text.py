@@ -1,4 +1,4 @@
-"""Plain text: a chat whose turns begin with "User:" and "Assistant:", or else one document."""
+"""Plain text: a chat whose turns begin with "User:" and "Assistant:" or such headings, or else one document."""
 
 import re
 
@@ -7,7 +7,8 @@ from gateway.transcripts.base import Transcript
 
 _ROLES = {"system": Role.SYSTEM, "user": Role.USER, "human": Role.USER, "you": Role.USER}
 _LABEL_OR_FENCE = re.compile(
-    r"^(?:```|(?:#{1,4} |\*\*)?(system|user|human|you|assistant|ai|claude|chatgpt)(?: said)?(?:\*\*)? ?:(?:\*\*)?)",
+    r"^(?:```|(?:#{1,4} |\*\*)?(system|user|human|you|assistant|ai|claude|chatgpt)(?: said)?(?:\*\*)? ?:(?:\*\*)?"
+    r"|#{1,4} (user|human|assistant|claude|chatgpt)[ \t]*$)",
     re.IGNORECASE | re.MULTILINE,
 )
 _PROSE_SUFFIXES = ("", ".txt", ".md", ".markdown", ".log")
@@ -23,10 +24,10 @@ def read(name: str, text: str, suffix: str) -> Transcript:
 def _turns(text: str) -> list[Message]:
     starts, in_code = [(0, 0, Role.USER)], False
     for found in _LABEL_OR_FENCE.finditer(text):
-        if not found[1]:
+        if not (label := found[1] or found[2]):
             in_code = not in_code
         elif not in_code:
-            starts.append((found.start(), found.end(), _ROLES.get(found[1].lower(), Role.ASSISTANT)))
+            starts.append((found.start(), found.end(), _ROLES.get(label.lower(), Role.ASSISTANT)))
     if not any(role is Role.USER for _, _, role in starts[1:]):
         return []
     ends = [start for start, _, _ in starts[1:]] + [len(text)]

@@ -255,3 +255,14 @@ def test_logs_are_found_in_each_tools_home_newest_first(tmp_path, monkeypatch):
         log.touch()
         os.utime(log, (1_000 - age, 1_000 - age))
     assert find_logs() == logs
+
+
+def test_settings_with_comments_are_text(tmp_path):
+    (path := tmp_path / "tsconfig.json").write_text('{\n  // Be strict.\n  "strict": true,\n}\n', encoding="utf-8")
+    assert "Be strict." in read_transcript(path).messages[0].text
+
+
+def test_a_markdown_export_with_a_heading_for_each_turn_is_a_chat(tmp_path):
+    (path := tmp_path / "chat.md").write_text("## User\n\nHi\n\n## Assistant\n\nHello\n## User guide", encoding="utf-8")
+    said = [(message.role, message.text) for message in read_transcript(path).messages]
+    assert said == [("user", "Hi"), ("assistant", "Hello\n## User guide")]
