@@ -185,10 +185,14 @@ def _chain(before: bytes, messages: Iterable[Message]) -> bytes:
     return xxh3_128_digest(before + b"".join([message.digest for message in messages]))
 
 
-def echo_key(before: bytes, parts: Sequence[Part]) -> bytes:
-    """Names a reply by what every client sends back of it: its calls' ids and names, and its words."""
+def _echo(anchor: bytes, key: bytes, parts: Sequence[Part]) -> bytes:
+    """Names a reply by what every client sends back of it: its calls' ids and names, and its words.
+
+    Words alone may be the same on two branches, so those hang on the whole request and not just on its last reply.
+    """
     calls = "".join(f"{part.id}\0{part.name}\0" for part in parts if isinstance(part, Call))
-    return xxh3_128_digest(before + encode(calls + "".join(text_of(parts).split())))
+    words = split_thinking(text_of(parts))[1]
+    return xxh3_128_digest((anchor if calls else key) + encode(calls + "".join(words.split())))
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,7 +202,7 @@ class Round:
     inputs: tuple[Message, ...]
     """Tool results, the user's words and system notes, up to the next reply."""
     echo: bytes
-    """The reply's `echo_key`, which is known before the client sends the reply back."""
+    """Names the reply in a way that is known before the client sends the reply back."""
     anchor: bytes
     """The history up to the end of the reply."""
     key: bytes
@@ -220,6 +224,11 @@ class Round:
                 waiting.setdefault(result.call_id, []).append(result)
         calls = [part for part in self.said if isinstance(part, Call)]
         return tuple((call, found.pop() if (found := waiting.get(call.id)) else None) for call in calls)
+
+    @cached_property
+    def thinking_tokens(self) -> int:
+        tagged = estimate_tokens(split_thinking(text_of(self.said))[0])
+        return tagged + sum([part_tokens(part) for part in self.said if isinstance(part, Thinking)])
 
     @cached_property
     def unsure_tokens(self) -> int:
@@ -257,7 +266,7 @@ class Conversation:
             inputs = tuple(rest[first:at])
             anchor = _chain(rounds[-1].key if rounds else opening_key, reply)
             said = [part for message in reply for part in message.parts]
-            echo = echo_key(rounds[-1].anchor if rounds else opening_key, said)
+            echo = _echo(rounds[-1].anchor, rounds[-1].key, said) if rounds else _echo(opening_key, opening_key, said)
             tokens = sum([message.tokens for message in reply + inputs])
             rounds.append(Round(len(rounds), reply, inputs, echo, anchor, _chain(anchor, inputs), at, tokens))
         return cls(messages, opening, tuple(rounds), opening_key)
@@ -281,6 +290,10 @@ class Conversation:
     def tokens(self) -> int:
         return sum([message.tokens for message in self.opening]) + sum([round_.tokens for round_ in self.rounds])
 
+    def echo_of(self, reply: Sequence[Part]) -> bytes:
+        """The `echo` that the next round will have."""
+        return _echo(self.anchor, self.key, reply)
+
     def id(self, reply: Sequence[Part] = ()) -> str:
         """Stable from the first reply on, which tells apart conversations that open alike."""
-        return "cv_" + (self.rounds[0].echo if self.rounds else echo_key(self.opening_key, reply))[:8].hex()
+        return "cv_" + (self.rounds[0].echo if self.rounds else self.echo_of(reply))[:8].hex()

@@ -18,6 +18,10 @@ class Profile(BaseModel):
         None, description="A Chat field that every tool-call message must carry, so its reasoning is never retired."
     )
     retires_thinking: bool = Field(False, description="Old thinking is known to be safe to retire.")
+    bills_old_thinking: bool = Field(False, description="Earlier turns' thinking counts as input.")
+    counts_output_limit: bool = Field(
+        False, description="The prompt and the output limit must fit the window together."
+    )
     accepts_tools: bool = Field(True, description="The recall tool may be added; if not, recall is in text.")
     alternates_roles: bool = Field(False, description="The chat template refuses two user messages in a row.")
     cache_breakpoints: bool = Field(False, description="Takes prompt_cache_breakpoint on a content part.")
@@ -37,8 +41,14 @@ _BUILT_IN: tuple[tuple[str, dict[str, Any]], ...] = (
         r"claude-(instant|[1-4]\b)|(opus|sonnet|haiku)-4\b|(opus|sonnet|haiku|fable|mythos)-5(?![-.][1-9]\d?\b)\b",
         {"binds_thinking": False},
     ),
-    (r"gpt-(5\.([6-9]|\d\d)|[6-9]|[1-9]\d(?!-turbo))", {"cache_breakpoints": True, "cache_lifetime": 1_800}),
+    (r"(opus-(4[-.][5-9]\b|[5-9])|sonnet-(4[-.][6-9]\b|[5-9])|haiku-[5-9]|fable|mythos)", {"bills_old_thinking": True}),
+    (
+        r"gpt-(5\.([6-9]|\d\d)|[6-9]|[1-9]\d(?!-turbo))",
+        {"cache_breakpoints": True, "bills_old_thinking": True, "cache_lifetime": 1_800},
+    ),
     (r"deepseek|kimi|moonshot|\bglm", {"reasoning_field": "reasoning_content"}),
+    (r"deepseek", {"bills_old_thinking": True}),
+    (r"^vllm ", {"counts_output_limit": True}),
     (r"minimax", {"reasoning_field": "reasoning_details"}),
     (r"gemma|mi[sx]tral|devstral|codestral|magistral", {"alternates_roles": True}),
     (r"^(llama\.cpp|omlx) .*qwen", {"retires_thinking": True}),

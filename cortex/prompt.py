@@ -39,6 +39,8 @@ class Options:
     reply_is_stored: bool = False
     cache_lifetime: str = ""
     """As the request names it, such as "1h"."""
+    background: bool = False
+    """The reply is fetched later, by another route."""
     several_replies: bool = False
 
 

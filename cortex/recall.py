@@ -29,6 +29,8 @@ FAILED = "[Gateway: recall failed. Do not ask again; run the original call inste
 PAGE_TOKENS = 6_000
 
 _RECALL_LINE = re.compile(rf"^{RECALL_LINE}[ \t]*(\S.*)$", re.MULTILINE)
+_LABELLED = re.compile(r"^[A-Z0-9_ ]{2,30}:", re.MULTILINE)
+_ASIDE_CHARS = 200
 _LINE_RANGE = re.compile(r"\b(\d{1,9})(?:\s*-\s*(\d{1,9}))?\b")
 _LONGEST_LINE = 2_000
 _PASSAGE_LINES = 12
@@ -58,12 +60,16 @@ def wish_of_call(arguments: Any) -> Wish:
 
 
 def wish_of_text(text: str) -> tuple[str, Wish] | None:
-    """The text before a recall line that ends a reply, and what the line asks for."""
-    body = text.rstrip()
-    found = _RECALL_LINE.match(body, body.rfind("\n") + 1) or _RECALL_LINE.fullmatch(body.lstrip())
-    if not found:
+    """The text before a recall line, and what the line asks for. In the middle of an answer it is only a word."""
+    body = text.lstrip()
+    for found in _RECALL_LINE.finditer(body):
+        after = body[found.end() :].strip()
+        is_aside = not found.start() and len(after) < _ASIDE_CHARS and not _LABELLED.search(after)
+        if not after or is_aside or pointers_in(found[1]):
+            break
+    else:
         return None
-    before, asked = body[: len(body) - len(found[0])], found[1].strip()
+    before, asked = text[: len(text) - len(body) + found.start()], found[1].strip()
     if not (pointers := pointers_in(asked)):
         return before, Wish(query=asked)
     lines = _LINE_RANGE.search(asked)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from cortex.accounts import Prices, Shape
-from cortex.compose import compose, sendable, text_tokens
+from cortex.compose import compose, text_tokens
 from cortex.conversation import Message, Role
 from cortex.folding.excerpts import count_refetches, on_arrival, restore_referents
 from cortex.folding.fold import Draft
@@ -20,7 +20,7 @@ from cortex.recall import RECALL_TOOL
 from cortex.selection import Refused, select_chat
 from cortex.think import program_for_proxy
 from cortex.tuning import Tuning
-from cortex.view import Entry
+from cortex.view import Edited, Entry
 
 _RECALL_TOOL_TOKENS = text_tokens(f"{RECALL_TOOL.name} {RECALL_TOOL.description} {RECALL_TOOL.schema}") + 12
 _ESTIMATE_MARGIN = 0.96
@@ -49,6 +49,14 @@ class Recall(StrEnum):
     TEXT = "text"
 
 
+class Errand(StrEnum):
+    REPLY = "reply"
+    SIDE = "side"
+    """Such as compaction. It is folded only to fit, and the conversation inherits nothing of that."""
+    COUNT = "count"
+    """It gets the present view, and nothing is decided."""
+
+
 @dataclass(frozen=True, slots=True)
 class Situation:
     """What the gateway knows of the model, and what this request's headers and retries add."""
@@ -59,7 +67,7 @@ class Situation:
     ratio: float = 1.0
     """Real tokens for each estimated one."""
     budget: int | None = None
-    replay_only: bool = False
+    errand: Errand = Errand.REPLY
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +84,8 @@ class Route:
     draft: Draft | None = None
     cold: bool = False
     refetches: int = 0
+    lasts: bool = True
+    """Whether later requests are to replay what was decided."""
 
     @property
     def rewrites(self) -> bool:
@@ -91,7 +101,11 @@ def window_limit(prompt: Prompt, situation: Situation) -> float:
     if not (window := situation.window):
         return math.inf
     asked = max(prompt.options.max_output_tokens or 0, 0)  # llama.cpp takes -1 for no limit.
-    answer = min(asked or min(window // 8, _DEFAULT_ANSWER_TOKENS), window // 2)
+    # Clients ask for far more than they use, so the answer gets at most half of what the fixed text leaves.
+    free = window - situation.ratio * (prompt.preamble_tokens + sum([it.tokens for it in prompt.conversation.opening]))
+    answer = min(asked or _DEFAULT_ANSWER_TOKENS, max(free / 2 * bool(asked), window / 8))
+    if situation.profile.counts_output_limit and asked < free:
+        answer = max(answer, asked)
     return (window - answer) * _ESTIMATE_MARGIN / situation.ratio
 
 
@@ -152,16 +166,19 @@ def _terms(prompt: Prompt, situation: Situation, tuning: Tuning, cold: bool) -> 
     return Terms(tuning, situation.prices, cold, binds, manual, *limits, overhead)
 
 
-def _agent(prompt: Prompt, draft: Draft, situation: Situation, tuning: Tuning, cold: bool) -> tuple[Draft, list[str]]:
-    terms, reasons = _terms(prompt, situation, tuning, cold), []
-    can_recall = (
+def _agent(prompt: Prompt, draft: Draft, situation: Situation, tuning: Tuning) -> tuple[Draft, list[str]]:
+    terms, reasons = _terms(prompt, situation, tuning, _is_cold(prompt, draft.state, situation.profile)), []
+    free_choice = (
         prompt.options.tool_choice in (ToolChoice.AUTO, ToolChoice.REQUIRED) and not prompt.options.chosen_tools
     )
+    can_recall = free_choice and situation.errand is Errand.REPLY
     if can_recall:
         draft = on_arrival(draft, tuning)
         reasons += ["a new result was archived on arrival and is shown in a shorter form"] * bool(draft.revision.shown)
     if draft.tokens <= terms.hard_limit and not (can_recall and tuning.fold):
-        reasons.append("this request's tool choice rules out recall" if tuning.fold else "folding is switched off")
+        reasons.append(
+            "this request cannot recall, so it gets no new pointers" if tuning.fold else "folding is switched off"
+        )
     else:
         draft, reason = decide_fold(draft, terms)
         reasons.append(reason)
@@ -180,22 +197,25 @@ def select(prompt: Prompt, limit: float, wanted: Sequence[str] = ()) -> Route:
         return own_history(prompt, Decision.REFUSE, f"over the limit of {limit:,.0f} tokens, but {selection.reason}")
     reason = f"over the limit of {limit:,.0f} tokens: kept {selection.kept} chunks and left out {selection.omitted}"
     size = selection.tokens + prompt.preamble_tokens
-    # Thinking that is bound to its prefix would be refused behind any other.
-    entries = [
-        it for entry in selection.entries for it in (sendable([entry], True) if isinstance(entry, Message) else [entry])
-    ]
+    entries = list(selection.entries)
+    # Thinking is refused behind another prefix than its own, and so is an item's id without its thinking.
+    if any(round_.thinking_tokens for round_ in prompt.conversation.rounds):
+        entries = [
+            Edited(entry, drop_thinking=True) if isinstance(entry, Message) and entry.role is Role.ASSISTANT else entry
+            for entry in entries
+        ]
     route = own_history(prompt, Decision.SELECT, reason)
     return replace(route, shape=Shape(size, size), entries=entries, recall=Recall.TEXT)
 
 
-def _abstention(prompt: Prompt, state: State) -> str:
+def _abstention(prompt: Prompt, state: State, situation: Situation) -> str:
     if prompt.options.held_on_server:
         return "the history is held on the server"
     if prompt.options.several_replies:
         return "the request asks for several replies"
     if any(tool.name == RECALL_TOOL.name for tool in prompt.tools):
         return f"the client has its own tool named {RECALL_TOOL.name}"
-    return state.plan.stopped
+    return state.plan.stopped if prompt.tokens <= window_limit(prompt, situation) else ""
 
 
 def without_rewrites(prompt: Prompt, plan: Plan, decision: Decision, reason: str) -> Route:
@@ -206,37 +226,57 @@ def without_rewrites(prompt: Prompt, plan: Plan, decision: Decision, reason: str
     return replace(route, decision=decision) if route else own_history(prompt, decision, reason)
 
 
+def _without_unbilled_thinking(routed: Route, draft: Draft) -> Route:
+    """Most providers ignore old thinking, and removing what was never billed saves nothing."""
+    rounds, whole = draft.conversation.rounds, {span.round for span in draft.spans}
+    gone = [it for it in rounds[:-1] if it.number < draft.plan.thinking_from or it.number not in whole]
+    return replace(routed, own=replace(routed.own, tokens=routed.own.tokens - sum([it.thinking_tokens for it in gone])))
+
+
+def _revise(
+    prompt: Prompt, draft: Draft, situation: Situation, tuning: Tuning, is_agent: bool
+) -> tuple[Draft, list[str]]:
+    conversation = prompt.conversation
+    if situation.errand is Errand.COUNT:
+        return draft, ["this route gets the current view and changes nothing"]
+    if not conversation.rounds:
+        task = "\n".join(message.text for message in conversation.opening[-2:] if message.role is Role.USER)
+        if tuning.think and prompt.options.output_schema is None and (program := program_for_proxy(task)):
+            return draft.revised(Plan(program=program)), ["the task is hard enough for a program of steps"]
+        return draft, ["a first request has nothing to fold"]
+    retired = retire_thinking(draft, tuning, situation.profile)
+    reasons = ["a batch of old thinking was retired"] * (retired is not draft)
+    draft, more = _agent(prompt, retired, situation, tuning) if is_agent else (retired, ["a chat without tools fits"])
+    return draft, reasons + more
+
+
 def route(prompt: Prompt, state: State, situation: Situation, tuning: Tuning) -> Route:
     conversation, profile = prompt.conversation, situation.profile
-    if reason := _abstention(prompt, state):
+    if reason := _abstention(prompt, state, situation):
         return without_rewrites(prompt, state.plan, Decision.PASS, reason)
     rounds, limit = conversation.rounds, prompt_limit(prompt, situation, tuning)
-    textual = not prompt.tools and is_textual_agent(conversation)
-    is_agent = bool(prompt.tools) or textual
-    if not is_agent and any(round_.exchanges for round_ in rounds):
+    is_agent = bool(prompt.tools) or is_textual_agent(conversation)
+    has_calls = any(round_.exchanges for round_ in rounds)
+    if has_calls and not is_agent:
         if prompt.tokens <= limit:
             stale = Plan(thinking_from=len(rounds) * profile.binds_thinking)
             return without_rewrites(prompt, stale, Decision.PASS, "a side request without tools cannot recall")
-        is_agent = True
-    if not is_agent and prompt.tokens > limit and not situation.replay_only:
+        is_agent, situation = (
+            True,
+            situation if situation.errand is Errand.COUNT else replace(situation, errand=Errand.SIDE),
+        )
+    may_select = prompt.tokens > limit and not has_calls and situation.errand is Errand.REPLY
+    if may_select and not is_agent:
         return select(prompt, limit)
     by_tool = bool(prompt.tools) and profile.accepts_tools
-    cold, reasons = _is_cold(prompt, state, profile), []
-    start = draft = Draft(conversation, is_agent and not by_tool, state, compose(conversation, state))
-    if situation.replay_only:
-        reasons.append("this route gets the current view and changes nothing")
-    elif not rounds:
-        reasons.append("a first request has nothing to fold")
-        task = "\n".join(message.text for message in conversation.opening[-2:] if message.role is Role.USER)
-        if tuning.think and prompt.options.output_schema is None and (program := program_for_proxy(task)):
-            draft, reasons = draft.revised(Plan(program=program)), ["the task is hard enough for a program of steps"]
-    else:
-        draft = retire_thinking(draft, tuning, profile)
-        reasons += ["a batch of old thinking was retired"] * (draft is not start)
-        draft, more = (
-            _agent(prompt, draft, situation, tuning, cold) if is_agent else (draft, ["a chat without tools fits"])
-        )
-        reasons += more
+    start = Draft(conversation, is_agent and not by_tool, state, compose(conversation, state))
+    draft, reasons = _revise(prompt, start, situation, tuning, is_agent)
     in_text = draft.textual and bool(draft.plan.packets or draft.plan.shown)
     recall = Recall.TOOL if by_tool else Recall.TEXT if in_text else Recall.NONE
-    return _routed(prompt, start, draft, recall, reasons, cold)
+    routed = _routed(prompt, start, draft, recall, reasons, _is_cold(prompt, state, profile))
+    # A chat that merely offers tools can outgrow the window on the user's words, which no fold removes.
+    if may_select and by_tool and routed.shape.tokens > limit and (chosen := select(prompt, limit)).entries:
+        return chosen
+    if not profile.bills_old_thinking and (draft.plan.packets or draft.plan.thinking_from):
+        routed = _without_unbilled_thinking(routed, draft)
+    return routed if situation.errand is Errand.REPLY else replace(routed, lasts=False)

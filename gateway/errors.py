@@ -20,6 +20,6 @@ class ModelError(GatewayError):
 class Refusal(GatewayError):
     """The gateway answers an HTTP request itself, in the client's wire format."""
 
-    def __init__(self, status: int, code: str, message: str) -> None:
+    def __init__(self, status: int, code: str, message: str, upstream_fields: dict[str, object] | None = None) -> None:
         super().__init__(message)
-        self.status, self.code = status, code
+        self.status, self.code, self.upstream_fields = status, code, upstream_fields or {}

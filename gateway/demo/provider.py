@@ -86,7 +86,7 @@ def _check_pairs(wire: Wire, messages: list[Message]) -> None:
                 _require(part.call_id in waiting, "a tool result has no call")
                 waiting.remove(part.call_id)
             elif message.role is not Role.ASSISTANT or before.role is not Role.ASSISTANT:
-                _require(not waiting or part in message.calls, "a tool call has no result")
+                _require(not waiting or message.calls, "a tool call has no result")
             if isinstance(part, Call):
                 _require(part.freeform or isinstance(part.value, dict), "a call's arguments are not a JSON object")
                 waiting.append(part.id)

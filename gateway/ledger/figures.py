@@ -1,5 +1,7 @@
 """Fill in a row's figures. Every upstream round is charged, and a saving may be negative."""
 
+from dataclasses import replace
+
 from cortex.accounts import Shape, modelled_usage, projected_usage, with_cache_counts
 from cortex.prompt import Usage
 from cortex.router import Decision, Route, Situation
@@ -41,6 +43,14 @@ def add_figures(
     row.repair_bill = sum([bill for bill, (purpose, _) in zip(bills, billed, strict=True) if purpose is Purpose.REPAIR])
     real = row.input_tokens, sum(bills) - row.output_bill
     projected = projected_usage(usages[0], sent, other, route.cold) if comparable else usages[0]
+    if not observing and situation.window and projected.input > max(situation.window, usages[0].input):
+        # No such request could have been sent, so the gateway gets no credit for the part beyond the window.
+        excess = projected.input - max(situation.window, usages[0].input)
+        projected = replace(
+            projected, input=projected.input - excess, cache_read=max((projected.cache_read or 0) - excess, 0)
+        )
+        projected = replace(projected, cache_write=min(projected.cache_write, projected.input), long_cache_write=0)
+        row.detail.reasons.append("without the gateway the prompt would not fit, so it is priced at a full window")
     estimate = projected.input, prices.input_bill(projected)
     # A request that fell back is never a win.
     if route.decision is Decision.FALLBACK or row.decision == Decision.FALLBACK:

@@ -11,7 +11,7 @@ from gateway.errors import Refusal
 from gateway.ledger.rows import Status
 from gateway.proxy.headers import for_client
 from gateway.proxy.holding import Hold, TextWatch
-from gateway.proxy.reading import Event, StreamReader, collect, is_stream, note_usage
+from gateway.proxy.reading import Event, StreamReader, collect, is_stream, note_usage, rewriting
 from gateway.proxy.visit import Leg, Visit
 from gateway.upstream.bodies import json_of, read_body
 from gateway.upstream.client import broken_reply
@@ -74,7 +74,7 @@ class WholeDelivery(Delivery):
             await self._visit.relay(leg)
             return None
         if self.rounds:
-            return await collect(leg, self._wire, asked_for_stream=False)
+            return await collect(leg, self._wire)
         self._bytes = await read_body(leg.response)
         if not isinstance(body := json_of(leg.response, self._bytes), dict):
             raise broken_reply("it is not JSON")
@@ -131,11 +131,12 @@ class StreamDelivery(Delivery):
             frame if (payload := sse.payload(frame)) is None else self._splicer.renumber(payload)
             for frame, _, _ in events
         )
-        return b"".join([sse.frame(event) if isinstance(event, dict) else event for event in renumbered if event])
+        with rewriting(self._wire):
+            return b"".join([sse.frame(event) if isinstance(event, dict) else event for event in renumbered if event])
 
     async def receive(self, leg: Leg) -> Json | None:
-        if leg.response.status_code != 200 or not is_stream(leg, asked_for_stream=True):
-            return await collect(leg, self._wire, asked_for_stream=True)
+        if leg.response.status_code != 200 or not await is_stream(leg):
+            return await collect(leg, self._wire)
         reader = self._reader = StreamReader(leg, self._wire)
         if not self._client.status:
             await self._client.start(200, for_client(leg.response, *_BODY_HEADERS))
@@ -149,8 +150,9 @@ class StreamDelivery(Delivery):
             return body if await self._is_readable(body) else None
         self._visit.row.status = Status.UPSTREAM_ERROR
         if self.rounds or any(kind is Kind.CALL for _, kind, _ in self._held):
-            failure = self._wire.without_calls(reader.collector.error)
-            await self._client.end(sse.frame(self._splicer.renumber(failure) or failure))
+            with rewriting(self._wire):
+                failure = self._wire.without_calls(reader.collector.error)
+                await self._client.end(sse.frame(self._splicer.renumber(failure) or failure))
         else:
             await self.release()
         return None
@@ -181,15 +183,18 @@ class StreamDelivery(Delivery):
         await self._client.end(self._frames(self._held))
 
     async def finish_round(self, body: Json) -> None:
-        events = list(self._splicer.complete(body, list(_payloads(self._sent))))
-        unknown = _payloads([event for event in self._held if event[1] is Kind.UNKNOWN])
-        events += filter(None, (self._splicer.renumber(event) for event in unknown if not _names_a_block(event)))
+        with rewriting(self._wire):
+            events = list(self._splicer.complete(body, list(_payloads(self._sent))))
+            unknown = _payloads([event for event in self._held if event[1] is Kind.UNKNOWN])
+            events += filter(None, (self._splicer.renumber(event) for event in unknown if not _names_a_block(event)))
+            frames = b"".join(map(sse.frame, events))
         self._sent, self._held = [], []
         self.rounds.append(body)
-        await self._write(b"".join(map(sse.frame, events)))
+        await self._write(frames)
 
     async def end(self) -> None:
-        await self._client.end(self._splicer.end(self._wire.join(self.rounds)))
+        with rewriting(self._wire):
+            await self._client.end(self._splicer.end(self._wire.join(self.rounds)))
 
     async def close(self) -> None:
         self._timer.cancel()

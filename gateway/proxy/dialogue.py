@@ -8,7 +8,7 @@ from archive.sql import StorageError
 from cortex.check.contract import Contract
 from cortex.check.live import Checked
 from cortex.compose import entry_tokens, sendable
-from cortex.conversation import Call, Message, Result, echo_key
+from cortex.conversation import Call, Message, Result
 from cortex.plan import Hidden
 from cortex.prompt import Amendment, Reply
 from cortex.recall import LAST_ROUND, PAGE_TOKENS, Wish, wish_of_call
@@ -22,7 +22,7 @@ from gateway.proxy.delivery import Delivery, StreamDelivery, WholeDelivery
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.holding import TextWatch
 from gateway.proxy.inspecting import Inspector, Round
-from gateway.proxy.reading import collect, is_stream
+from gateway.proxy.reading import collect, rewriting
 from gateway.proxy.recalling import Recaller
 from gateway.proxy.visit import Leg
 from gateway.storage.records import Link, Record
@@ -36,11 +36,11 @@ HiddenEntry = Message | Result | Note
 
 
 class Dialogue:
-    def __init__(self, exchange: Exchange, contract: Contract | None, first: Leg) -> None:
+    def __init__(self, exchange: Exchange, contract: Contract | None, streamed: bool) -> None:
         self._exchange, self._visit, self._wire, self._prompt = exchange, exchange.visit, exchange.wire, exchange.prompt
         self._shelf = Shelf(exchange.route.draft)
         self._inspector = Inspector(exchange, contract, self._shelf)
-        self._first, self._delivery = first, self._delivery_for(first)
+        self._delivery = self._stream_delivery() if streamed else WholeDelivery(self._visit, self._wire)
         self._hidden: list[HiddenEntry] = []
         self._retried = self._told_to_finish = False
         settings = self._visit.settings
@@ -49,9 +49,8 @@ class Dialogue:
         self.reply = Reply(())
         """As the client got it."""
 
-    async def run(self) -> None:
+    async def run(self, leg: Leg) -> None:
         try:
-            leg = self._first
             while (body := await self._delivery.receive(leg)) is not None:
                 round_, text = await self._best(await self._inspector.inspect(body))
                 if not round_.only_recalls:
@@ -63,10 +62,7 @@ class Dialogue:
         finally:
             await self._delivery.close()
 
-    def _delivery_for(self, leg: Leg) -> Delivery:
-        if not is_stream(leg, self._exchange.request.stream):
-            return WholeDelivery(self._visit, self._wire)
-
+    def _stream_delivery(self) -> Delivery:
         def watch() -> TextWatch | None:
             calls, lines = (
                 self._inspector.is_on and bool(self._prompt.tools),
@@ -83,7 +79,8 @@ class Dialogue:
 
     def _visible(self, round_: Round, text: str) -> Json:
         calls = tuple(None if call in round_.recalls else call for call in round_.reply.calls)
-        return self._wire.amend(round_.body, Amendment(self._after_sent(text), calls))
+        with rewriting(self._wire):
+            return self._wire.amend(round_.body, Amendment(self._after_sent(text), calls))
 
     def _as_history(self, round_: Round) -> list[Message]:
         return [self._wire.read_message(item, dumps(item)) for item in self._wire.history(round_.body)]
@@ -121,14 +118,23 @@ class Dialogue:
             self._told_to_finish = not await self._exchange.expand(wish.query or wish.id) or not may_go_on
             return await self._send(Purpose.EXPANSION, [Note(LAST_ROUND)] * self._told_to_finish)
         self._hidden += self._as_history(round_)
+        answers = await self._answers_to(round_, may_go_on)
+        leg = await self._send(Purpose.RECALL, answers)
+        if await self._exchange.overflowed(leg):  # The request fitted, so a short page will.
+            self._tokens_left = 0
+            answers = await self._answers_to(round_, may_go_on=False)
+            leg = await self._send(Purpose.RECALL, answers)
+        self._hidden += answers
+        return leg
+
+    async def _answers_to(self, round_: Round, may_go_on: bool) -> list[Result | Note]:
         answers: list[Result | Note] = [*await self._results(round_.recalls)]
-        if wish:
-            answers.append(Note(f"<recalled>\n{(await self._answer([wish]))[0]}\n</recalled>"))
+        if round_.asked:
+            answers.append(Note(f"<recalled>\n{(await self._answer([round_.asked[1]]))[0]}\n</recalled>"))
         if not may_go_on or self._tokens_left < _SMALLEST_PAGE:
             self._told_to_finish = True
             answers[-1] = replace(answers[-1], text=f"{answers[-1].text}\n{LAST_ROUND}")
-        self._hidden += answers
-        return await self._send(Purpose.RECALL)
+        return answers
 
     async def _give_up(self, round_: Round, text: str) -> None:
         self._visit.warn("the model was stopped, as it went on recalling after the last round")
@@ -139,7 +145,10 @@ class Dialogue:
     async def _best(self, first: Round) -> tuple[Round, str]:
         """The best reply to be had, and the text of it that the client should get."""
         self._inspector.record(first)
-        if not first.checked or not first.checked.complaint or self._retried:
+        options = self._prompt.options
+        # A second request would add the user's input to a conversation on the server once more.
+        repeatable = not options.held_on_server or options.continues
+        if not first.checked or not first.checked.complaint or self._retried or not repeatable:
             return first, _spoken(first)
         self._retried, reply = True, first.reply
         async for second, hidden in self._retries(first, first.checked):
@@ -167,7 +176,7 @@ class Dialogue:
             if expands and not await self._exchange.expand(" ".join(defect.detail for defect in checked.defects)):
                 return
             try:
-                body = await collect(await self._send(purpose, hidden), self._wire, self._exchange.request.stream)
+                body = await collect(await self._send(purpose, hidden), self._wire)
             except Refusal:
                 self._visit.warn("asking again failed, so the first reply stands")
                 return
@@ -195,7 +204,7 @@ class Dialogue:
         records: dict[bytes, Record] = {}
         if (self._hidden or answers) and not options.held_on_server:
             hidden = Hidden((*self._hidden, *self._as_history(round_)), answers, tuple(self.reply.calls))
-            records[hidden_key(self._wire, echo_key(conversation.anchor, self.reply.parts))] = hidden
+            records[hidden_key(self._wire, conversation.echo_of(self.reply.parts))] = hidden
         saves = {row.conversation: planner.with_deferred(records)}
         offers_recall = link.offers_recall if link else self._exchange.route.recall is Recall.TOOL
         if options.reply_is_stored and (offers_recall or earlier) and (stored_as := round_.body.get("id")):

@@ -9,6 +9,7 @@ from cortex.compose import bridged, entry_tokens
 from cortex.plan import Plan
 from cortex.router import (
     Decision,
+    Errand,
     Recall,
     Route,
     Situation,
@@ -30,26 +31,41 @@ from gateway.wire.request import Request
 
 _REJECTIONS = (400, 413, 422)
 _MOST_RETRIES = 4
+_SHRINK = 0.9
+_SMALLEST_WINDOW = 2_048
+
+
+async def _error_text(leg: Leg) -> str:
+    if leg.body is None:
+        leg.body = await read_body(leg.response)
+        await leg.close()
+    return decoded(leg.response, leg.body)[:20_000].decode("utf-8", "replace")
 
 
 class Exchange:
     route: Route
 
-    def __init__(self, visit: Visit, request: Request, replay_only: bool = False) -> None:
+    def __init__(self, visit: Visit, request: Request, errand: Errand = Errand.REPLY) -> None:
         self.visit, self.request, self.prompt, self.wire = visit, request, request.prompt, request.wire
         self.facts = visit.services.catalog.facts(visit.upstream, self.prompt.model)
-        self.planner = Planner(visit, visit.services.states, self.wire, self.prompt, counts_as_use=not replay_only)
-        self._budget, self._replay_only = visit.budget(), replay_only
+        self.planner = Planner(
+            visit, visit.services.states, self.wire, self.prompt, counts_as_use=errand is Errand.REPLY
+        )
+        self._budget, self._errand = visit.budget(), errand
+        self._guessed_window: int | None = None
         self._wanted: list[str] = []
         self._is_heavy = self.planner.needs_database or self.prompt.tokens > SMALL_PROMPT_TOKENS
         self.situation = self._situation()
 
     def _situation(self) -> Situation:
-        return self.facts.situation(self.visit.settings, self._budget, self._replay_only)
+        situation = self.facts.situation(self.visit.settings, self._budget, self._errand)
+        return replace(situation, window=self._guessed_window) if self._guessed_window else situation
 
     async def plan(self) -> None:
         if self.prompt.tokens > SMALL_PROMPT_TOKENS:
-            await self.facts.refresh(self.visit.upstream, self.visit.probe_headers(), may_load=not self._replay_only)
+            await self.facts.refresh(
+                self.visit.upstream, self.visit.probe_headers(), may_load=self._errand is Errand.REPLY
+            )
             self.situation = self._situation()
         self._follow(await self.visit.work(lambda: self.planner.plan(self.situation), self._is_heavy))
         if (link := self.planner.link) and link.stored_as != self.prompt.options.continues:
@@ -80,30 +96,30 @@ class Exchange:
         if entries is not None or extra:
             whole = self.prompt.conversation.messages if entries is None else entries
             entries = bridged([*whole, *extra], profile.alternates_roles)
-        return self.request.render(entries, route.recall is Recall.TOOL, profile.cache_breakpoints)
+        return self.request.render(entries, route.recall is Recall.TOOL, profile)
 
-    async def open(self) -> Leg | None:
-        """The first answer that is not a rejection. None: a rejection stands, and the client has got it."""
+    async def open(self) -> Leg:
+        """The first answer that is not a rejection, or the rejection that stands."""
         self.visit.headers = [*without(self.visit.headers, b"accept-encoding"), (b"accept-encoding", b"identity")]
-        leg, stop = await self.send(Purpose.ANSWER), None
-        for retries_left in range(_MOST_RETRIES, -1, -1):
-            status = leg.response.status_code
-            if status not in _REJECTIONS:
+        leg = await self.send(Purpose.ANSWER)
+        for _ in range(_MOST_RETRIES):
+            if leg.response.status_code not in _REJECTIONS or not await self._recover(leg):
                 break
-            body = await read_body(leg.response)
-            await leg.close()
-            error = decoded(leg.response, body)[:20_000].decode("utf-8", "replace")
-            if retries_left and not stop and await self._recover(error):
-                pass
-            elif retries_left and not stop and status != 413 and self.route.rewrites and not read_overflow(error):
-                stop = self._fall_back(status)
-            else:
-                await self.visit.relay(leg, body)
-                return None
             leg = await self.send(Purpose.RETRY)
-        if stop and leg.response.status_code == 200:
-            await self._commit(stop)
+        if leg.response.status_code in (400, 422) and self.route.rewrites and not read_overflow(await _error_text(leg)):
+            leg = await self._fall_back(leg)
+        if leg.response.status_code == 200 and self._guessed_window:
+            self.facts.learned_window = self._guessed_window
         return leg
+
+    async def overflowed(self, leg: Leg) -> bool:
+        """Whether the upstream found this leg's prompt too long, which is then learned from."""
+        overflow = read_overflow(await _error_text(leg)) if leg.response.status_code in _REJECTIONS else None
+        if overflow:
+            self.facts.learn_overflow(overflow, leg.record.estimated_tokens)
+            self.visit.row.detail.reasons.append("the upstream found the prompt too long")
+            self.situation = self._situation()
+        return overflow is not None
 
     async def expand(self, words: str) -> bool:
         """Select again with more of what was missed, or at last send everything. False if neither is left to try."""
@@ -122,20 +138,21 @@ class Exchange:
         self._follow(own_history(prompt, Decision.FALLBACK, "a selection was not enough, so everything was sent"))
         return True
 
-    async def _recover(self, error: str) -> bool:
+    async def _recover(self, leg: Leg) -> bool:
         """Learn from an overflow or a rejected signature. True if there is now something better to send."""
         before, rounds = self.route.shape.tokens, len(self.prompt.conversation.rounds)
-        if overflow := read_overflow(error):
-            self.facts.learn_overflow(overflow, before, self.situation.window)
-            self.visit.row.detail.reasons.append("the upstream found the prompt too long")
-            self.situation = self._situation()
+        if await self.overflowed(leg):
+            if before <= window_limit(self.prompt, self.situation) and before >= _SMALLEST_WINDOW:
+                # The error did not say by how much. The guess is kept only if the next try is answered.
+                self._guessed_window = int(before * self.situation.ratio * _SHRINK)
+                self.situation = self._situation()
             routed = await self.visit.work(lambda: self.planner.plan(self.situation), heavy=True)
             if routed.shape.tokens < before:
                 self._follow(routed)
             return routed.shape.tokens < before
-        if not rejects_signature(error) or self.planner.state.plan.thinking_from >= rounds:
+        if not rejects_signature(await _error_text(leg)) or self.planner.state.plan.thinking_from >= rounds:
             return False
-        self.facts.binds_thinking = True
+        self.facts.learned["binds_thinking"] = True
         self.situation = self._situation()
         self.visit.warn("a thinking signature was rejected, so all earlier thinking was removed")
         if not await self._commit(Plan(thinking_from=rounds)):
@@ -144,16 +161,20 @@ class Exchange:
         self._follow(replace(routed, shape=replace(routed.shape, fresh=routed.shape.tokens)))
         return True
 
-    def _fall_back(self, status: int) -> Plan:
-        stale_thinking = len(self.prompt.conversation.rounds) if self.situation.profile.binds_thinking else 0
+    async def _fall_back(self, refused: Leg) -> Leg:
+        status, rounds = refused.response.status_code, len(self.prompt.conversation.rounds)
         reason = f"the upstream refused a rewritten request with HTTP {status}, so this conversation goes as it is"
-        stop = Plan(thinking_from=stale_thinking, stopped=reason)
+        stop = Plan(thinking_from=rounds * self.situation.profile.binds_thinking, stopped=reason)
         self._follow(without_rewrites(self.prompt, stop, Decision.FALLBACK, reason))
-        return stop
+        leg = await self.send(Purpose.RETRY)
+        if leg.response.status_code == 200:
+            await self._commit(stop)
+        # An overflow would hide the real complaint, and send the client off to compact.
+        return refused if await self.overflowed(leg) else leg
 
     async def _commit(self, revision: Plan) -> bool:
         with suppress(StorageError):
-            if not self._replay_only:
+            if self._errand is Errand.REPLY:
                 await self.visit.work(lambda: self.planner.commit(revision, self.situation), self._is_heavy)
                 return True
         return False

@@ -7,13 +7,14 @@ from cortex.check.contract import Contract
 from cortex.check.live import check_reply
 from cortex.check.verdict import Verdict
 from cortex.prompt import Reply
-from cortex.router import Decision, Recall, Route
+from cortex.router import Decision, Errand, Recall, Route
 from gateway.errors import Refusal
 from gateway.proxy.client import ClientLeft
 from gateway.proxy.dialogue import Dialogue
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.passive import Tap
 from gateway.proxy.planner import Planner
+from gateway.proxy.reading import is_stream
 from gateway.proxy.recording import record
 from gateway.proxy.visit import Visit
 from gateway.storage.transcripts import Snapshot
@@ -107,22 +108,19 @@ async def intervene(visit: Visit, wire: Wire) -> None:
             )
 
     visit.afterwards = account
-    if (leg := await exchange.open()) is None:
-        return None
+    leg = await exchange.open()
     answered = exchange.route
     has_work = answered.recall is not Recall.NONE or visit.settings.check or contract or exchange.planner.has_deferred
-    if not has_work or leg.response.status_code != 200 or prompt.options.several_replies or request.field("background"):
+    if not has_work or leg.response.status_code != 200 or prompt.options.several_replies or prompt.options.background:
         return await tap.relay(leg)
-    dialogue = Dialogue(exchange, contract, leg)
-    return await dialogue.run()
+    dialogue = Dialogue(exchange, contract, await is_stream(leg))
+    return await dialogue.run(leg)
 
 
 async def replay_view(visit: Visit, wire: Wire) -> None:
-    """For counting tokens and for compaction: the view that the conversation has now, with no new decision."""
+    """For counting tokens and for compaction: the conversation's present view. No state changes."""
     if (request := await visit.read_request(wire)) is None:
         return await relay(visit)
-    exchange = Exchange(visit, request, replay_only=True)
+    exchange = Exchange(visit, request, Errand.SIDE if b"/compact" in visit.target else Errand.COUNT)
     await exchange.plan()
-    if leg := await exchange.open():
-        await visit.relay(leg)
-    return None
+    return await visit.relay(await exchange.open())

@@ -23,8 +23,7 @@ class Tap:
         visit, response = self._visit, leg.response
         if response.status_code != 200:
             return await visit.relay(leg)
-        request = None if "content-type" in response.headers else await visit.read_request(self._wire)
-        if not is_stream(leg, asked_for_stream=bool(request and request.stream)):
+        if not await is_stream(leg):
             data = await read_body(response)
             await visit.relay(leg, data)
             body = json_of(response, data)

@@ -7,7 +7,7 @@ from functools import cached_property
 from archive.sql import StorageError
 from cortex.plan import Plan, State
 from cortex.prompt import Prompt
-from cortex.router import Decision, Recall, Route, Situation, own_history, route
+from cortex.router import Decision, Errand, Recall, Route, Situation, own_history, route
 from cortex.view import Entry
 from gateway.proxy.visit import Visit
 from gateway.storage.records import Link, Record
@@ -45,11 +45,15 @@ class Planner:
 
     def plan(self, situation: Situation) -> Route:
         """If anything fails, the request goes as the last good prefix and the new messages, or else as it came."""
-        for attempt in (situation, replace(situation, replay_only=True)):
+        for attempt in (situation, replace(situation, errand=Errand.COUNT)):
             try:
                 routed = route(self._prompt, self.state, attempt, self._visit.settings)
-                if routed.draft and routed.revision:
+                if routed.draft and routed.revision and routed.lasts:
                     self.commit(routed.revision, situation, routed.draft.texts)
+                elif routed.draft and routed.revision:
+                    self._states.save(
+                        self._visit.row.caller, self._prompt.conversation.id(), self._wire, {}, routed.draft.texts
+                    )
                 routed = self._linked(routed)
                 return routed if attempt is situation else replace(routed, reasons=("nothing new could be decided",))
             except StorageError as error:
@@ -63,7 +67,8 @@ class Planner:
         if not self.link:
             return routed
         entries: list[Entry] = [*self.link.answers, *self._prompt.conversation.messages]
-        recall = Recall.TOOL if self._prompt.tools and self.link.offers_recall else Recall.NONE
+        offers = self._prompt.tools and self.link.offers_recall and not self._prompt.options.background
+        recall = Recall.TOOL if offers else Recall.NONE
         return replace(routed, entries=entries if self.link.answers else None, recall=recall)
 
     def commit(self, revision: Plan, situation: Situation, texts: tuple[str, ...] = ()) -> None:

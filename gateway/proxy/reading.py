@@ -1,8 +1,10 @@
 """Read one upstream reply, streamed or not, into its unstreamed body."""
 
 import re
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
+
+import httpx
 
 from gateway.codings import Decoder, Undecodable, is_plain
 from gateway.errors import Refusal
@@ -16,22 +18,53 @@ from gateway.wire.jsonio import Json
 Event = tuple[bytes, Kind, str]
 """A frame, what it carries, and the text that it adds. Events are kept, so not their payloads, at thrice the size."""
 
+_MOST_PADDING = 1 << 16
 MAX_EVENTS = 1_000_000
 _OPENS_JSON = re.compile(rb"^data: ?\{", re.MULTILINE)
 
 
-def is_stream(leg: Leg, asked_for_stream: bool) -> bool:
-    """ChatGPT's backend names no content type."""
-    content_type = leg.response.headers.get("content-type", "")
-    return "event-stream" in content_type or (asked_for_stream and not content_type)
+class _Resumed(httpx.AsyncByteStream):
+    """A body whose beginning has been looked at."""
+
+    def __init__(self, head: bytes, rest: AsyncIterator[bytes], original: httpx.AsyncByteStream) -> None:
+        self._head, self._rest, self._original = head, rest, original
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        yield self._head
+        async for chunk in self._rest:
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._original.aclose()
+
+
+async def is_stream(leg: Leg) -> bool:
+    """Some servers give a stream another content type, or none, and SDKs read it all the same."""
+    response = leg.response
+    if "event-stream" in (content_type := response.headers.get("content-type", "")):
+        return True
+    if not is_plain(response.headers.get("content-encoding", "")):
+        return not content_type
+    original, rest, head = response.stream, chunks(response), b""
+    assert isinstance(original, httpx.AsyncByteStream)
+    async for chunk in rest:
+        if len((head := head + chunk).lstrip()) >= len(b"event:") or len(head) > _MOST_PADDING:
+            break
+    response.stream = _Resumed(head, rest, original)
+    return head.lstrip().startswith((b"data:", b"event:", b":"))
 
 
 def note_usage(leg: Leg, wire: Wire, body: object) -> None:
+    leg.record.usage = wire.usage_in(body)
+
+
+@contextmanager
+def rewriting(wire: Wire) -> Iterator[None]:
+    """A reply that has to be written anew cannot be passed on as it is, if it turns out to be malformed."""
     try:
-        usage = wire.read_usage(body["usage"]) if isinstance(body, dict) else None
-        leg.record.usage = usage if usage and usage.input > 0 and usage.output >= 0 else None
-    except MALFORMED:
-        leg.record.usage = None
+        yield
+    except MALFORMED as error:
+        raise broken_reply(f"it is not a {wire.name} reply") from error
 
 
 class StreamReader:
@@ -84,11 +117,16 @@ class StreamReader:
             kind = self.collector.read(event)
         except MALFORMED:
             kind = Kind.UNKNOWN
-        return frame, kind, self.collector.text if kind is Kind.TEXT else ""
+        if kind is not Kind.TEXT:
+            return frame, kind, ""
+        return (frame, kind, text) if type(text := self.collector.text) is str else (frame, Kind.UNKNOWN, "")
 
     def body(self) -> Json:
         """What has come so far."""
-        body = self.collector.body()
+        try:
+            body = self.collector.body()
+        except MALFORMED:
+            body = {}
         note_usage(self._leg, self._wire, body)
         return body
 
@@ -98,16 +136,20 @@ class StreamReader:
 
 
 async def upstream_error(leg: Leg) -> Refusal:
-    status, words = leg.response.status_code, error_message(leg.response, await read_body(leg.response))
-    return Refusal(status, "upstream_error", f"The upstream answered {status}: {words}")
+    """Clients decide by an error's type whether to try again, so the upstream's own object is kept."""
+    response, body = leg.response, await read_body(leg.response) if leg.body is None else leg.body
+    words, value = error_message(response, body), json_of(response, body)
+    error = value.get("error") if isinstance(value, dict) else None
+    message = f"The upstream answered {response.status_code}: {words}"
+    return Refusal(response.status_code, "upstream_error", message, error if isinstance(error, dict) else None)
 
 
-async def collect(leg: Leg, wire: Wire, asked_for_stream: bool) -> Json:
+async def collect(leg: Leg, wire: Wire) -> Json:
     """A whole reply, of which the client sees nothing yet."""
     try:
         if leg.response.status_code != 200:
             raise await upstream_error(leg)
-        if not is_stream(leg, asked_for_stream):
+        if not await is_stream(leg):
             body = json_of(leg.response, await read_body(leg.response))
             note_usage(leg, wire, body)
         else:

@@ -52,6 +52,8 @@ class Leg:
     response: httpx.Response
     record: UpstreamRound
     began: float
+    body: bytes | None = None
+    """Of an error that has been read."""
 
     async def close(self) -> None:
         self.record.ms = self.record.ms or round((time.perf_counter() - self.began) * 1e3, 2)
@@ -166,7 +168,7 @@ class Visit:
 
     async def relay(self, leg: Leg, body: bytes | None = None) -> None:
         """Pass a response on as it is. `body` is given where it has been read already."""
-        status = leg.response.status_code
+        status, body = leg.response.status_code, leg.body if body is None else body
         self.row.status = Status.OK if status < 400 else Status.UPSTREAM_ERROR
         await self.client.start(status, for_client(leg.response))
         if body is None:

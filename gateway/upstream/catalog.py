@@ -9,7 +9,7 @@ from cachetools import LRUCache
 
 from cortex.accounts import Prices, plausible_ratio
 from cortex.profiles import Profile, profile_for
-from cortex.router import Situation
+from cortex.router import Errand, Situation
 from gateway.settings import Settings
 from gateway.upstream.client import Headers, Upstream
 from gateway.upstream.discovery import Discovered, discover
@@ -19,7 +19,6 @@ from gateway.upstream.prices import published, with_overrides
 # Smaller prompts fit any window, and say little about the ratio: a chat template's own tokens outweigh them.
 SMALL_PROMPT_TOKENS = 1_000
 _KNOWN_FOR_S = 300
-_SHRINK = 0.8
 _SMOOTHING = 0.3
 _LONGEST_MODEL_NAME = 200
 
@@ -46,16 +45,16 @@ class ModelFacts:
     found: Discovered = field(default_factory=Discovered)
     learned_window: int | None = None
     ratio: float = 1.0
-    binds_thinking: bool = False
-    """A signature was rejected, whatever the profile says."""
+    learned: dict[str, bool] = field(default_factory=dict)
+    """Profile fields that the upstream's errors have shown."""
     _asking: asyncio.Task[None] | None = None
     _asked_at: float | None = None
 
-    def situation(self, settings: Settings, budget: int | None = None, replay_only: bool = False) -> Situation:
+    def situation(self, settings: Settings, budget: int | None = None, errand: Errand = Errand.REPLY) -> Situation:
         terms = _terms(self.model, self.url, self.found, tuple(settings.profiles.items()))
         windows = filter(None, (settings.window or terms.window, self.learned_window))
-        profile = terms.profile.model_copy(update={"binds_thinking": True}) if self.binds_thinking else terms.profile
-        return Situation(profile, terms.prices, min(windows, default=None), self.ratio, budget, replay_only)
+        profile = terms.profile.model_copy(update=self.learned) if self.learned else terms.profile
+        return Situation(profile, terms.prices, min(windows, default=None), self.ratio, budget, errand)
 
     async def refresh(self, upstream: Upstream, headers: Headers, may_load: bool) -> None:
         """Waits for the first answer only; later ones arrive in the background."""
@@ -72,15 +71,13 @@ class ModelFacts:
         if self._asking and self._asked_at is None:
             await asyncio.shield(self._asking)
 
-    def learn_overflow(self, overflow: Overflow, estimated: int, assumed_window: int | None) -> None:
-        window = overflow.window or assumed_window or int(estimated * self.ratio * _SHRINK)
-        if window == assumed_window and not overflow.prompt_tokens and 3 * estimated > window:
-            # The prompt was already sized for this window, so it is the estimate that was wrong.
-            self.ratio = plausible_ratio(self.ratio, _SHRINK)
-        if overflow.prompt_tokens:
+    def learn_overflow(self, overflow: Overflow, estimated: int) -> None:
+        """Only what the error states is kept. A guess could ruin the model for every conversation."""
+        self.learned_window = overflow.window or self.learned_window
+        if overflow.prompt_tokens and estimated >= SMALL_PROMPT_TOKENS:
             self.ratio = plausible_ratio(overflow.prompt_tokens, estimated)
-        if window != assumed_window:
-            self.learned_window = window
+        if overflow.window and overflow.prompt_tokens and overflow.prompt_tokens < overflow.window:
+            self.learned["counts_output_limit"] = True
 
     def calibrate(self, estimated: int, reported: int) -> None:
         self.ratio += _SMOOTHING * (plausible_ratio(reported, estimated) - self.ratio)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from xxhash import xxh3_64_hexdigest
 
-from cortex.conversation import Call, Message, Opaque, Part, Result, Role, Text
+from cortex.conversation import Call, Message, Opaque, Part, Result, Role, Text, Thinking
 from cortex.prompt import Amendment, Options, Reply, Stop, Tool, Usage
 from cortex.tokens import IMAGE_TOKENS, estimate_tokens
 from cortex.view import Edited, Note
@@ -17,10 +17,11 @@ from gateway.wire.jsonio import Json, dumps
 Field = Callable[[str], Any]
 """Gives a top-level field of a request, or None."""
 
-MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 """What reading JSON of the wrong shape raises."""
 
 MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
+_MOST_TOKENS = 1 << 32
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _MEDIA_WORDS = ("image", "audio", "file", "document", "video")
 
@@ -133,7 +134,8 @@ class Wire(ABC):
 
     def error_body(self, refusal: Refusal) -> Json:
         kind = "invalid_request_error" if refusal.status < 500 else "server_error"
-        return {"error": {"message": str(refusal), "type": kind, "param": None, "code": refusal.code}}
+        error = {"message": str(refusal), "type": kind, "param": None, "code": refusal.code}
+        return {"error": error | refusal.upstream_fields}
 
     def error_event(self, refusal: Refusal) -> Json:
         return self.error_body(refusal)
@@ -152,14 +154,36 @@ class Wire(ABC):
 
     def read_message(self, item: Json, source: bytes = b"", time: float | None = None) -> Message:
         role, parts = self.read_item(item)
-        return Message(role, tuple(parts), source, tuple(markers_in(item)), time)
+        return Message(role, well_typed(parts), source, tuple(markers_in(item)), time)
 
     def read_reply(self, body: Json) -> Reply:
-        parts = tuple(part for item in self.history(body) for part in self.read_item(item)[1])
-        usage = self.read_usage(body["usage"]) if body.get("usage") else None
-        return Reply(
-            parts, self.read_stop(body), usage if usage and usage.input else None, str(body.get("model") or "")
-        )
+        parts = well_typed([part for item in self.history(body) for part in self.read_item(item)[1]])
+        return Reply(parts, self.read_stop(body), self.usage_in(body), str(body.get("model") or ""))
+
+    def usage_in(self, body: Any) -> Usage | None:
+        """None unless the provider gave counts that can be true."""
+        try:
+            usage = self.read_usage(body["usage"])
+            counts = usage.input, usage.cache_read or 0, usage.cache_write, usage.output, usage.long_cache_write
+            return usage if usage.input and min(counts) >= 0 and sum(counts) < _MOST_TOKENS else None
+        except (*MALFORMED, OverflowError):
+            return None
+
+
+def require_text(*values: object) -> None:
+    """JSON may hold anything where a string belongs, and what is read here is trusted everywhere else."""
+    for value in values:
+        if type(value) is not str:
+            raise TypeError("a string was expected")
+
+
+def well_typed(parts: list[Part]) -> tuple[Part, ...]:
+    for part in parts:
+        if type(part) is Call:
+            require_text(part.id, part.name, part.arguments)
+        elif type(part) is Text or type(part) is Thinking:
+            require_text(part.text)
+    return tuple(parts)
 
 
 def markers_in(item: Json) -> Iterator[Json]:

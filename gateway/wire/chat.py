@@ -23,10 +23,10 @@ from gateway.wire.base import (
 )
 from gateway.wire.jsonio import Json, dumps
 
-_REASONING_FIELDS = ("reasoning_content", "reasoning")
+REASONING_FIELDS = ("reasoning_content", "reasoning")
 _ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "assistant": Role.ASSISTANT}
 _STOPS = {"length": Stop.LENGTH, "content_filter": Stop.OTHER, "error": Stop.OTHER}
-_STREAMED_TEXT = frozenset({"content", "refusal", "arguments", "input", "text", "summary", *_REASONING_FIELDS})
+_STREAMED_TEXT = frozenset({"content", "refusal", "arguments", "input", "text", "summary", *REASONING_FIELDS})
 
 
 def _read_call(entry: Json) -> Call:
@@ -40,12 +40,21 @@ def _read_call(entry: Json) -> Call:
 
 def _write_call(entry: Json, call: Call) -> Json:
     kind, key = ("custom", "input") if call.freeform else ("function", "arguments")
-    return entry | {"id": call.id, "type": kind, kind: entry.get(kind, {}) | {"name": call.name, key: call.arguments}}
+    return entry | {
+        "id": call.id,
+        "type": kind,
+        kind: (entry.get(kind) or {}) | {"name": call.name, key: call.arguments},
+    }
 
 
 def _merge(target: Json, delta: Json) -> None:
     for key, value in delta.items():
-        if key in _STREAMED_TEXT and isinstance(value, str):
+        if key == "content" and value is not None and list in (type(value), type(target.get(key))):
+            # Mistral streams reasoning as blocks and then text as strings, in the one field.
+            earlier = target[key] if type(target.get(key)) is list else blocks_of(settled(target.get(key)) or None)
+            earlier += blocks_of(value or None)
+            target[key] = earlier
+        elif key in _STREAMED_TEXT and isinstance(value, str):
             append_text(target, key, value)
         elif key == "name" and value and value != target.get(key):  # Split across chunks, or repeated in each.
             target[key] = (target.get(key) or "") + value
@@ -71,6 +80,17 @@ def _extend(entries: list[Any], additions: list[Any]) -> None:
             entries.append(dict(entry) if isinstance(entry, dict) else entry)
 
 
+def _starts_another(call: Json, new_id: str | None, function: Json) -> bool:
+    if not function.get("name"):
+        return False
+    if new_id and new_id != call.get("id", new_id):
+        return True
+    earlier = call.get("function", {})
+    # Whole calls may come with one id, or none. A server that only repeats the name adds nothing to finished JSON.
+    is_new = function["name"] != earlier.get("name") or str(function.get("arguments")).startswith("{")
+    return is_new and isinstance(_read_call(settled(call)).value, dict)
+
+
 class ChatCollector(Collector):
     def __init__(self) -> None:
         self._head: Json = {}
@@ -91,7 +111,7 @@ class ChatCollector(Collector):
         delta, kind = choice.get("delta") or {}, Kind.FLOW
         if (text := delta.get("content")) and isinstance(text, str):
             self.text, kind = text, Kind.TEXT
-        if len(delta) == 1 and kind is Kind.TEXT:
+        if len(delta) == 1 and kind is Kind.TEXT and type(self._message.get("content")) is not list:
             append_text(self._message, "content", self.text)
         else:
             _merge(self._message, {key: value for key, value in delta.items() if key != "tool_calls"})
@@ -118,8 +138,7 @@ class ChatCollector(Collector):
         # Some servers give every call index 0, or none, so a new id also starts a new call.
         index, new_id = fragment.get("index"), fragment.get("id")
         call = self._by_index.get(index) if index is not None or not self._calls else self._calls[-1]
-        named = (fragment.get("function") or {}).get("name")
-        if call is None or (new_id and named and new_id != call.get("id", new_id)):
+        if call is None or _starts_another(call, new_id, fragment.get("function") or {}):
             self._calls.append(call := {"type": "function"})
         self._by_index[index] = call
         _merge(call, {key: value for key, value in fragment.items() if key != "index" and not (key == "id" in call)})
@@ -208,7 +227,7 @@ class Chat(Wire):
         parts += [
             opaque({"type": key, key: item[key]}) for key in ("function_call", "audio", "refusal") if item.get(key)
         ]
-        reasoning = next((item[key] for key in _REASONING_FIELDS if isinstance(item.get(key), str) and item[key]), "")
+        reasoning = next((item[key] for key in REASONING_FIELDS if isinstance(item.get(key), str) and item[key]), "")
         details = [detail for detail in item.get("reasoning_details") or () if isinstance(detail, dict)]
         sealed_size = sum(len(detail.get("data") or detail.get("signature") or "") for detail in details)
         if reasoning or details:
@@ -255,7 +274,7 @@ class Chat(Wire):
         if edit.drop_thinking:
             item.pop("reasoning_details", None)
             # Some providers refuse a call whose reasoning field is missing, and accept an empty one.
-            item.update({key: "" for key in _REASONING_FIELDS if item.get(key)})
+            item.update({key: "" for key in REASONING_FIELDS if item.get(key)})
         return item
 
     def history(self, body: Json) -> list[Json]:

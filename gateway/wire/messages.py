@@ -56,7 +56,7 @@ def _with_input(block: Json) -> Json:
         return block
     try:
         arguments = loads(block["partial_json"]) if block["partial_json"] else block.get("input", {})
-    except ValueError:
+    except (ValueError, RecursionError):
         return block
     return {key: value for key, value in block.items() if key != "partial_json"} | {"input": arguments}
 
@@ -247,10 +247,8 @@ class Messages(Wire):
 
     def error_body(self, refusal: Refusal) -> Json:
         kind = _ERROR_TYPES.get(refusal.status, "invalid_request_error" if refusal.status < 500 else "api_error")
-        return {
-            "type": "error",
-            "error": {"type": kind, "message": str(refusal), "details": {"error_code": refusal.code}},
-        }
+        error = {"type": kind, "message": str(refusal), "details": {"error_code": refusal.code}}
+        return {"type": "error", "error": error | refusal.upstream_fields}
 
     def declines(self, options: Options) -> Refusal | None:
         # On this code, Claude Code sends whole histories for the rest of its session.

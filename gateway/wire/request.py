@@ -15,11 +15,13 @@ from msgspec import Raw
 from xxhash import xxh3_128_intdigest
 
 from cortex.conversation import Conversation, Message, Opaque, Result, Role
+from cortex.profiles import Profile
 from cortex.prompt import Prompt, Tool
 from cortex.recall import RECALL_TOOL
 from cortex.tokens import estimate_tokens
 from cortex.view import Edited, Entry, Note
-from gateway.wire.base import Wire, blocks_of, markers_in
+from gateway.wire.base import Wire, blocks_of, markers_in, require_text
+from gateway.wire.chat import REASONING_FIELDS
 from gateway.wire.jsonio import Json, dumps, loads, split
 
 _REMEMBERED_BYTES = 48 << 20
@@ -81,6 +83,7 @@ def _read_preamble(wire: Wire, field: Any, has_tools: bool) -> _Preamble:
         value = loads(raw)
         blocks = blocks_of(value.get("tools") if isinstance(value, dict) else value)
         tools = tuple(tool for block in blocks for tool in wire.read_tools(block)) if has_tools else ()
+        require_text(*[tool.name for tool in tools])
         text = dumps(blocks).decode() if has_tools else "".join(block.get("text", "") for block in blocks)
         preamble = _Preamble(tools, estimate_tokens(text) if blocks else 0, len(list(markers_in({"content": blocks}))))
         with _lock:
@@ -108,11 +111,16 @@ class Request:
         conversation = _read_history(wire, fields[wire.history_field], len(body))
         tools = _read_preamble(wire, fields.get("tools"), has_tools=True)
         system = _read_preamble(wire, fields.get(wire.system_field or ""), has_tools=False)
+        if tools.tools and not isinstance(fields["tools"], list):
+            raise TypeError("the tools are not a list")
         self._markers = tools.markers + system.markers
         self._tools_item = None if tools.tools else next(filter(_declares_tools, conversation.opening), None)
         offered = _read_preamble(wire, Raw(self._tools_item.source), has_tools=True) if self._tools_item else tools
         self.stream = self.field("stream") is True
         model, options = str(self.field("model") or ""), wire.read_options(self.field)
+        require_text(options.continues, options.cache_lifetime, *options.chosen_tools)
+        if not isinstance(options.max_output_tokens, int | float | None):
+            raise TypeError("the output limit is not a number")
         self.prompt = Prompt(model, conversation, offered.tools, options, tools.tokens + system.tokens)
 
     def field(self, name: str) -> Any:
@@ -123,14 +131,14 @@ class Request:
         self._fields[name] = value
         self.is_overridden = True
 
-    def render(self, entries: Sequence[Entry] | None, offer_recall: bool, breakpoints: bool = False) -> bytes:
+    def render(self, entries: Sequence[Entry] | None, offer_recall: bool, profile: Profile) -> bytes:
         fields: dict[str, Any] = dict(self._fields)
         if offer_recall and self._tools_item is None:
             fields["tools"] = [*fields["tools"], Raw(_recall_definition(self.wire))]
         elif offer_recall and entries is None:
             entries = self.prompt.conversation.messages
         if entries is not None:
-            items = self._items(entries, self._own_markers(entries, breakpoints), offer_recall)
+            items = self._items(entries, self._own_markers(entries, profile.cache_breakpoints), offer_recall, profile)
             fields[self.wire.history_field] = Raw(b"[%s]" % b",".join(items))
         return dumps(fields)
 
@@ -146,7 +154,8 @@ class Request:
         if automatic := self.field("cache_control"):
             theirs.append((len(entries), {"cache_control": automatic}))
         free = _MARKER_SLOTS - self._markers - len(theirs)
-        if not self._markers and not any("cache_control" in marker for _, marker in theirs):
+        every = (marker for message in self.prompt.conversation.messages for marker in message.markers)
+        if not self._markers and not automatic and not any("cache_control" in marker for marker in every):
             # OpenAI's implicit breakpoint at the end takes a slot too.
             implicit = {"prompt_cache_breakpoint": {"mode": "explicit"}}
             return (
@@ -158,7 +167,7 @@ class Request:
         last = {"cache_control": {"type": "ephemeral"}}
         return {at: next((m for after, m in theirs if after > at), last) for at in wanted[::-1][: max(free, 0)]}
 
-    def _item(self, entry: Entry, marker: Json | None, offer_recall: bool) -> bytes | None:
+    def _item(self, entry: Entry, marker: Json | None, offer_recall: bool, profile: Profile) -> bytes | None:
         if isinstance(entry, Message):
             if entry is not self._tools_item or not offer_recall:
                 return entry.source
@@ -167,12 +176,19 @@ class Request:
         if isinstance(entry, Edited):
             edited = self.wire.edit_item(loads(entry.message.source), entry)
             return None if edited is None else dumps(edited)
-        return dumps(
-            self.wire.write_note(entry, marker or {}) if isinstance(entry, Note) else self.wire.write_result(entry)
-        )
+        if isinstance(entry, Result):
+            return dumps(self.wire.write_result(entry))
+        note = self.wire.write_note(entry, marker or {})
+        if entry.role is Role.ASSISTANT and self.wire.name == "chat" and profile.reasoning_field in REASONING_FIELDS:
+            note[profile.reasoning_field] = " "  # Kimi refuses an empty one.
+        return dumps(note)
 
-    def _items(self, entries: Sequence[Entry], markers: dict[int, Json], offer_recall: bool) -> Iterator[bytes]:
-        written = [(entry, self._item(entry, markers.get(at), offer_recall)) for at, entry in enumerate(entries)]
+    def _items(
+        self, entries: Sequence[Entry], markers: dict[int, Json], offer_recall: bool, profile: Profile
+    ) -> Iterator[bytes]:
+        written = [
+            (entry, self._item(entry, markers.get(at), offer_recall, profile)) for at, entry in enumerate(entries)
+        ]
         if not self.wire.results_share_message or not any(type(entry) is Result for entry in entries):
             yield from (item for _, item in written if item)
             return

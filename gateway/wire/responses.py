@@ -107,7 +107,7 @@ def _item_events(item: Json, sent: Sequence[Json]) -> Iterator[tuple[str, Json]]
             {"content": []} if kind == "message" else {_ARGUMENT_KEYS[kind]: ""} if kind in _ARGUMENT_KEYS else {}
         )
         yield "output_item.added", {"item": item | empty | {"status": "in_progress"}}
-    at = {"item_id": item.get("id")}
+    at = {"item_id": item.get("id") or item.get("call_id")}
     if kind in _ARGUMENT_KEYS:
         key = _ARGUMENT_KEYS[kind]
         yield f"{kind}_{key}.delta", at | {"delta": item[key]}
@@ -190,7 +190,7 @@ class Responses(Wire):
         if kind == "additional_tools":
             return Role.SYSTEM, [opaque(item)]
         part = _read_output(item)
-        if not isinstance(part, Opaque) or kind.endswith(("_call", "_request", "_tools")):
+        if not isinstance(part, Opaque) or kind.endswith(("_call", "_request", "_tools", "item_reference")):
             return Role.ASSISTANT, [part]
         return Role.TOOL if kind.endswith(("_output", "_response")) else Role.USER, [part]
 
@@ -210,6 +210,7 @@ class Responses(Wire):
             output_schema=read_output_format((field("text") or {}).get("format")),
             held_on_server=any(map(field, ("previous_response_id", "conversation", "background"))),
             cache_lifetime=read_cache_lifetime(field),
+            background=bool(field("background")),
             continues=field("previous_response_id") or "",
             reply_is_stored=field("store") is not False,
         )
@@ -269,9 +270,8 @@ class Responses(Wire):
 
     def error_event(self, refusal: Refusal) -> Json:
         # The flat fields are the documented event; the nested error is what makes the SDKs raise.
-        return {"type": "error", "code": refusal.code, "message": str(refusal), "param": None} | self.error_body(
-            refusal
-        )
+        error = self.error_body(refusal)["error"]
+        return {"type": "error", "code": error["code"], "message": error["message"], "param": None, "error": error}
 
     def without_calls(self, error_event: Json) -> Json:
         failed = error_event.get("response")
