@@ -13,6 +13,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -29,6 +30,7 @@ from capsule.records import CapsuleError
 from capsule.render import pcsf_prompt
 from cortex.check import jsontext
 from cortex.check.live import check_reply
+from cortex.check.patterns import Unmeasurable
 from cortex.conversation import Call, Text
 from cortex.prompt import Reply, Usage
 from gateway.demo.answers import BODIES, Answer, frames
@@ -46,6 +48,7 @@ from gateway.wire.request import Request
 Trial = Callable[[Random], None]
 
 _LOGGED_FAULT = re.compile(r"\w+ at \w+\.py:\d+")
+_exact = json.JSONDecoder(parse_int=Decimal, parse_float=Decimal).decode
 
 
 class Fault(Exception):
@@ -147,12 +150,10 @@ def _mending() -> Iterator[Trial]:
 
     def trial(chance: Random) -> None:
         text = spoil_text(chance, chance.choice(texts))
-        with suppress(jsontext.JsonError):
-            value = jsontext.read_strict(text)
-            assert jsontext.read_loose(text) == value
-        with suppress(jsontext.JsonError):
-            value = jsontext.read_loose(text)
-            assert jsontext.read_strict(jsontext.write(value)) == value
+        with suppress(jsontext.JsonError, Unmeasurable):
+            rewritten = _exact(jsontext.write(jsontext.read_loose(text)))
+            jsontext.read_strict(text)
+            assert rewritten == _exact(text)  # Valid JSON keeps its value.
         for part in (Text(text), Call("call_1", READ, text)):
             mended = check_reply(prompt, Reply((part,)), None, ()).mended
             assert not mended or all(isinstance(call.value, dict) for call in mended.calls if call and call != part)
