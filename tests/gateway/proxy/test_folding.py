@@ -279,3 +279,12 @@ def test_a_fold_whose_first_sending_failed_is_still_charged_to_the_gateway(rig):
     agent.ask()
     assert agent.row.decision == "carry"
     assert agent.row.bill_with > 2 * agent.row.bill_without
+
+
+@pytest.mark.parametrize(("model", "saves"), [("qwen3", False), ("gpt-5.6", True)])
+def test_retired_thinking_saves_only_where_it_was_billed(rig, model, saves):
+    agent = rig.start(thinking="pace", thinking_batch="4KB").agent("chat", model=model, tools=())
+    for turn in range(6):
+        agent.user(f"Question {turn}.").step(Say("Fine.", thinking=file_text(turn)))
+    assert agent.row.decision == "trim"
+    assert (agent.row.tokens_without > 1.05 * agent.row.tokens_with) == saves

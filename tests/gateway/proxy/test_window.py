@@ -195,3 +195,87 @@ def test_a_question_about_a_paste_over_the_budget_gets_excerpts(rig, wire):
     assert "the value 1077" in rig.last.text
     assert "Which line holds 1077?" in rig.last.text
     assert file_text(1) not in rig.last.text
+
+
+def test_a_generous_output_limit_does_not_starve_a_prompt_that_fits(rig):
+    rig.provider.window = 32_768
+    agent = rig.start().agent("chat", system=file_text(0, 1_150), extra={"max_tokens": 32_000}).read_files(3, lines=30)
+    agent.ask()
+    assert [result.text for result in rig.last.results] == [file_text(number, 30) for number in (1, 2, 3)]
+
+
+def test_a_server_that_counts_the_output_limit_gets_all_of_it_kept_free(rig):
+    def vllm(asked):
+        size = asked.usage.input
+        words = f"maximum context length is 49152 tokens. However, you requested more ({size} in the messages, 32000"
+        return JSONResponse({"message": words}, 400) if size + 32_000 > 49_152 else rig._next(asked)
+
+    rig.provider.window, rig.provider.script = 49_152, vllm
+    rig.start().agent("chat", extra={"max_tokens": 32_000}).read_files(20)
+    assert len(rig.provider.requests) == 21
+
+
+def test_an_overflow_without_numbers_teaches_only_what_then_works(rig):
+    too_long = JSONResponse({"error": {"message": "Too long.", "code": "context_length_exceeded"}}, 400)
+    rig.provider.lists_window = False
+    agent = rig.start().agent("chat").user("Hello")
+    with pytest.raises(Exception, match="Too long"):
+        agent.fork().step(too_long)
+    assert agent.read_files(8).row.window_tokens is None
+    rig.say(too_long, Say("Fits."))
+    assert agent.ask().text == "Fits."
+    assert 10_000 < agent.user("More.").read_files(1).row.window_tokens < 21_000
+
+
+def test_a_recall_that_overflows_is_answered_with_a_short_page(rig, wire, stream):
+    rig.provider.lists_window = False
+    agent = rig.start(budget=16_000, keep_rounds=3).agent(wire, stream).read_files(8)
+    agent.fork().ask()
+    rig.provider.window = rig.last.usage.input + 500
+    rig.say(Say(calls=[call("recall_context", id=pointer_to(file_text(1)))]), Say("Enough."))
+    assert agent.ask().text == "Enough."
+    assert "line 0 of file 1" in rig.last.results[-1].text
+
+
+def test_a_fallback_that_overflows_does_not_hide_the_real_error(rig):
+    rig.provider.window = 20_000
+    agent = rig.start().agent("chat").read_files(14)
+    with pytest.raises(Exception, match="temperature"):
+        agent.step(JSONResponse({"error": {"message": "temperature is out of range"}}, 400))
+
+
+def test_a_conversation_that_was_left_alone_is_folded_again_when_it_must_be(rig):
+    rig.provider.window = 20_000
+    agent = rig.start().agent("chat").read_files(1)
+    rig.say(JSONResponse({"error": {"message": "a passing fault"}}, 400), Say("Fine."))
+    agent.ask()
+    agent.user("Go on.").read_files(14)
+    assert rig.last.pointers
+    assert not rig.provider.rejections
+
+
+def test_a_side_request_leaves_nothing_behind(rig):
+    rig.provider.window = 20_000
+    agent = rig.start().agent("responses").read_files(10)
+    agent.fork().ask()
+    before = rig.last.raw
+    summary = agent.fork().user(file_text(99, 300))
+    summary.tools = ()
+    assert summary.ask().text == "Done."
+    body = {"model": "scripted", "input": summary.history[:-1], "tools": json.loads(before)["tools"][:1]}
+    assert rig.http.post(f"{rig.url}/v1/responses/compact", json=body).status_code == 200
+    agent.ask()
+    assert rig.last.raw == before
+
+
+def test_a_chat_that_only_offers_a_tool_does_not_outgrow_its_window(rig):
+    rig.provider.window = 8_000
+    agent = rig.start().agent("chat")
+    for number in range(25):
+        agent.user(file_text(number, 30)).step(Say("Noted."))
+    assert (agent.row.decision, rig.provider.rejections) == ("select", [])
+
+
+def test_no_saving_is_claimed_for_prompts_that_could_not_have_been_sent(rig):
+    rig.provider.window = 32_000
+    assert rig.start().agent("chat").read_files(40).row.tokens_without == 32_000
