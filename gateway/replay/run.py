@@ -81,4 +81,4 @@ def replay(transcript: Transcript, settings: Settings, assumed: Assumptions) -> 
         outcome.tokens_with += tokens
         outcome.peak_without = max(outcome.peak_without, routed.own.tokens)
         outcome.peak_with = max(outcome.peak_with, shape.tokens)
-    return outcome
+    return replace(outcome, bill_without=round(outcome.bill_without), bill_with=round(outcome.bill_with))
