@@ -22,10 +22,12 @@ def write_gently(sql: Sql, statements: Sequence[str], rows: Sequence[Sequence[An
         sql.write([(statement, rows[start : start + batch]) for statement in statements])
 
 
-def hold(sql: Sql, scope: str, holder: str, pointers: Iterable[str]) -> None:
-    """Keep texts that someone else stored. A pointer that names nothing in this scope is ignored."""
+def hold(sql: Sql, scope: str, holder: str, pointers: Iterable[str]) -> list[str]:
+    """Keep texts that someone else stored. Gives the pointers that are new to the holder; some may name nothing."""
     held = {row[0] for row in sql.query("SELECT pointer FROM holds WHERE scope = ? AND holder = ?", (scope, holder))}
-    write_gently(sql, [_HOLD_IF_STORED], [(holder, pointer, scope) for pointer in sorted(set(pointers) - held)])
+    new = sorted(set(pointers) - held)
+    write_gently(sql, [_HOLD_IF_STORED], [(holder, pointer, scope) for pointer in new])
+    return new
 
 
 def delete_unheld(sql: Sql) -> int:

@@ -5,7 +5,7 @@ youngest holder that points to it.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ import zstandard
 
 from archive.pointer import pointers_in
 from archive.retention import delete_unheld, hold, write_gently
-from archive.sql import Sql
+from archive.sql import Row, Sql
 from archive.store import unpack
 from gateway.ledger.rollups import conditions
 from gateway.settings import Settings
@@ -40,6 +40,7 @@ _HELD_TEXTS = """
     SELECT h.pointer, t.body FROM holds h JOIN texts t ON t.pointer = h.pointer AND t.scope = h.scope
     WHERE h.scope = ? AND h.holder = ? AND h.pointer > ? ORDER BY h.pointer LIMIT ?
 """
+_TEXT = "SELECT body FROM texts WHERE pointer = ? AND scope = ?"
 _DROP_OWNERLESS = """
     DELETE FROM holds
     WHERE NOT EXISTS (SELECT 1 FROM conversations c WHERE c.scope = holds.scope AND c.id = holds.holder)
@@ -57,31 +58,32 @@ class Cleanup:
     bytes_kept: int
 
 
-def held_texts(sql: Sql, scope: str, holder: str) -> Iterator[tuple[str, bytes]]:
+def _bodies_of(sql: Sql, scope: str, holder: str) -> Iterator[Row]:
+    for table in ("states", "turns"):
+        yield from sql.query(f"SELECT body FROM {table} WHERE scope = ? AND conversation = ?", (scope, holder))
     after = ""
     while page := sql.query(_HELD_TEXTS, (scope, holder, after, _PAGE)):
         yield from page
         after = page[-1][0]
 
 
-def _mentioned(sql: Sql, scope: str, holder: str) -> Iterator[str]:
-    own = "SELECT body FROM {} WHERE scope = ? AND conversation = ?"
-    for rows in (
-        *(sql.query(own.format(t), (scope, holder)) for t in ("states", "turns")),
-        held_texts(sql, scope, holder),
-    ):
-        for *_, body in rows:
-            with suppress(zstandard.ZstdError):
-                if b"rc_" in (data := unpack(body)):
-                    # In JSON a line break is a backslash and a letter, which would run into the pointer after it.
-                    yield from pointers_in(data.decode("latin-1").replace("rc_", " rc_"))
+def _named_in(rows: Iterable[Row]) -> set[str]:
+    named: set[str] = set()
+    for *_, body in rows:
+        with suppress(zstandard.ZstdError):
+            if b"rc_" in (data := unpack(body)):
+                # In JSON a line break is a backslash and a letter, which would run into the pointer after it.
+                named.update(pointers_in(data.decode("latin-1").replace("rc_", " rc_")))
+    return named
 
 
 def hold_inherited(sql: Sql, used_since: float) -> None:
-    """A conversation also holds what it only names, such as the pointers of the capsule that it began with."""
+    """A conversation also holds what it only names, such as a capsule's index, and all that those texts name."""
     for scope, holder in sql.query("SELECT scope, id FROM conversations WHERE last_used >= ?", (used_since,)):
-        if pointers := set(_mentioned(sql, scope, holder)):
-            hold(sql, scope, holder, pointers)
+        named = _named_in(_bodies_of(sql, scope, holder))
+        while named:
+            new = hold(sql, scope, holder, named)
+            named = _named_in(row for pointer in new for row in sql.query(_TEXT, (pointer, scope)))
 
 
 def _plan(sql: Sql, settings: Settings, now: float) -> Cleanup:

@@ -41,8 +41,9 @@ def saving(mode: str, totals: Totals) -> str:
 
 
 def caveats(totals: Totals) -> list[str]:
+    unpriced = totals.unpriced * totals.priced
     notes = {
-        "No price is known for {}: dollars leave them out, and shares weigh all models alike.": totals.unpriced,
+        "No price is known for {}: dollars leave them out, and shares weigh all models alike.": unpriced,
         "The provider left out token or cache counts for {}, so those counts are estimates too.": totals.estimated,
     }
     return [note.format(count(number, "request")) for note, number in notes.items() if number]
@@ -58,7 +59,8 @@ def round_words(round_: UpstreamRound) -> str:
 
 
 def packet_words(packet: FoldedRounds) -> str:
-    return f"rounds {packet.first} to {packet.last}, into a packet of about {packet.tokens:,} tokens"
+    rounds = f"round {packet.first}" if packet.first == packet.last else f"rounds {packet.first} to {packet.last}"
+    return f"{rounds}, into a packet of about {packet.tokens:,} tokens"
 
 
 def row_saving(row: LedgerRow) -> float | None:
@@ -76,7 +78,8 @@ def _figures(row: LedgerRow) -> dict[str, list[str]]:
     return {
         "Input tokens": sides(f"{row.tokens_with:,}", f"{row.tokens_without:,}"),
         "Input bill": sides(f"{row.bill_with:,.0f}", f"{row.bill_without:,.0f}"),
-        SAVED[row.mode]: [f"{percent(row_saving(row))} of the input bill"],
+        SAVED[row.mode]: [f"{percent(row_saving(row))} of the input bill"]
+        + ["a fold rewrites the cache once, and later requests earn that back"] * (row.decision == "fold"),
         "Cost": ["no price is known for this model" if row.cost is None else dollars(row.cost)],
         "Note": ["the provider left out a count, so both sides are estimates"] * row.estimated,
     }

@@ -1,0 +1,107 @@
+"""Reports, pages and start-up with a large ledger: python -m benchmarks.reports [--rows N] [--days D]
+
+The rows are made up, for timing only, and go through the ledger's own writer.
+"""
+
+import argparse
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import httpx
+
+from benchmarks.processes import GatewayProcess
+from cortex.prompt import Usage
+from gateway.ledger.rows import Detail, LedgerRow, Purpose, UpstreamRound, write_rows
+from gateway.storage.databases import HOME_CALLER, in_files
+
+# What the proxy's writer gathers between two flushes at 1,500 requests a second.
+_BATCH = 300
+_REPEATS = 5
+_LONG_CONVERSATION = "cv_long"
+
+
+def _row(number: int, at: float, draw: random.Random) -> LedgerRow:
+    own = draw.randrange(5_000, 200_000)
+    features = {"rounds": number % 100, "own_tokens": own, "view_tokens": own // 2, "token_ratio": 1.0}
+    rounds = [UpstreamRound(Purpose.ANSWER, own // 2, 200, 900, Usage(own // 2, own // 3, 0, 200))]
+    return LedgerRow(
+        f"rq_{number:021x}",
+        at,
+        caller=HOME_CALLER,
+        conversation=_LONG_CONVERSATION if number % 10 == 0 else f"cv_{number // 100:016x}",
+        format="chat",
+        mode=draw.choice(("intervene", "observe")),
+        requested_model=f"model-{draw.randrange(6)}",
+        decision="fold" if number % 70 == 0 else "carry",
+        input_tokens=own // 2,
+        tokens_with=own // 2,
+        tokens_without=own,
+        bill_with=own / 15,
+        bill_without=own / 8,
+        usd_per_token=3e-6,
+        cost=own * 2e-7,
+        detail=Detail(["carrying old rounds has cost less than a rewrite"], features, rounds=rounds),
+    )
+
+
+def fill(home: Path, rows: int, days: float) -> float:
+    """The writer's CPU time for one row, in seconds."""
+    sql, draw, now, spent = in_files(home).ledger, random.Random(0), time.time(), 0.0
+    for start in range(0, rows, _BATCH):
+        numbers = range(start, min(start + _BATCH, rows))
+        batch = [_row(number, now - days * 86_400 * (1 - number / rows), draw) for number in numbers]
+        began = time.process_time()
+        write_rows(sql, batch)
+        spent += time.process_time() - began
+    return spent / rows
+
+
+def show(name: str, action: Callable[[], object]) -> None:
+    times = []
+    for _ in range(_REPEATS):
+        began = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - began)
+    print(f"{name:<46} median {median(times):.3f} s   first {times[0]:.3f} s", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--days", type=float, default=360)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        home = Path(folder, "home")
+        cost = fill(home, arguments.rows, arguments.days)
+        size = (home / "ledger.db").stat().st_size
+        print(
+            f"{arguments.rows:,} rows: {cost * 1e6:.0f} microseconds of CPU and {size / arguments.rows:.0f} bytes each"
+        )
+        # An installed package has its bytecode cached.
+        skipped = ("GATEWAY_", "PYTHONDONTWRITEBYTECODE")
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(skipped)}
+        environment["GATEWAY_HOME"] = str(home)
+        for command in ("--help", "report", "report --json", "report --since 7d", "inspect --last 20"):
+            line = [sys.executable, "-m", "gateway", *command.split()]
+            show(f"gateway {command}", partial(subprocess.run, line, env=environment, capture_output=True, check=True))
+        pages = ["?range=1h", "?range=7d", "?range=all", f"conversations/{_LONG_CONVERSATION}", f"requests/rq_{0:021x}"]
+        # Nothing here is relayed, so the upstream is never called.
+        with GatewayProcess(home, "http://upstream.invalid") as gateway, httpx.Client(trust_env=False) as http:
+
+            def fetch(path: str) -> None:
+                http.get(gateway.url + path, timeout=60).raise_for_status()
+
+            for path in (*[f"/dashboard/{page}" for page in (*pages, "settings")], "/metrics", "/healthz"):
+                show(path, partial(fetch, path))
+
+
+if __name__ == "__main__":
+    main()

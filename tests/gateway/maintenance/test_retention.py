@@ -1,0 +1,103 @@
+import json
+import random
+import time
+
+import pytest
+
+from archive.pointer import pointer_to
+from archive.store import Archive
+from gateway.demo.answers import Say
+from gateway.retention import apply_cleanup, plan_cleanup
+from gateway.settings import validated
+from gateway.storage.databases import databases_of, in_files
+from gateway.storage.records import Link
+from gateway.storage.space import file_size
+from gateway.storage.states import LINK_KEY, States
+from gateway.wire import WIRES
+from tests.support.rig import call, eventually
+
+DAY = 86_400
+USE = "INSERT INTO conversations (scope, id, last_used) VALUES (?, ?, ?)"
+
+
+def store(sql, holder, texts, days_ago, scope="local"):
+    return Archive(sql, scope).put(texts, holder, [(USE, [(scope, holder, time.time() - days_ago * DAY)])])
+
+
+def stored(sql):
+    return {pointer for (pointer,) in sql.query("SELECT pointer FROM texts")}
+
+
+def noise(seed, size=400_000):
+    return random.Random(seed).randbytes(size).hex()
+
+
+@pytest.fixture
+def sql(home, database):
+    return databases_of(home).archive
+
+
+def test_cleanup_previews_then_deletes_only_what_nothing_live_holds(sql, cli):
+    store(sql, "cv_old", ["alone", "shared"], 40)
+    live = store(sql, "cv_new", ["shared", "fresh"], 1)
+    preview = json.loads(cli("archive", "cleanup", "--json").stdout)
+    assert (preview["conversations"], preview["texts"], len(stored(sql))) == (["cv_old"], 1, 3)
+    assert json.loads(cli("archive", "cleanup", "--apply", "--json").stdout) == preview | {"applied": True}
+    assert stored(sql) == set(live)
+    assert [it["id"] for it in json.loads(cli("archive", "list", "--json").stdout)["conversations"]] == ["cv_new"]
+
+
+def test_a_conversation_keeps_what_it_inherited_from_an_expired_capsule(rig, sql):
+    index = f"Index:\n{pointer_to('behind the index')}"
+    named = store(sql, "capsule", [index, "behind the index", "recalled", "never named"], 40)[:3]
+    agent = rig.start().agent("chat").user(f"Resume from\n{named[0]}")
+    rig.say(Say("", [call("recall_context", id=named[2])]), Say("Done."))
+    agent.ask()
+    eventually(lambda: sql.query("SELECT 1 FROM turns"))
+    eventually(lambda: pointer_to("never named") not in stored(sql))  # The gateway's own first sweep.
+    assert stored(sql) >= set(named)
+    assert not sql.query("SELECT 1 FROM conversations WHERE id = 'capsule'")
+
+
+def test_the_quota_takes_the_least_recently_used_and_spares_what_is_in_use(sql):
+    pointers = [store(sql, f"cv_{age}", [noise(age)], age)[0] for age in (1, 2, 3, 4)]
+    apply_cleanup(sql, plan_cleanup(sql, validated({"quota": "1MB"})))
+    assert stored(sql) == set(pointers[:2])
+    in_use = store(sql, "cv_now", [noise(9, 2_000_000)], 0)
+    apply_cleanup(sql, plan_cleanup(sql, validated({"quota": "1MB"})))
+    assert stored(sql) == set(in_use)
+
+
+def test_a_conversation_that_resumes_during_a_cleanup_stays_whole(sql):
+    pointers = store(sql, "cv_old", ["text"], 40)
+    plan = plan_cleanup(sql, validated({}))
+    sql.write([("UPDATE conversations SET last_used = ?", [(time.time(),)])])
+    apply_cleanup(sql, plan)
+    assert (plan.texts, stored(sql)) == (1, set(pointers))
+
+
+def test_forget_removes_a_conversation_with_its_links_and_the_file_shrinks(home, cli):
+    sql = in_files(home).archive
+    store(sql, "cv_1", [*map(noise, range(10)), "shared"], 0)
+    kept = store(sql, "cv_2", ["shared"], 0) + store(sql, "cv_1", ["another caller's"], 0, "ann")
+    States(sql).save("local", "rs_1", WIRES["responses"], {LINK_KEY: Link("cv_1")})
+    assert file_size(sql) > 4_000_000
+    assert "--caller" in cli("archive", "forget", "cv_1").stderr
+    assert json.loads(cli("archive", "forget", "cv_1", "--caller", "local", "--json").stdout) == {
+        "deleted": 10,
+        "shared": 1,
+    }
+    assert (stored(sql), sql.query("SELECT 1 FROM states")) == (set(kept), [])
+    assert file_size(sql) < 200_000
+
+
+def test_search_finds_lines_and_verify_finds_damage(sql, cli):
+    found, damaged = store(sql, "cv_1", ["first\nThe NEEDLE \x1b[2J is here", "other"], 0)
+    store(sql, "cv_2", ["needle"], 0, "ann")
+    assert (
+        cli("archive", "search", "needle", "--caller", "local").stdout == f"{found}:2: The NEEDLE \ufffd[2J is here\n"
+    )
+    assert cli("archive", "verify").returncode == 0
+    sql.write([("UPDATE texts SET body = ? WHERE pointer = ?", [(b"junk", damaged)])])
+    verified = cli("archive", "verify")
+    assert (verified.returncode, damaged in verified.stdout, found in verified.stdout) == (1, True, False)
