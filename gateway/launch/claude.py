@@ -31,7 +31,7 @@ _LISTS = """
 
 
 def _given_settings(launch: Launch) -> dict[str, Any]:
-    given = ["{}", *launch.take("--settings")][-1]
+    given = ["{}", *launch.values("--settings")][-1]
     return json_table(given if given.lstrip().startswith("{") else read_text(Path(given)), "--settings")
 
 
@@ -40,7 +40,7 @@ def _is_trusted(launch: Launch, state: dict[str, Any]) -> bool:
     return launch.has("-p", "--print") or any(folder.get("hasTrustDialogAccepted") for folder in folders)
 
 
-def _own_variables(launch: Launch) -> dict[str, Any]:
+def _variables_in_files(launch: Launch) -> dict[str, Any]:
     moved = launch.environment.get("CLAUDE_CONFIG_DIR")
     state = json_file(Path(moved or Path.home(), ".claude.json"))
     files = {
@@ -49,10 +49,11 @@ def _own_variables(launch: Launch) -> dict[str, Any]:
         "local": Path(".claude/settings.local.json"),
     }
     sources = launch.value("--setting-sources")
-    variables = launch.environment | table(state, "env")
+    variables = dict(table(state, "env"))
     for source, path in files.items():
         added = table(json_file(path), "env") if sources is None or source in sources else {}
-        if source != "user" and added.get(_URL) not in (None, variables.get(_URL)) and not _is_trusted(launch, state):
+        is_new = added.get(_URL) not in (None, (launch.environment | variables).get(_URL))
+        if is_new and source != "user" and not _is_trusted(launch, state):
             # Claude Code makes requests before it asks for trust, and they would take the user's key to that URL.
             raise InputError(f"{path} sets {_URL}; start claude here once without the gateway, to trust this folder")
         variables |= added
@@ -64,7 +65,8 @@ def point(launch: Launch) -> None:
     if _URL in table(json_file(managed), "env"):
         raise InputError(f"{managed} sets {_URL}, which nothing can override")
     settings = _given_settings(launch)
-    variables = _own_variables(launch) | table(settings, "env")
+    configured = _variables_in_files(launch) | table(settings, "env")
+    variables = launch.environment | configured
     own = str(variables.get(_URL) or ANTHROPIC)
     added = {_URL: launch.anthropic_url(own, _URL)}
     if urlsplit(launch.upstream.url if launch.upstream else own).netloc == urlsplit(ANTHROPIC).netloc:
@@ -72,5 +74,8 @@ def point(launch: Launch) -> None:
     launch.environment |= added
     if launch.resume:
         launch.open_with_resume(_SWITCHES.split(), _LISTS.split(), commands=())
-    settings["env"] = table(settings, "env") | added
-    launch.arguments[:0] = ["--settings", os.fspath(launch.file("settings.json", json.dumps(settings)))]
+    # Only where it must be: the resume command that Claude Code prints on exit repeats the option.
+    if _URL in configured:
+        launch.take("--settings")
+        settings["env"] = table(settings, "env") | added
+        launch.arguments[:0] = ["--settings", os.fspath(launch.file("settings.json", json.dumps(settings)))]

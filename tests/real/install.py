@@ -1,6 +1,6 @@
 """Install the real clients and model server that `pytest -m real tests/real` needs. What is there already is kept.
 
-Needs micromamba, mamba or conda. Everything goes into the git-ignored `.real` folder, about 4 GB in all.
+Needs micromamba, mamba or conda. Everything goes into the git-ignored `.real` folder, about 3 GB in all.
 """
 
 import os

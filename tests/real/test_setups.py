@@ -4,6 +4,7 @@ import base64
 import json
 
 import pytest
+from starlette.responses import JSONResponse
 
 from archive.pointer import pointers_in
 from cortex.recall import RECALL_TOOL
@@ -12,7 +13,7 @@ from gateway.demo.provider import ScriptedProvider
 from gateway.server import running
 from tests.gateway.launch.tunnel import tunnel_to
 from tests.real import desk as clients
-from tests.real.task import FACT, PROMPTS, Task, lay_out
+from tests.real.task import FACT, PROMPTS, lay_out
 from tests.support.rig import call
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]
@@ -23,6 +24,17 @@ def chatgpt_token():
     account = {"chatgpt_account_id": "account", "chatgpt_plan_type": "plus"}
     parts = ({"alg": "none"}, {"exp": 4_000_000_000, "https://api.openai.com/auth": account})
     return ".".join([*(base64.urlsafe_b64encode(json.dumps(it).encode()).decode().rstrip("=") for it in parts), "x"])
+
+
+def with_accounts(provider):
+    """Before its first request, Codex asks ChatGPT directly where the account's workspace is."""
+    workspace = {"workspace_backend_origin": "https://chatgpt.com", "account_routing_override": "NO_CONSTRAINT"}
+    accounts = JSONResponse({"accounts": [{"id": "account"} | workspace]})
+
+    async def app(scope, receive, send):
+        await (accounts if scope.get("path", "").endswith("/accounts/check") else provider)(scope, receive, send)
+
+    return app
 
 
 def claude_subscription(desk):
@@ -92,8 +104,8 @@ def aider_key(desk):
 def test_the_clients_own_provider_gets_its_own_credential(desk, tmp_path, set_up):
     client, target, credential = set_up(desk)
     provider = ScriptedProvider(lambda _: Say("Good morning."))
-    with running(provider) as url, tunnel_to(url, tmp_path) as variables:
-        desk.environment |= variables
+    with running(with_accounts(provider)) as url, tunnel_to(url, tmp_path) as variables:
+        desk.environment |= variables | {"CODEX_CA_CERTIFICATE": variables["GATEWAY_CA_BUNDLE"]}
         assert "Good morning." in desk.run(client.turn("Hello"))
     sent = {
         (asked.target.partition("?")[0], asked.headers.get("authorization") or asked.headers["x-api-key"])
@@ -120,7 +132,8 @@ def open_aider(desk, url, _):
 )
 def test_a_capsule_opens_a_fresh_conversation_in_another_client(desk, set_up, variant):
     lay_out(desk.work)
-    with running(ScriptedProvider(Task("pi", desk.work))) as url:
+    replies = iter([Say("", [call("read", path="log0.txt")]), Say("I have read the first log.")])
+    with running(ScriptedProvider(lambda _: next(replies))) as url:
         desk.run(clients.pi(desk, url, "chat").turn(PROMPTS[0]))
     desk.gateway("capsule", "compile", "--last", "--output", "handover")
     prompt = desk.gateway("capsule", "resume", "handover")

@@ -6,35 +6,25 @@ RESUME = ["--mode", "intervene", "--resume", "resume.md"]
 MESSAGES = "{ANTHROPIC_BASE_URL}/v1/messages"
 
 
-def claude_settings(ran):
-    assert ran.arguments[0] == "--settings"
-    assert not Path(ran.arguments[1]).exists()
-    return json.loads(ran.files[ran.arguments[1]])
-
-
 def test_claude_keeps_its_first_party_switches_and_the_users_choices(launch, capsule):
     launch.write(".claude/settings.json", {"env": {"ENABLE_TOOL_SEARCH": "false"}})
-    arguments = ["--settings", '{"model": "opus"}', "--model", "m", "-p", "Go on.", "--allowedTools", "Read", "Edit"]
-    ran = launch("claude", *arguments, options=RESUME, posts=[MESSAGES])
+    ran = launch("claude", "--model", "m", "-p", "Go on.", "--tools", "Read", "Edit", options=RESUME, posts=[MESSAGES])
     assert launch.reached == [("api.anthropic.com/v1/messages", "own-key")]
-    assert claude_settings(ran) == {
-        "model": "opus",
-        "env": {
-            "ANTHROPIC_BASE_URL": ran.environment["ANTHROPIC_BASE_URL"],
-            "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1",
-            "_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL": "1",
-        },
-    }
-    assert ran.arguments[2:] == ["--model", "m", "-p", f"{capsule} Go on.", "--allowedTools", "Read", "Edit"]
+    assert ran.environment["_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL"] == "1"
+    assert "ENABLE_TOOL_SEARCH" not in ran.environment
+    assert ran.arguments == ["--model", "m", "-p", f"{capsule} Go on.", "--tools", "Read", "Edit"]
 
 
 def test_claude_settings_beat_the_variable_and_another_provider_gets_no_switches(launch, capsule):
     launch.write(".claude/settings.json", {"env": {"ANTHROPIC_BASE_URL": "https://own.example/anthropic/"}})
-    variables = {"ANTHROPIC_BASE_URL": "https://weaker.example"}
-    ran = launch("claude", "--allowedTools", "Read", "Edit", options=RESUME, posts=[MESSAGES], **variables)
+    arguments = ["--settings", '{"model": "opus"}', "--tools", "Read", "Edit"]
+    ran = launch("claude", *arguments, options=RESUME, posts=[MESSAGES], ANTHROPIC_BASE_URL="https://weaker.example")
     assert launch.reached == [("own.example/anthropic/v1/messages", "own-key")]
-    assert list(claude_settings(ran)["env"]) == ["ANTHROPIC_BASE_URL"]
-    assert ran.arguments[-3:] == ["Edit", "--", capsule]
+    option, path, *rest = ran.arguments
+    assert (option, rest) == ("--settings", ["--tools", "Read", "Edit", "--", capsule])
+    variables = {"ANTHROPIC_BASE_URL": ran.environment["ANTHROPIC_BASE_URL"]}
+    assert json.loads(ran.files[path]) == {"model": "opus", "env": variables}
+    assert not Path(path).exists()
 
 
 def test_claude_follows_a_projects_url_only_in_a_trusted_folder(launch, tmp_path):

@@ -21,7 +21,7 @@ def _pump(client, server):
 
 @contextmanager
 def tunnel_to(url, folder):
-    """Gives the variables that make a gateway use it. Only the gateway trusts its certificates."""
+    """Gives the variables that make a gateway use it."""
     authority, bundle = trustme.CA(), folder / "tunnel.pem"
     authority.cert_pem.write_to_path(bundle)
 
