@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from gateway.proxy.services import Services
 
 _WATCH_S = 0.25
-_FIRST_SWEEP_S, _SWEEP_S = 2, 3_600
+_FIRST_SWEEP_S, _LONGEST_RETRY_S, _SWEEP_S = 2, 300, 3_600
 
 
 class Housekeeping:
@@ -74,11 +74,11 @@ class Housekeeping:
     def _sweep_now_and_then(self) -> None:
         pause = _FIRST_SWEEP_S
         while not self._stopping.wait(pause):
-            pause = _SWEEP_S
             try:
                 self._sweep()
-                self.retention_problem = ""
+                self.retention_problem, pause = "", _SWEEP_S
             except Exception as error:
+                pause = min(2 * pause, _LONGEST_RETRY_S) if self.retention_problem else _FIRST_SWEEP_S
                 self.retention_problem = str(error) if isinstance(error, StorageError) else describe(error)
                 log.error("retention_failed", cause=self.retention_problem)
 
