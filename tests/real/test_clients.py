@@ -8,6 +8,7 @@ from cortex.recall import RECALL_TOOL
 from gateway.demo.provider import ScriptedProvider
 from gateway.ledger.rows import Purpose
 from gateway.server import running
+from tests.gateway.launch.tunnel import tunnel_to
 from tests.real import desk as clients
 from tests.real.task import FACT, PROMPTS, Task, lay_out
 
@@ -24,12 +25,14 @@ SETUPS = [
 
 
 @pytest.mark.parametrize(("name", "variant"), SETUPS)
-def test_a_long_task_is_folded_and_recalled_out_of_the_clients_sight(desk, name, variant):
+def test_a_long_task_is_folded_and_recalled_out_of_the_clients_sight(desk, tmp_path, name, variant):
     lay_out(desk.work)
     task = Task(name, desk.work)
     provider = ScriptedProvider(task, binds_thinking=variant == BOUND_MODEL)
-    with running(provider) as url:
-        client = getattr(clients, name)(desk, url, variant)
+    with running(provider) as url, tunnel_to(url, tmp_path) as variables:
+        desk.environment |= variables
+        # With Anthropic's own URL, Claude Code uses its first-party features too.
+        client = getattr(clients, name)(desk, None if variant == BOUND_MODEL else url, variant)
         outputs = [desk.run(client.turn(prompt, first=prompt is PROMPTS[0])) for prompt in PROMPTS]
 
     rows = desk.rows()
