@@ -72,7 +72,7 @@ _NAMED = re.compile(
 _PASSWORD_HINTS = ("pass", "pwd", *_PASSWORD_WORDS)
 _NAME_HINT = re.compile("|".join([*_PASSWORD_HINTS, "secret|token|credential|key|токен|密钥"]))
 _STANDS_FOR_A_VALUE = re.compile(
-    r"[<{%*\[(~]|\$(?:[{(]|[\w:]+[^\w!@#]*(?:$|[/.]))|/(?![A-Za-z0-9/+]{39}$)"
+    r"[<{%*\[(~]|\$(?:[{(]|[\w:]++[^\w!@#]*(?:$|[/.]))|/(?![A-Za-z0-9/+]{39}$)"
     r"|[A-Z]*_[A-Z_]*$|[\w.]+[(\[]|[A-Za-z_]+(?:\.[A-Za-z_]+)+\W*$"
 )
 # Most text has none of a pattern's words, and looking for those first is several times faster.
