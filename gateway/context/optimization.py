@@ -15,6 +15,7 @@ from gateway.transcripts import read_transcript
 MAX_CONTEXT_CHARS = 64_000_000
 
 _AUTHORED_SUFFIXES = ("", ".txt", ".md", ".markdown", ".rst")
+_AGENT_LOGS = ("claude-code", "codex", "pi", "swe-agent", "mini-swe-agent")
 
 
 def read_sources(paths: Sequence[Path]) -> list[Source]:
@@ -26,6 +27,9 @@ def read_sources(paths: Sequence[Path]) -> list[Source]:
         messages = transcript.messages
         if transcript.format == "text" and Path(path.name.lower().removesuffix(".gz")).suffix not in _AUTHORED_SUFFIXES:
             messages = tuple(replace(message, role=Role.TOOL) for message in messages)
+        elif transcript.format in _AGENT_LOGS:
+            # A client's instructions to its own model are long, and bind nothing that is asked about its log.
+            messages = tuple(replace(each, role=Role.TOOL) if each.role is Role.SYSTEM else each for each in messages)
         sources.append(Source(path.name if names[path.name] == 1 else path.as_posix(), messages))
     return sources
 

@@ -155,3 +155,12 @@ def test_a_dated_alias_is_recorded_and_a_substitution_stops_the_run(cli, read, u
     done = cli(*arguments, "large")
     assert (done.returncode, json.loads(read("run.json"))["outcome"]) == (1, "STOPPED")
     assert "small-2025-01-31 answered" in done.stderr
+
+
+def test_a_clients_long_system_text_does_not_refuse_its_log(cli, write, tmp_path):
+    meta = {"type": "session_meta", "payload": {"base_instructions": {"text": "\n\n".join(FILLER)}}}
+    said = {"type": "response_item", "payload": {"type": "message", "role": "user", "content": FACT}}
+    write("log.jsonl", f"{json.dumps(meta)}\n{json.dumps(said)}\n")
+    done = cli("context", "optimize", "--task", "task.md", "--context", "log.jsonl", "--budget", 300, "--output", "out")
+    assert done.returncode == 0
+    assert FACT in (tmp_path / "out" / "packet.md").read_text(encoding="utf-8")
