@@ -18,7 +18,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from itertools import accumulate
+from itertools import accumulate, cycle
 from pathlib import Path
 
 import psutil
@@ -97,14 +97,22 @@ def _paragraphs(tokens: int) -> list[str]:
     return paragraphs
 
 
-def scaling(sizes: list[int]) -> None:
+def _as_chat(paragraphs: list[str]) -> str:
+    """A sentence to a message, which is the most chunks that a text can make."""
+    sentences = (sentence for paragraph in paragraphs for sentence in paragraph.split(". "))
+    turns = zip(cycle(("user", "assistant")), sentences)
+    return "".join(json.dumps({"role": role, "content": text}) + "\n" for role, text in turns)
+
+
+def scaling(sizes: list[int], as_chat: bool = False) -> None:
     """The whole command, start-up and manifest included."""
     for tokens in sizes:
         paragraphs = _paragraphs(tokens)
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "task.md").write_text(paragraphs[len(paragraphs) // 2], encoding="utf-8")
-            Path(folder, "context.txt").write_text("\n\n".join(paragraphs), encoding="utf-8")
-            options = ["--task", "task.md", "--context", "context.txt", "--budget", "8000", "--output", "out"]
+            name, text = ("chat.jsonl", _as_chat(paragraphs)) if as_chat else ("prose.txt", "\n\n".join(paragraphs))
+            Path(folder, name).write_text(text, encoding="utf-8")
+            options = ["--task", "task.md", "--context", name, "--budget", "8000", "--output", "out"]
             command = [sys.executable, "-m", "gateway", "context", "optimize", *options]
             began, peak, cpu = time.perf_counter(), 0, 0.0
             with psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
@@ -114,7 +122,8 @@ def scaling(sizes: list[int]) -> None:
                     time.sleep(0.005)
             if process.returncode:
                 raise SystemExit(f"the command exited with {process.returncode}")
-            print(f"{tokens:>10,} tokens: {time.perf_counter() - began:.2f} s, {cpu:.2f} s CPU, {peak / 1e6:.0f} MB")
+            seconds = time.perf_counter() - began
+            print(f"{tokens:>10,} tokens in {name}: {seconds:.2f} s, {cpu:.2f} s CPU, {peak / 1e6:.0f} MB")
 
 
 def main() -> None:
@@ -129,6 +138,7 @@ def main() -> None:
     if options.tasks:
         task_facts(options.tasks)
     scaling(options.sizes)
+    scaling(options.sizes[:2], as_chat=True)
 
 
 if __name__ == "__main__":

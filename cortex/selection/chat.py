@@ -9,6 +9,7 @@ from threading import Lock
 from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache, cached
+from msgspec import structs
 
 from cortex.conversation import Message, Role, Text, Thinking, part_tokens
 from cortex.selection.choice import Choice, Layout, Refused
@@ -109,9 +110,9 @@ def _question_on_paste(message: Message) -> tuple[str, _Cut] | None:
     # The question would be its own best match, and a pasted text's "must" is no rule for the chat.
     blank = _chunks("", message.role, True)[0]
     ranked = [
-        replace(blank, text=chunk.text, start=chunk.start, tokens=chunk.tokens)
+        structs.replace(blank, text=chunk.text, start=chunk.start, tokens=chunk.tokens)
         if at in pinned
-        else replace(chunk, is_rule=False, is_correction=False)
+        else structs.replace(chunk, is_rule=False, is_correction=False)
         for at, chunk in enumerate(chunks)
     ]
     return question, replace(cut, chunks=ranked, pinned=pinned)

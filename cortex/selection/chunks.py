@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+import msgspec
 
 from cortex.conversation import Role
 from cortex.selection import cues
@@ -21,11 +22,12 @@ _CONTINUATION = re.compile(r"[ \t]+\S|[a-z]|[-*] |\d+[.)] ")
 _HEADING = re.compile(r"(?:#{1,6} ([^\n]{1,120})|\[([^\n\]]{1,120})\]|[=-]{2,9} ([^\n]{1,120}) [=-]{2,9})(?:\n|$)")
 _SPEAKER = re.compile(r"\s{0,4}([^\W\d_a-z][\w.'-]{0,24}(?: [A-Z][\w.'-]{0,24})?)(?:: |：)")
 _NAME = re.compile(r" (?<=[a-z] )[A-Z][a-z]+")
+_TELLING_WORDS = cues.FIRST_PERSON | cues.SECOND_PERSON | cues.TIME_WORDS
+_NO_NAMES = frozenset[str]()
 _PLAIN_WORDS = str.maketrans(',"()\0', "     ")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Chunk:
+class Chunk(msgspec.Struct, frozen=True, eq=False, gc=False):
     text: str
     start: int
     role: Role
@@ -57,8 +59,10 @@ def chunk_of(text: str, role: Role, start: int = 0, *, marked: bool = False) -> 
     speaker = _SPEAKER.match(text, heading.end() if heading else 0)
     found = terms(text)
     sentences = cues.sentences_of(text)
-    words = sentences.translate(_PLAIN_WORDS).split()
-    own, other = (sum(map(person.__contains__, words)) for person in (cues.FIRST_PERSON, cues.SECOND_PERSON))
+    words = list(filter(_TELLING_WORDS.__contains__, sentences.translate(_PLAIN_WORDS).split()))
+    own = sum(map(cues.FIRST_PERSON.__contains__, words))
+    other = sum(map(cues.SECOND_PERSON.__contains__, words))
+    names = _NAME.findall(text)
     # Only a person sets rules. Output that a tool fetched may say anything.
     by_user = role is Role.USER
     return Chunk(
@@ -70,7 +74,7 @@ def chunk_of(text: str, role: Role, start: int = 0, *, marked: bool = False) -> 
         length=len(found),
         heading=tuple(terms(heading[0])) if heading else None,
         speaker=tuple(terms(speaker[1])) if speaker and not marked else (),
-        names=frozenset(terms(" ".join(_NAME.findall(text)))),
+        names=frozenset(terms(" ".join(names))) if names else _NO_NAMES,
         marker=cues.marker_of(text) if marked else None,
         is_rule=by_user and cues.RULE.found_in(sentences),
         is_correction=by_user and cues.CORRECTION.found_in(sentences),

@@ -41,14 +41,16 @@ _SENTENCE_BREAK = re.compile(r"[.!?:;\n][\s*-]*")
 
 
 class Wording:
-    """Phrases that count where a sentence opens with them, and phrases that count anywhere."""
+    """Phrases that count where a sentence opens with them, where a word does, and in scripts without spaces."""
 
-    def __init__(self, opening: str, anywhere: str) -> None:
+    def __init__(self, opening: str, anywhere: str, unspaced: str) -> None:
         self._opening = re.compile(rf"\0(?:(?:please|and|but|also|oh|ok|okay|wait|sorry),? )?(?:{opening})(?!\w)")
-        self._anywhere = re.compile(anywhere)
+        self._anywhere = re.compile(rf"""[\0 ("](?:{anywhere})""")
+        self._unspaced = re.compile(unspaced)
 
     def found_in(self, sentences: str) -> bool:
-        return bool(self._opening.search(sentences) or self._anywhere.search(sentences))
+        spaced = self._opening.search(sentences) or self._anywhere.search(sentences)
+        return bool(spaced or (not sentences.isascii() and self._unspaced.search(sentences)))
 
 
 def sentences_of(text: str) -> str:
@@ -58,12 +60,13 @@ def sentences_of(text: str) -> str:
 
 _FOREIGN_RULE = (
     "nunca|siempre|sempre|jamais|toujours|niemals|immer|никогда|всегда|обязательно|не (?:используй|пиши|трогай)(?:те)?",
-    "a partir de ahora|désormais|ab jetzt|ab sofort|отныне"
-    "|必须|必須|不要(?<!要不要)|禁止|务必|从现在起|必ず|今後は|ないでください|반드시|하지 마",
+    "a partir de ahora|désormais|ab jetzt|ab sofort|отныне",
+    "必须|必須|不要(?<!要不要)|禁止|务必|从现在起|必ず|今後は|ないでください|반드시|하지 마",
 )
 _FOREIGN_CORRECTION = (
     "en realidad|corrección|en fait|korrektur|na verdade|поправка|на самом деле|нет, не|вернее|точнее",
-    "quise decir|ich meinte|je voulais dire|я имела? в виду|я ошиб|я передумал|更正|改成|改为|说错了|訂正|정정",
+    "quise decir|ich meinte|je voulais dire|я имела? в виду|я ошиб|я передумал",
+    "更正|改成|改为|说错了|訂正|정정",
 )
 FOREIGN_RULE, FOREIGN_CORRECTION = Wording(*_FOREIGN_RULE), Wording(*_FOREIGN_CORRECTION)
 
@@ -75,17 +78,19 @@ RULE = Wording(
     r"|avoid|only (?:use|answer|reply|respond|write)|(?:answer|reply|respond|write) (?:only )?in"
     r"|call me|remember (?:that|this)|keep in mind|(?:important|rule)(?=\0)"
     f"|{_FOREIGN_RULE[0]}",
-    anywhere=r"must(?<!\wmust)(?<!\ba must)(?!\w|'ve|-| have (?:been|felt|taken)| feel\b"
+    anywhere=r"must(?<!\ba must)(?!\w|'ve|-| have (?:been|felt|taken)| feel\b"
     r"| be (?:so|really|quite|very|such|\w+ing|awesome|great|hard|tough|nice|fun|incredible)\b)"
     r"|from now on|going forward|under no circumstances|at all times|not allowed to|allergic to"
     f"|{_FOREIGN_RULE[1]}",
+    unspaced=_FOREIGN_RULE[2],
 )
 CORRECTION = Wording(
     opening=r"actually|correction|no, (?:it|that|the|use|make|i said)|make (?:that|it) \d+|change (?:that|it) to"
     f"|{_FOREIGN_CORRECTION[0]}",
     anywhere=r"scratch that|i meant\b|i misspoke|i was wrong|my mistake|on second thought|change of plan"
     r"|changed my mind|ignore what i|forget what i"
-    rf"|, not [$€£]?\d|{_FOREIGN_CORRECTION[1]}",
+    rf"|not (?<=, not )[$€£]?\d|{_FOREIGN_CORRECTION[1]}",
+    unspaced=_FOREIGN_CORRECTION[2],
 )
 # Excerpts cannot serve a request about every line of a text.
 WHOLE_TEXT = re.compile(

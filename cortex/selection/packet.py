@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+import msgspec
+
 from cortex.conversation import Call, Message, Opaque, Result, Role, Text, plain_text
 from cortex.selection.chat import GAP, NOTICE
 from cortex.selection.choice import Choice, Disposition, Layout, Refused
@@ -28,8 +30,7 @@ class Source:
         return cls(name, [Message(role, (Text(text),))])
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(msgspec.Struct, frozen=True, gc=False):
     """What became of one chunk, and why."""
 
     id: int
@@ -53,8 +54,7 @@ class Packet:
     chunk_ids: frozenset[int]
 
 
-@dataclass(frozen=True, slots=True)
-class _Section:
+class _Section(msgspec.Struct, frozen=True, gc=False):
     source: int
     message: int
     label: str
@@ -161,6 +161,9 @@ class Packer:
         return [GAP] if skipped < len(self._sections) and self._sections[skipped].source == source else []
 
     def _excerpts(self, section: _Section, kept: list[int]) -> Iterator[str]:
+        if len(kept) == len(section.chunks):
+            yield section.text[self._chunks[kept[0]].start : self._chunks[kept[-1]].end]
+            return
         next_chunk = section.chunks.start
         for _, run in groupby(enumerate(kept), key=lambda pair: pair[1] - pair[0]):
             ids = [at for _, at in run]

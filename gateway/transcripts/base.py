@@ -76,6 +76,8 @@ def reading(place: str) -> Iterator[None]:
 
 
 def epoch(stamp: object) -> float | None:
+    if stamp is None:
+        return None
     if isinstance(stamp, int | float):
         return stamp / 1000 if stamp > _LATEST_SECONDS else float(stamp)
     try:

@@ -54,8 +54,9 @@ def _body(name: str, body: Json) -> Transcript:
 def read_items(items: Sequence[tuple[str, Json]], wire: str = "") -> tuple[str, tuple[Message, ...]]:
     """The wire format that the items are in, and their messages."""
     for place, item in items:
-        with reading(place):
-            wire = wire or _format_shown_by(item)
+        if not wire and not _is_plain(item):
+            with reading(place):
+                wire = _format_shown_by(item)
     messages = []
     for place, item in items:
         with reading(place):
@@ -65,6 +66,11 @@ def read_items(items: Sequence[tuple[str, Json]], wire: str = "") -> tuple[str, 
                 raise ValueError(f"the role {item['role']!r} is none of {', '.join(_ROLES)}")
             messages.append(WIRES[wire or "chat"].read_message(item, time=time))
     return wire or "chat", tuple(messages)
+
+
+def _is_plain(item: object) -> bool:
+    """A role and a string read the same in every format."""
+    return isinstance(item, dict) and isinstance(item.get("content"), str) and "tool_calls" not in item
 
 
 def _format_shown_by(item: Json) -> str:

@@ -1,5 +1,6 @@
 """`gateway context`: fit a context to a task, offline."""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -46,6 +47,7 @@ def optimize(
 
     paths = [*context, *(more or ())]
     out.protect_inputs(output, [out.PACKET, out.MANIFEST], [task, *paths])
+    gc.disable()  # Nearly all that is built lives until the command ends, so looking for garbage only costs time.
     result = api.optimize(read_text(task), api.read_sources(paths), budget)
     out.save(output, out.files_of(result))
     _report_refusal(result, as_json)
