@@ -64,13 +64,14 @@ def fill(home: Path, rows: int, days: float) -> float:
     return spent / rows
 
 
-def show(name: str, action: Callable[[], object]) -> None:
-    times = []
+def show(name: str, action: Callable[[], object], cpu_seconds: Callable[[], float]) -> None:
+    times, cpu_before = [], cpu_seconds()
     for _ in range(_REPEATS):
         began = time.perf_counter()
         action()
         times.append(time.perf_counter() - began)
-    print(f"{name:<46} median {median(times):.3f} s   first {times[0]:.3f} s", flush=True)
+    cpu = (cpu_seconds() - cpu_before) / _REPEATS
+    print(f"{name:<46} median {median(times):.3f} s   first {times[0]:.3f} s   mean CPU {cpu:.3f} s", flush=True)
 
 
 def main() -> None:
@@ -91,7 +92,11 @@ def main() -> None:
         environment["GATEWAY_HOME"] = str(home)
         for command in ("--help", "report", "report --json", "report --since 7d", "inspect --last 20"):
             line = [sys.executable, "-m", "gateway", *command.split()]
-            show(f"gateway {command}", partial(subprocess.run, line, env=environment, capture_output=True, check=True))
+            show(
+                f"gateway {command}",
+                partial(subprocess.run, line, env=environment, capture_output=True, check=True),
+                lambda: os.times().children_user + os.times().children_system,
+            )
         pages = ["?range=1h", "?range=7d", "?range=all", f"conversations/{_LONG_CONVERSATION}", f"requests/rq_{0:021x}"]
         # Nothing here is relayed, so the upstream is never called.
         with GatewayProcess(home, "http://upstream.invalid") as gateway, httpx.Client(trust_env=False) as http:
@@ -100,7 +105,7 @@ def main() -> None:
                 http.get(gateway.url + path, timeout=60).raise_for_status()
 
             for path in (*[f"/dashboard/{page}" for page in (*pages, "settings")], "/metrics", "/healthz"):
-                show(path, partial(fetch, path))
+                show(path, partial(fetch, path), lambda: sum(gateway.status.cpu_times()[:2]))
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from gateway.settings import Settings
 from gateway.storage.records import Link, read_record
 from gateway.storage.space import shrink
 from gateway.storage.states import LINK_KEY
+from gateway.wire.base import MALFORMED
 
 IN_USE_S = 3_600
 """What was used this recently is never deleted to meet the quota."""
@@ -137,11 +138,16 @@ def find_holders(sql: Sql, holder: str, caller: str | None) -> list[tuple[str, s
     return sql.query(f"SELECT scope, id FROM conversations WHERE {where}", values)
 
 
+def _links_to(sql: Sql, scope: str, conversation: str) -> Iterator[str]:
+    for name, body in sql.query("SELECT conversation, body FROM states WHERE scope = ? AND key = ?", (scope, LINK_KEY)):
+        with suppress(zstandard.ZstdError, *MALFORMED):
+            if isinstance(link := read_record(body), Link) and link.conversation == conversation:
+                yield name
+
+
 def forget(sql: Sql, scope: str, holder: str) -> tuple[int, int]:
     """How many of its texts were deleted, and how many stay because something else points to them."""
     hold_inherited(sql, 0)
-    stored = sql.query("SELECT conversation, body FROM states WHERE scope = ? AND key = ?", (scope, LINK_KEY))
-    links = [name for name, body in stored if isinstance(it := read_record(body), Link) and it.conversation == holder]
     [(held,)] = sql.query("SELECT COUNT(*) FROM holds WHERE scope = ? AND holder = ?", (scope, holder))
-    deleted = _delete_holders(sql, [(scope, name) for name in (holder, *links)], float("inf"))
+    deleted = _delete_holders(sql, [(scope, name) for name in (holder, *_links_to(sql, scope, holder))], float("inf"))
     return deleted, max(held - deleted, 0)

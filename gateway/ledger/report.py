@@ -1,13 +1,13 @@
 """Savings by day and model. What observe mode would have saved is kept apart from what was saved."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from archive.sql import Sql
 from gateway.ledger.rollups import DAY, Cell, cells_of_requests, cells_of_this_process, cells_since, totals_by
-from gateway.ledger.totals import Totals
+from gateway.ledger.totals import MEASURES, Totals
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _summary(totals: Totals, saved: str) -> dict[str, Any]:
 
 def _section_json(section: Section, saved: str) -> dict[str, Any]:
     def figures(totals: Totals) -> dict[str, Any]:
-        sums = {name: value for name, value in asdict(totals).items() if name != "relayed"}
+        sums = {name: getattr(totals, name) for name in MEASURES if name != "relayed"}
         dollars = {name: None for name in sums if name.startswith("usd_") and not totals.priced}
         return _summary(totals, saved) | sums | dollars
 

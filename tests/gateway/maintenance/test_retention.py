@@ -80,7 +80,7 @@ def test_forget_removes_a_conversation_with_its_links_and_the_file_shrinks(home,
     sql = in_files(home).archive
     store(sql, "cv_1", [*map(noise, range(10)), "shared"], 0)
     kept = store(sql, "cv_2", ["shared"], 0) + store(sql, "cv_1", ["another caller's"], 0, "ann")
-    States(sql).save("local", "rs_1", WIRES["responses"], {LINK_KEY: Link("cv_1")})
+    States(sql).save("local", "rs_1", WIRES["responses"], {LINK_KEY: Link("cv_1", "resp_1", (), True)})
     assert file_size(sql) > 4_000_000
     assert "--caller" in cli("archive", "forget", "cv_1").stderr
     assert json.loads(cli("archive", "forget", "cv_1", "--caller", "local", "--json").stdout) == {
