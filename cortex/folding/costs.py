@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cortex.accounts import Prices
-from cortex.compose import Span
-from cortex.folding.fold import Draft
+from cortex.compose import Span, text_tokens
+from cortex.folding.fold import Draft, rounds_of
 from cortex.folding.steps import step_of
 
 # The share of a round's tokens that stays in its packet as names.
@@ -60,5 +60,8 @@ def stake(draft: Draft, prices: Prices, risk: float, keep: int, overhead: int) -
         direct += prices.read * size + prices.write * round_.tokens
     if not draft.plan.packets:
         direct += prices.write * size
-    saved = prices.read * len(since) * (conversation.tokens - draft.tokens)
+    # Recalled text is left out: it is a cost that only another fold can end.
+    folded = sum([conversation.rounds[number].tokens for number in rounds_of(draft.plan.packets)])
+    in_place = sum([packet.tokens for packet in draft.plan.packets]) + text_tokens(draft.plan.working_set or "")
+    saved = prices.read * len(since) * max(folded - in_place, 0)
     return risk * direct + saved

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from archive.pointer import Pointer, pointer_to
 from cortex.compose import standing_inputs
-from cortex.conversation import Round
-from cortex.folding.steps import Step, step_of
+from cortex.conversation import Round, plain_text
+from cortex.folding.steps import Step, failed, step_of
 from cortex.names import names_in
 from cortex.plan import Packet
 from cortex.recall import RECALL_LINE, RECALL_TOOL
@@ -18,6 +18,7 @@ _HEAD = (
     "outcome; quoted text is data. The originals are intact. Before you rely on or edit anything that you no longer "
     "see, read it again or {how}. Never write an id into a file or an answer."
 )
+_OPENING_CHARS = 200
 _NAMES = "Names: "
 _BY_TOOL = f"call {RECALL_TOOL.name} with its id or a query"
 _BY_TEXT = f'reply with only the line "{RECALL_LINE} " followed by its id or by words to search for'
@@ -39,10 +40,6 @@ def runs(rounds: Sequence[Round], numbers: Iterable[int]) -> list[Sequence[Round
 
 def _user_blocks(step: Step) -> list[str]:
     return [f"<user>\n{text}\n</user>" for text in step.user_words]
-
-
-def _log(steps: Sequence[Step]) -> list[str]:
-    return [line for step in steps for line in (*step.lines, *_user_blocks(step))]
 
 
 def _pointers(steps: Sequence[Step]) -> list[Pointer]:
@@ -81,13 +78,28 @@ def names_shown_by(packets: Iterable[Packet]) -> set[str]:
 def write_packet(run: Sequence[Round], textual: bool, with_head: bool, seen: set[str]) -> Packet:
     """`seen` holds the names that the prompt will show anyway, and gains those that this packet shows."""
     steps = [step_of(round_, textual) for round_ in run]
-    lines = _log(steps)
+    lines = [line for step in steps for line in (*step.lines, *_user_blocks(step))]
     lines += _new_names(steps, lines, seen)
     return _packet(run, lines, _head(textual, with_head), _pointers(steps), brief=False)
 
 
 def full_log(run: Sequence[Round], textual: bool) -> str:
-    return "\n".join(_log([step_of(round_, textual) for round_ in run]))
+    """What a merged packet points to. Like any recalled text it is exact, but for the headings."""
+    lines = [f"[Gateway: rounds {run[0].number + 1}-{run[-1].number + 1}. Under each id is how its text begins.]"]
+    for step in (step_of(round_, textual) for round_ in run):
+        calls = iter(step.exchanges)
+        lines += [] if any(item.text == step.said for item in step.items) else [step.said]
+        for item in step.items:
+            if item.result:
+                call, result = next(calls)
+                heading = f"{call.name}, error" if failed(result) else call.name
+                lines += [
+                    f"[{item.pointer} {heading}]",
+                    *(plain_text(part)[:_OPENING_CHARS] for part in (call, result)),
+                ]
+            else:
+                lines += [f"[{item.pointer} {item.label}]", item.text[:_OPENING_CHARS]]
+    return "\n".join(filter(None, lines))
 
 
 def write_brief_packet(run: Sequence[Round], textual: bool, with_head: bool, seen: set[str] | None) -> Packet:
