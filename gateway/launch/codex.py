@@ -76,7 +76,10 @@ def point(launch: Launch) -> None:
         overrides.append(f"openai_base_url={_url(launch, config.get('openai_base_url'), 'openai_base_url')}")
     else:
         key = f"model_providers.{provider}.base_url"
-        url = _url(launch, config.get("model_providers", provider, "base_url"), key)
+        own = config.get("model_providers", provider, "base_url")
+        if not (own or launch.upstream or config.get("model_providers", provider, "requires_openai_auth")):
+            raise InputError(f"Codex's config has no {key}; set it, or give --upstream")
+        url = _url(launch, own, key)
         # Codex splits a key at every dot, quoted or not.
         inline = f"model_providers={{{json.dumps(provider)}={{base_url={json.dumps(url)}}}}}"
         overrides.append(inline if "." in provider else f"{key}={url}")

@@ -63,6 +63,12 @@ def test_codex_uses_the_provider_of_its_profile_and_overrides(launch, capsule):
     assert ran.arguments[4:] == ["exec", "-p", "work", "--json", "--", capsule]
 
 
+def test_codex_with_a_provider_of_unknown_url_is_not_sent_to_openai(launch):
+    done = launch.attempt("codex", "-c", "model_provider=elsewhere")
+    assert done.returncode == 2
+    assert "no model_providers.elsewhere.base_url" in done.stderr
+
+
 def opencode_answers(config):
     models = [
         {"providerID": "anthropic", "api": {"npm": "@ai-sdk/anthropic", "url": ""}},
