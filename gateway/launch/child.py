@@ -3,6 +3,7 @@
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from types import FrameType
 
 from gateway.errors import GatewayError
@@ -41,5 +42,8 @@ def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
         raise NotRunnable(f"{command[0]}: {error.strerror}") from error
     for number in early:
         child.send_signal(number)
-    code = child.wait()
+    # A signal that lands on another thread does not end a blocking wait, and its handler would not run.
+    while (code := child.poll()) is None:
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(timeout=1)
     return 128 - code if code < 0 else code
