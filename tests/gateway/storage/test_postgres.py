@@ -7,12 +7,14 @@ from dataclasses import asdict
 import pytest
 
 from archive.pointer import pointer_to
+from archive.store import Archive
 from gateway.demo.answers import Say
-from gateway.ledger.pruning import prune
+from gateway.ledger.pruning import prune, reset
 from gateway.ledger.rollups import DAY, cells_ever, totals_by
 from gateway.ledger.rows import LedgerRow, write_rows
 from gateway.proxy.app import App
 from gateway.proxy.services import Services
+from gateway.retention import forget
 from gateway.server import running
 from gateway.storage.background import BackgroundWriter
 from gateway.storage.databases import databases_of, in_files, on_server
@@ -122,3 +124,30 @@ def test_a_wrong_url_stops_the_start_and_its_password_is_not_shown(cli, rig, clu
     url = url.format(secret=PASSWORD, port=cluster.port, closed=free_port())
     refused = cli("serve", "--upstream", rig.upstream, "--port", 0, "--database", url)
     assert (refused.returncode > 0, cause in refused.stderr, PASSWORD in refused.stderr) == (True, True, False)
+
+
+def test_inspecting_and_cleaning_work_on_the_server(rig, cluster, cli, monkeypatch):
+    monkeypatch.setenv("GATEWAY_DATABASE", url := cluster.new_database())
+    rig.start(budget=8_000, keep_rounds=1)
+    kept, old = rig.agent("chat", files_read=100).read_files(4), rig.agent("chat").read_files(4)
+    rig.start()
+    for command, expected in (
+        ("archive list", old.row.conversation),
+        ("archive search 1007", FIRST),
+        ("archive verify --json", '"faults": []'),
+        ("export --format csv", old.request_id),
+        ("capsule create --last", "SEED"),
+    ):
+        assert expected in (done := cli(*command.split())).stdout, done.stderr
+    databases, long_ago = on_server(url), time.time() - 400 * DAY
+    databases.archive.write(
+        [("UPDATE conversations SET last_used = ? WHERE id = ?", [(long_ago, old.row.conversation)])]
+    )
+    write_rows(databases.ledger, [LedgerRow("rq_old", long_ago)])
+    assert [cli(store, "cleanup", "--apply").returncode for store in ("archive", "ledger")] == [0, 0]
+    assert databases.ledger.query("SELECT COUNT(*) FROM requests") == [(8,)]
+    stored = Archive(databases.archive, "local")
+    assert (stored.get(FIRST), stored.get(pointer_to(file_text(101)))) == (None, file_text(101))
+    forget(databases.archive, "local", kept.row.conversation)
+    reset(databases.ledger, None)
+    assert (databases.archive.query("SELECT 1 FROM texts"), cells_ever(databases.ledger, None)) == ([], [])
