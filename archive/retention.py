@@ -8,7 +8,7 @@ from archive.sql import Sql
 
 _BATCH = 200
 _PAUSE_S = 0.02
-_UNHELD = "NOT EXISTS (SELECT 1 FROM holds h WHERE h.pointer = texts.pointer AND h.scope = texts.scope)"
+UNHELD = "NOT EXISTS (SELECT 1 FROM holds h WHERE h.pointer = texts.pointer AND h.scope = texts.scope)"
 _HOLD_IF_STORED = """
     INSERT INTO holds (scope, holder, pointer) SELECT scope, ?, pointer FROM texts WHERE pointer = ? AND scope = ?
     ON CONFLICT DO NOTHING
@@ -31,6 +31,6 @@ def hold(sql: Sql, scope: str, holder: str, pointers: Iterable[str]) -> list[str
 
 
 def delete_unheld(sql: Sql) -> int:
-    unheld = sql.query(f"SELECT pointer, scope FROM texts WHERE {_UNHELD}")
-    write_gently(sql, [f"DELETE FROM texts WHERE pointer = ? AND scope = ? AND {_UNHELD}"], unheld)
+    unheld = sql.query(f"SELECT pointer, scope FROM texts WHERE {UNHELD}")
+    write_gently(sql, [f"DELETE FROM texts WHERE pointer = ? AND scope = ? AND {UNHELD}"], unheld)
     return len(unheld)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import zstandard
 
 from archive.pointer import pointers_in
-from archive.retention import delete_unheld, hold, write_gently
+from archive.retention import UNHELD, delete_unheld, hold, write_gently
 from archive.sql import Row, Sql
 from archive.store import unpack
 from gateway.ledger.rollups import conditions
@@ -28,11 +28,13 @@ _ROOM = 0.9
 _PAGE = 100
 _PARTS = {"holds": "holder", "states": "conversation", "turns": "conversation"}
 _HOLDER = "conversations c ON c.scope = {0}.scope AND c.id = {0}.{1}"
+# CROSS JOIN fixes the order in SQLite, which would otherwise read all of a scope's holds for each text.
 _BYTES_BY_LAST_USE = f"""
     SELECT used, SUM(texts), SUM(bytes) FROM (
         SELECT MAX(COALESCE(c.last_used, t.stored_at)) AS used, 1 AS texts, MAX(LENGTH(t.body)) AS bytes
-        FROM texts t LEFT JOIN holds h ON h.pointer = t.pointer AND h.scope = t.scope
-        LEFT JOIN {_HOLDER.format("h", "holder")} GROUP BY t.pointer, t.scope
+        FROM holds h LEFT JOIN {_HOLDER.format("h", "holder")} CROSS JOIN texts t
+        WHERE t.pointer = h.pointer AND t.scope = h.scope GROUP BY h.pointer, h.scope
+        UNION ALL SELECT stored_at, 1, LENGTH(body) FROM texts WHERE {UNHELD}
         UNION ALL SELECT c.last_used, 0, LENGTH(s.body) FROM states s JOIN {_HOLDER.format("s", "conversation")}
         UNION ALL SELECT c.last_used, 0, LENGTH(n.body) FROM turns n JOIN {_HOLDER.format("n", "conversation")}
     ) AS parts GROUP BY used ORDER BY used DESC
