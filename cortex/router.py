@@ -162,7 +162,8 @@ def _terms(prompt: Prompt, situation: Situation, tuning: Tuning, cold: bool) -> 
     soft = min((situation.window or math.inf) * tuning.fold_at / situation.ratio, hard * max(tuning.fold_at, 0.85))
     tier = (situation.prices.tier_start or math.inf) * _TIER_MARGIN / situation.ratio
     binds, manual = situation.profile.binds_thinking, prompt.options.manual_thinking
-    limits = soft - overhead, hard - overhead, tier - overhead
+    window = (situation.window or math.inf) / situation.ratio
+    limits = soft - overhead, hard - overhead, tier - overhead, window - overhead
     return Terms(tuning, situation.prices, cold, binds, manual, *limits, overhead)
 
 

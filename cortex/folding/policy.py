@@ -25,11 +25,12 @@ _WORKING_SET_TOKENS = 12_000
 # Before the first fold there are no savings that could pay for a recall, so it waits for a clear gain.
 _FIRST_FOLD_FACTOR = 2
 # A model that binds its thinking folds only as a turn begins: chances are few, and more requests nearly always follow.
-_BOUND_RISK_FACTOR = 1.5
+_BOUND_RISK_FACTOR = 3
 # A forced fold must make room for this many rounds of the recent size.
 _ROUNDS_OF_ROOM = 4
 _ROOM_AFTER_OVERFLOW = 0.8
 _LARGEST_RESULT_SHARE = 0.4
+_SMALLEST_EXCERPT = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +45,8 @@ class Terms:
     soft_limit: float
     hard_limit: float
     tier_limit: float
+    window: float
+    """With no room kept for an answer, and whatever the budget."""
     overhead: int
     """Tokens that every request carries outside its messages."""
 
@@ -60,37 +63,50 @@ def _candidates(draft: Draft, terms: Terms, keep: int, since: int, overflowing: 
     return foldable(rounds, whole, terms.tuning.exclude_tools, terms.manual_thinking, overflowing)
 
 
+def _rounds_to_next_chance(draft: Draft, terms: Terms) -> float:
+    """A model that binds its thinking cannot fold again until its turn is over."""
+    rounds = draft.conversation.rounds
+    return len(rounds) / max(sum([round_.ends_turn for round_ in rounds]), 1) if terms.binds_thinking else 0
+
+
+def _log_rounds(draft: Draft, terms: Terms) -> int:
+    """Logs that will be old by the next chance count as old now."""
+    return max(terms.tuning.keep_rounds, int(terms.tuning.log_rounds - _rounds_to_next_chance(draft, terms)))
+
+
 def _fold(draft: Draft, terms: Terms, numbers: list[int]) -> Draft:
     if not numbers:
         return draft
-    folded = fold(draft, numbers, len(draft.conversation.rounds) - terms.tuning.log_rounds)
+    folded = fold(draft, numbers, len(draft.conversation.rounds) - _log_rounds(draft, terms))
     return folded.revised(Plan(thinking_from=len(draft.conversation.rounds))) if terms.binds_thinking else folded
 
 
 def _to_fit(draft: Draft, terms: Terms) -> Iterator[Draft]:
     """Ever harder measures, each on top of the last."""
     limit, keep = terms.hard_limit, terms.tuning.keep_rounds
-    yield (draft := excerpt_largest(draft, limit * _LARGEST_RESULT_SHARE))
+    yield (draft := excerpt_largest(draft, max(limit * _LARGEST_RESULT_SHARE, _SMALLEST_EXCERPT)))
     yield (draft := shorten_packets(_fold(draft, terms, _candidates(draft, terms, keep, 0)), limit / 6))
     for fewer in (keep, *range(min(keep - 1, 6), 0, -1)):
         yield (draft := _fold(draft, terms, _candidates(draft, terms, fewer, 0, overflowing=True)))
     yield (draft := shorten_packets(draft, 0))
     for share in (4, 8, 16, 32):
-        yield (draft := excerpt_largest(draft, limit / share))
+        yield (draft := excerpt_largest(draft, max(limit / share, _SMALLEST_EXCERPT)))
 
 
 def _fit(draft: Draft, terms: Terms) -> tuple[Draft, str]:
-    fitting: Draft | None = None
+    tried: list[Draft] = []
     roomy = terms.hard_limit * _ROOM_AFTER_OVERFLOW
     for tighter in _to_fit(draft, terms):
         if tighter.tokens <= roomy:
             spare = min(roomy - tighter.tokens, _working_set_tokens(draft.tokens - tighter.tokens, terms))
             return with_working_set(tighter, spare), "folded to fit the window"
-        if fitting is None and tighter.tokens <= terms.hard_limit:
-            fitting = tighter
-    if fitting:
+        tried.append(tighter)
+    if fitting := next((tighter for tighter in tried if tighter.tokens <= terms.hard_limit), None):
         return fitting, "folded to fit the window, with little room left"
-    return tighter if tighter.tokens < draft.tokens else draft, "what is never folded does not fit the window"
+    # The limit cannot be met, so fresh text is given up only if that makes the request possible at all.
+    gentle = _by_choice(draft, terms)[0]
+    possible = next((option for option in (gentle, *tried) if option.tokens <= terms.window), gentle)
+    return possible, "what is never folded does not fit the limit"
 
 
 def _pays(removable: Removable, rewritten_tokens: float, terms: Terms) -> tuple[bool, str]:
@@ -102,10 +118,10 @@ def _pays(removable: Removable, rewritten_tokens: float, terms: Terms) -> tuple[
 
 def _tidied(folded: Draft, terms: Terms) -> Draft:
     """Fold rounds that were pinned at earlier folds, and merge old logs, if that pays for rewriting every packet."""
-    tuning, count = terms.tuning, len(folded.conversation.rounds)
+    tuning, count, log_rounds = terms.tuning, len(folded.conversation.rounds), _log_rounds(folded, terms)
     left = _candidates(folded, terms, tuning.keep_rounds, 0)
-    old = [packet for packet in folded.plan.packets if not packet.brief and packet.end <= count - tuning.log_rounds]
-    parts = removable_rounds(folded, left, tuning.keep_rounds), removable_log(folded, rounds_of(old), tuning.log_rounds)
+    old = [packet for packet in folded.plan.packets if not packet.brief and packet.end <= count - log_rounds]
+    parts = removable_rounds(folded, left, tuning.keep_rounds), removable_log(folded, rounds_of(old), log_rounds)
     removable = Removable(*map(sum, zip(*parts, strict=True)))
     behind = sum([span.tokens for span in folded.spans[1:] if (span.round or 0) < folded.plan.frontier])
     rewritten = behind - sum(packet.tokens for packet in folded.revision.packets) - removable.tokens
@@ -124,12 +140,9 @@ def _for_the_bill(draft: Draft, terms: Terms, numbers: list[int], removable: Rem
     held = text_tokens(draft.plan.working_set or "")
     budget = _working_set_tokens(removable.tokens, terms)
     working_set = min(budget, held + sum([step_of(rounds[n], draft.textual).written_tokens for n in numbers]))
-    risk = tuning.fold_risk
-    if terms.binds_thinking:
-        risk *= _BOUND_RISK_FACTOR
-        # The next chance to fold is a turn away, so waiting costs that much more.
-        turn = len(rounds) / sum([round_.ends_turn for round_ in rounds])
-        removable = Removable(removable.tokens, removable.token_rounds + removable.tokens * turn)
+    risk = tuning.fold_risk * (_BOUND_RISK_FACTOR if terms.binds_thinking else 1)
+    waiting = removable.tokens * _rounds_to_next_chance(draft, terms)
+    removable = Removable(removable.tokens, removable.token_rounds + waiting)
     pays, reason = _pays(removable, staying + working_set, terms)
     if not pays:
         return draft, reason
@@ -183,6 +196,8 @@ def _by_choice(draft: Draft, terms: Terms) -> tuple[Draft, str]:
 
 def decide_fold(draft: Draft, terms: Terms) -> tuple[Draft, str]:
     folded, reason = _fit(draft, terms) if draft.tokens > terms.hard_limit else _by_choice(draft, terms)
-    if terms.binds_thinking and folded.revision.packets:
+    newest = f"{len(draft.conversation.rounds) - 1}:"
+    changes_prefix = folded.revision.packets or not all(name.startswith(newest) for name in folded.revision.shown)
+    if terms.binds_thinking and changes_prefix:
         folded = folded.revised(Plan(thinking_from=len(draft.conversation.rounds)))
     return folded, reason

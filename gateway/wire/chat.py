@@ -256,7 +256,7 @@ class Chat(Wire):
     def write_note(self, note: Note, marker: Json) -> Json:
         return {"role": note.role, "content": [{"type": "text", "text": note.text} | marker] if marker else note.text}
 
-    def write_result(self, result: Result) -> Json:
+    def write_result(self, result: Result, marker: Json | None = None) -> Json:
         return {"role": "tool", "tool_call_id": result.call_id, "content": result.text}
 
     def edit_item(self, item: Json, edit: Edited) -> Json | None:

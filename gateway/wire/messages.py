@@ -197,8 +197,8 @@ class Messages(Wire):
     def write_note(self, note: Note, marker: Json) -> Json:
         return {"role": note.role, "content": [{"type": "text", "text": note.text} | marker]}
 
-    def write_result(self, result: Result) -> Json:
-        block: Json = {"type": "tool_result", "tool_use_id": result.call_id, "content": result.text}
+    def write_result(self, result: Result, marker: Json | None = None) -> Json:
+        block: Json = {"type": "tool_result", "tool_use_id": result.call_id, "content": result.text} | (marker or {})
         return {"role": "user", "content": [block | {"is_error": True} if result.is_error else block]}
 
     def edit_item(self, item: Json, edit: Edited) -> Json | None:

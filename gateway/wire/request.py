@@ -145,6 +145,8 @@ class Request:
     def _own_markers(self, entries: Sequence[Entry], breakpoints: bool) -> dict[int, Json]:
         """The gateway's cache markers by position, in the slots that the client leaves free."""
         wanted = [at for at, entry in enumerate(entries) if type(entry) is Note and entry.breakpoint]
+        if type(entries[-1]) is Result and self.wire.results_share_message:
+            wanted.append(len(entries) - 1)  # A hidden round is sent again with every later request.
         if not wanted:
             return {}
         messages = [(at, e.message if isinstance(e, Edited) else e) for at, e in enumerate(entries)]
@@ -177,7 +179,7 @@ class Request:
             edited = self.wire.edit_item(loads(entry.message.source), entry)
             return None if edited is None else dumps(edited)
         if isinstance(entry, Result):
-            return dumps(self.wire.write_result(entry))
+            return dumps(self.wire.write_result(entry, marker))
         note = self.wire.write_note(entry, marker or {})
         if entry.role is Role.ASSISTANT and self.wire.name == "chat" and profile.reasoning_field in REASONING_FIELDS:
             note[profile.reasoning_field] = " "  # Kimi refuses an empty one.

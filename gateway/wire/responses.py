@@ -45,7 +45,7 @@ def _read_output(item: Json) -> Part:
         # A summary stands for reasoning that the provider keeps to itself.
         return Thinking(text, len(item.get("encrypted_content") or "") or int(not item.get("content")))
     blocks = blocks_of(item.get("content"))
-    if kind == "message" and all(map(is_text, blocks)):
+    if kind == "message" and all(is_text(block) and isinstance(block.get("text"), str) for block in blocks):
         return Text("".join(block["text"] for block in blocks))
     return opaque(item)
 
@@ -223,7 +223,7 @@ class Responses(Wire):
         kind = "output_text" if note.role is Role.ASSISTANT else "input_text"
         return {"type": "message", "role": note.role, "content": [{"type": kind, "text": note.text} | marker]}
 
-    def write_result(self, result: Result) -> Json:
+    def write_result(self, result: Result, marker: Json | None = None) -> Json:
         return {"type": "function_call_output", "call_id": result.call_id, "output": result.text}
 
     def edit_item(self, item: Json, edit: Edited) -> Json | None:

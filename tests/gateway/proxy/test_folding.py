@@ -20,7 +20,7 @@ def rewrites(requests):
 
 
 def test_a_long_conversation_folds_rarely_and_costs_less(rig, wire):
-    agent = rig.start().agent(wire, model="claude-sonnet-4-6").read_files(60)
+    agent = rig.start(log_rounds=100).agent(wire, model="claude-sonnet-4-6").read_files(60)
     requests, rows = rig.provider.requests, rig.rows(60)
     assert 2 <= rewrites(requests) == sum(row.decision == "fold" for row in rows) <= 6
     assert {tuple(asked.tools) for asked in requests} == {("read", "recall_context")}

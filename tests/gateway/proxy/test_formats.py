@@ -66,7 +66,11 @@ def test_threads_are_declined_only_when_intervening(rig):
 
 def test_bound_thinking_survives_hidden_rounds_and_folds_only_at_a_users_turn(rig, stream):
     rig.provider.binds_thinking = True
-    agent = rig.start().agent("messages", stream, model="claude-sonnet-9").read_files(40, thinking="On we go.")
+    agent = (
+        rig.start(log_rounds=100)
+        .agent("messages", stream, model="claude-sonnet-9")
+        .read_files(40, thinking="On we go.")
+    )
     assert not rig.last.pointers
     agent.step(Say("All read.", thinking="Finished."))
     agent.user("Again.").read_files(1, thinking="New thinking.")
@@ -187,4 +191,12 @@ def test_a_chain_continues_from_the_last_hidden_round(rig, stream):
     agent.history = []
     agent.user("Next").ask(previous_response_id=agent.response_id)
     assert rig.last.text.endswith("The answer.\nNext")
+    assert not rig.provider.rejections
+
+
+def test_a_recalled_text_is_cached_at_once(rig):
+    agent = folded(rig, "messages")
+    rig.say(Say(calls=[call("recall_context", id=FIRST)]), Say("Found."))
+    agent.ask()
+    assert list(markers_in(rig.last.body["messages"][-1])) == [{"cache_control": {"type": "ephemeral"}}]
     assert not rig.provider.rejections

@@ -279,3 +279,10 @@ def test_a_chat_that_only_offers_a_tool_does_not_outgrow_its_window(rig):
 def test_no_saving_is_claimed_for_prompts_that_could_not_have_been_sent(rig):
     rig.provider.window = 32_000
     assert rig.start().agent("chat").read_files(40).row.tokens_without == 32_000
+
+
+def test_a_budget_that_cannot_be_met_costs_no_fresh_result(rig):
+    agent = rig.start(budget=2_000).agent("chat", system=file_text(0, 200)).read_files(3, lines=30)
+    agent.ask()
+    assert [result.text for result in rig.last.results] == [file_text(number, 30) for number in (1, 2, 3)]
+    assert "does not fit" in agent.row.detail.reasons[0]
