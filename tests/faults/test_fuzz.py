@@ -7,9 +7,11 @@ from starlette.responses import JSONResponse
 
 from benchmarks.fuzz import fuzz
 from benchmarks.spoiling import conversation
+from cortex.prompt import Amendment
 from gateway.demo.answers import BODIES, Say
 from gateway.errors import InputError
 from gateway.transcripts import read_transcript
+from gateway.wire import WIRES
 from tests.support.rig import hello
 
 
@@ -19,6 +21,11 @@ from tests.support.rig import hello
 )
 def test_spoiled_input_is_refused_or_passed_on(tmp_path, target, inputs):
     assert fuzz(tmp_path, target, iter(range(inputs))) == {"inputs": inputs, "faults": {}}
+
+
+def test_a_text_block_without_text_survives_an_amendment():
+    body = {"output": [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": 7}]}]}
+    assert WIRES["responses"].amend(body, Amendment("", ())) == body
 
 
 @pytest.mark.parametrize("count", ["7", [7], -1, 10**30, 10**400])

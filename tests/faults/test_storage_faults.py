@@ -98,7 +98,7 @@ def test_requests_succeed_through_a_fault_and_service_recovers(rig, request, mon
             assert set(rig.last.pointers) == issued
             assert all(file_text(number) in rig.last.text for number in range(5, 10))
             eventually(lambda: health() == "degraded")
-            assert fault is full_disk or "event=write_failed" in eventually(lambda: gateway.log)
+            eventually(lambda: fault is full_disk or "event=write_failed" in gateway.log)
         eventually(lambda: health() == "ok")
         agent.read_files(2)
         assert file_text(6) not in rig.last.text
