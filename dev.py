@@ -41,6 +41,7 @@ def install(lock: str) -> None:
     pip = (PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-deps")
     run(*pip, "--requirement", lock)
     run(*pip, "--editable", ".")
+    run(PYTHON, "-m", "compileall", "-q", "archive", "capsule", "cortex", "gateway")
     stamp.write_text(wanted, encoding="utf-8")
 
 

@@ -1,7 +1,5 @@
 """Fill in a row's figures. Every upstream round is charged, and a saving may be negative."""
 
-from dataclasses import replace
-
 from cortex.accounts import Shape, modelled_usage, projected_usage, with_cache_counts
 from cortex.prompt import Usage
 from cortex.router import Decision, Route, Situation
@@ -26,13 +24,31 @@ def _billed_rounds(
     return billed
 
 
+def _within_window(projected: Usage, most_tokens: int) -> Usage:
+    read = max((projected.cache_read or 0) - (projected.input - most_tokens), 0)
+    return Usage(most_tokens, read, min(projected.cache_write, most_tokens - read), projected.output)
+
+
+def _without_gateway(row: LedgerRow, route: Route, situation: Situation, usage: Usage) -> tuple[int, float]:
+    """Tokens and bill of the client's own request, from the usage of the one that was sent."""
+    projected = projected_usage(usage, route.shape, route.own, route.cold)
+    if situation.window and projected.input > (most := max(situation.window, usage.input)):
+        projected = _within_window(projected, most)
+        row.detail.reasons.append("without the gateway the prompt would not fit, so it is priced at a full window")
+    needed = 1.0
+    if route.refetches and route.draft:
+        needed -= route.refetches / max(len(route.draft.conversation.rounds[-1].exchanges), route.refetches)
+        row.detail.reasons.append("folded text was fetched again, which is charged to the gateway")
+    return round(projected.input * needed), situation.prices.input_bill(projected) * needed
+
+
 def add_figures(
     row: LedgerRow, route: Route, situation: Situation, output_tokens: int, comparable: bool = True
 ) -> None:
     """`comparable` is false where the reported size is not the prompt's, so that no saving can be worked out."""
     observing, prices = row.mode == "observe", situation.prices
-    sent, other = (route.own, route.shape) if observing else (route.shape, route.own)
-    if not (billed := _billed_rounds(row, sent, situation.ratio, route.cold, output_tokens)):
+    billed = _billed_rounds(row, route.own if observing else route.shape, situation.ratio, route.cold, output_tokens)
+    if not billed:
         return
     usages = [usage for _, usage in billed]
     row.input_tokens, row.output_tokens = sum([u.input for u in usages]), sum([u.output for u in usages])
@@ -41,23 +57,16 @@ def add_figures(
     row.output_bill = prices.output_bill(usages[-1])
     bills = [prices.input_bill(usage) + prices.output_bill(usage) for usage in usages]
     row.repair_bill = sum([bill for bill, (purpose, _) in zip(bills, billed, strict=True) if purpose is Purpose.REPAIR])
-    real = row.input_tokens, sum(bills) - row.output_bill
-    projected = projected_usage(usages[0], sent, other, route.cold) if comparable else usages[0]
-    if not observing and situation.window and projected.input > max(situation.window, usages[0].input):
-        # No such request could have been sent, so the gateway gets no credit for the part beyond the window.
-        excess = projected.input - max(situation.window, usages[0].input)
-        projected = replace(
-            projected, input=projected.input - excess, cache_read=max((projected.cache_read or 0) - excess, 0)
-        )
-        projected = replace(projected, cache_write=min(projected.cache_write, projected.input), long_cache_write=0)
-        row.detail.reasons.append("without the gateway the prompt would not fit, so it is priced at a full window")
-    estimate = projected.input, prices.input_bill(projected)
-    # A request that fell back is never a win.
-    if route.decision is Decision.FALLBACK or row.decision == Decision.FALLBACK:
-        estimate = min(estimate[0], real[0]), min(estimate[1], real[1])
-    (row.tokens_with, row.bill_with), (row.tokens_without, row.bill_without) = (
-        (estimate, real) if observing else (real, estimate)
-    )
+    row.tokens_with, row.bill_with = row.input_tokens, sum(bills) - row.output_bill
+    row.tokens_without, row.bill_without = usages[0].input, prices.input_bill(usages[0])
+    if observing and comparable:
+        projected = projected_usage(usages[0], route.own, route.shape, route.cold)
+        row.tokens_with, row.bill_with = projected.input, prices.input_bill(projected)
+    elif comparable:
+        row.tokens_without, row.bill_without = _without_gateway(row, route, situation, usages[0])
+    if row.decision == Decision.FALLBACK:  # Never a win.
+        row.tokens_without = min(row.tokens_without, row.tokens_with)
+        row.bill_without = min(row.bill_without, row.bill_with)
     if (price := prices.usd_per_token) is not None:
         row.usd_per_token = price
         row.cost, row.cost_without = sum(bills) * price, (row.bill_without + row.output_bill) * price

@@ -170,7 +170,10 @@ class Visit:
         """Pass a response on as it is. `body` is given where it has been read already."""
         status, body = leg.response.status_code, leg.body if body is None else body
         self.row.status = Status.OK if status < 400 else Status.UPSTREAM_ERROR
-        await self.client.start(status, for_client(leg.response))
+        # A page of the upstream's would share the dashboard's origin, and could read the archive through it.
+        opens_page = self.client.header(b"sec-fetch-mode") == "navigate" or "html" in self.client.header(b"accept")
+        sandbox = [(b"content-security-policy", b"sandbox")] * opens_page
+        await self.client.start(status, for_client(leg.response) + sandbox)
         if body is None:
             async for chunk in chunks(leg.response):
                 await self.client.write(chunk)

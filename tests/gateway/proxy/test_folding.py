@@ -288,3 +288,10 @@ def test_retired_thinking_saves_only_where_it_was_billed(rig, model, saves):
         agent.user(f"Question {turn}.").step(Say("Fine.", thinking=file_text(turn)))
     assert agent.row.decision == "trim"
     assert (agent.row.tokens_without > 1.05 * agent.row.tokens_with) == saves
+
+
+def test_reading_a_folded_file_again_is_a_cost_of_folding(rig, folded):
+    folded.step(Say(calls=[call("read", "again", path="file1.txt")]), file_text(1))
+    folded.ask()
+    assert (folded.row.refetches, folded.row.bill_without) == (1, 0)
+    assert folded.row.bill_with > 0

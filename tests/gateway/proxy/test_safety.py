@@ -164,3 +164,9 @@ def test_data_files_are_for_their_owner_only(rig):
     rig.start().agent("chat").read_files(2)
     rig.rows(2)
     assert {path.stat().st_mode & 0o077 for path in [rig.home, *rig.home.iterdir()]} == {0}
+
+
+def test_a_page_of_the_upstreams_does_not_share_the_dashboards_origin(rig):
+    page = rig.start().http.get(f"{rig.url}/index.html", headers={"sec-fetch-mode": "navigate"})
+    assert page.headers["content-security-policy"] == "sandbox"
+    assert "content-security-policy" not in rig.http.get(f"{rig.url}/v1/models").headers
