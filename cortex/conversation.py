@@ -274,9 +274,11 @@ class Conversation:
     def shared_rounds(self, rest: Sequence[Message]) -> list[Round]:
         mine = self.messages[len(self.opening) :]
         same = next((at for at, (a, b) in enumerate(zip(mine, rest, strict=False)) if a is not b), None)
-        # A round is complete only once the next reply has begun.
         same = min(len(mine), len(rest)) if same is None else same
-        return [round_ for round_ in self.rounds if round_.end < same]
+        # A round is complete once the next reply has begun.
+        closes = same < len(rest) and rest[same].role is Role.ASSISTANT
+        shared = [round_ for round_ in self.rounds if round_.end < same + closes]
+        return shared[:-1] if shared and not shared[-1].inputs else shared
 
     @property
     def anchor(self) -> bytes:

@@ -83,13 +83,16 @@ class Route:
     recall: Recall = Recall.NONE
     draft: Draft | None = None
     cold: bool = False
-    refetches: int = 0
     lasts: bool = True
     """Whether later requests are to replay what was decided."""
 
     @property
     def rewrites(self) -> bool:
         return self.entries is not None or self.recall is Recall.TOOL
+
+    @property
+    def refetches(self) -> int:
+        return count_refetches(self.draft) if self.draft and self.draft.plan.packets else 0
 
     @property
     def revision(self) -> Plan:
@@ -149,11 +152,8 @@ def _routed(prompt: Prompt, start: Draft, draft: Draft, recall: Recall, reasons:
     decision = Decision.PASS if untouched else Decision.CARRY
     if revision:
         decision = Decision.FOLD if revision.packets else Decision.THINK if revision.program else Decision.TRIM
-    refetches = count_refetches(draft) if draft.plan.packets else 0
     shape = Shape(tokens, fresh)
-    return Route(
-        decision, base.reasons, base.own, shape, None if untouched else entries, recall, draft, cold, refetches
-    )
+    return Route(decision, base.reasons, base.own, shape, None if untouched else entries, recall, draft, cold)
 
 
 def _terms(prompt: Prompt, situation: Situation, tuning: Tuning, cold: bool) -> Terms:

@@ -15,6 +15,7 @@ from typing import Any
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
+from archive.sql import StorageError
 from gateway.errors import GatewayError
 from gateway.gathering import GatheringProtocol
 from gateway.logs import configure_logs, log
@@ -25,6 +26,8 @@ from gateway.upstream.prices import published
 
 # Longer than the idle time of clients' pools and of the usual load balancers, so that they close first.
 _KEEP_ALIVE_S = 125
+# A request should not wait Python's usual 5 ms for a background thread.
+_THREAD_TURN_S = 0.0005
 _HUNG_WORKER_S = 60
 _OPEN_FILES = 10_240
 MAX_HEAD_BYTES = 256 << 10
@@ -109,8 +112,12 @@ def _services(home: Path, flags: Mapping[str, Any]) -> Services:
 
 
 def _warmed(services: Services) -> App:
-    published("gpt-4o")  # Loads the price table now instead of during a request.
+    """Do now what would otherwise hold up the first requests."""
+    published("gpt-4o")
+    with suppress(StorageError):  # The ledger's writer reports that, and tries again.
+        services.databases.ledger.query("SELECT 1")
     gc.freeze()
+    sys.setswitchinterval(_THREAD_TURN_S)
     return App(services)
 
 

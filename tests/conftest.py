@@ -35,10 +35,11 @@ def cli(tmp_path):
 
 
 @pytest.fixture
-def rig(home):
+def rig(home, monkeypatch):
     """The scripted provider; `rig.start(**settings)` puts a gateway in front of it."""
     from tests.support.rig import Rig
 
+    monkeypatch.setattr("gateway.storage.background._INTERVAL_S", 0.05)  # Tests wait for ledger rows.
     rig = Rig(home)
     yield rig
     rig.close()

@@ -6,9 +6,13 @@ from dataclasses import dataclass, field, replace
 from cortex.compose import Span, compose
 from cortex.conversation import Conversation, Round
 from cortex.folding.packet import full_log, names_shown_by, runs, write_brief_packet, write_packet
+from cortex.folding.pins import is_protected
 from cortex.folding.steps import step_of
 from cortex.folding.working_set import write_working_set
 from cortex.plan import Packet, Plan, State
+
+# A larger round would hold up other requests.
+_PREPARED_TOKENS = 20_000
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,14 @@ class Draft:
         state = replace(self.state, plan=self.plan.then(revision))
         spans = compose(self.conversation, state)
         return Draft(self.conversation, self.textual, state, spans, self.revision.then(revision), (*self.texts, *texts))
+
+
+def prepare(draft: Draft) -> None:
+    """Take the newest round apart while no one waits, so that a later decision and its fold find that done."""
+    for round_ in draft.conversation.rounds[-2:]:
+        if round_.tokens < _PREPARED_TOKENS:
+            step_of(round_, draft.textual).names  # noqa: B018
+            is_protected(round_, ())
 
 
 def rounds_of(packets: Iterable[Packet]) -> list[int]:

@@ -36,8 +36,8 @@ def _without_gateway(row: LedgerRow, route: Route, situation: Situation, usage: 
         projected = _within_window(projected, most)
         row.detail.reasons.append("without the gateway the prompt would not fit, so it is priced at a full window")
     needed = 1.0
-    if route.refetches and route.draft:
-        needed -= route.refetches / max(len(route.draft.conversation.rounds[-1].exchanges), route.refetches)
+    if row.refetches and route.draft:
+        needed -= row.refetches / max(len(route.draft.conversation.rounds[-1].exchanges), row.refetches)
         row.detail.reasons.append("folded text was fetched again, which is charged to the gateway")
     return round(projected.input * needed), situation.prices.input_bill(projected) * needed
 

@@ -63,11 +63,10 @@ class Dialogue:
             await self._delivery.close()
 
     def _stream_delivery(self) -> Delivery:
+        exchange, calls = self._exchange, self._inspector.is_on and bool(self._prompt.tools)
+
         def watch() -> TextWatch | None:
-            calls, lines = (
-                self._inspector.is_on and bool(self._prompt.tools),
-                self._exchange.route.recall is Recall.TEXT,
-            )
+            lines = exchange.route.recall is Recall.TEXT
             return TextWatch(calls, lines) if calls or lines else None
 
         return StreamDelivery(self._visit, self._wire, watch, self._inspector.binds_text)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from cortex.check.contract import Contract
 from cortex.check.live import check_reply
 from cortex.check.verdict import Verdict
+from cortex.folding.fold import prepare
 from cortex.prompt import Reply
 from cortex.router import Decision, Errand, Recall, Route
 from gateway.errors import Refusal
@@ -101,6 +102,8 @@ async def intervene(visit: Visit, wire: Wire) -> None:
         route = answered or exchange.route
         record(visit, exchange.facts, prompt, exchange.situation, route, reply)
         is_agent = route.recall is Recall.TOOL or (route.draft and route.draft.textual)
+        if is_agent and route.draft:
+            prepare(route.draft)
         if is_agent and reply.parts and not prompt.options.held_on_server and route.decision is not Decision.FALLBACK:
             row = visit.row
             visit.services.snapshots.add(

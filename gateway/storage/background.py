@@ -10,7 +10,7 @@ from gateway.logs import describe, log
 
 Item = TypeVar("Item")
 
-_INTERVAL_S = 0.2
+_INTERVAL_S = 0.5
 _BATCH = 2_000
 
 

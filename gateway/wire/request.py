@@ -139,7 +139,7 @@ class Request:
             entries = self.prompt.conversation.messages
         if entries is not None:
             items = self._items(entries, self._own_markers(entries, profile.cache_breakpoints), offer_recall, profile)
-            fields[self.wire.history_field] = Raw(b"[%s]" % b",".join(items))
+            fields[self.wire.history_field] = list(map(Raw, items))
         return dumps(fields)
 
     def _own_markers(self, entries: Sequence[Entry], breakpoints: bool) -> dict[int, Json]:
