@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from archive.sql import StorageError
 from gateway.errors import GatewayError
-from gateway.gathering import GatheringProtocol
 from gateway.logs import configure_logs, log
 from gateway.proxy.app import App
 from gateway.proxy.services import Services
@@ -50,7 +50,7 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-class _Protocol(GatheringProtocol):
+class _Protocol(HttpToolsProtocol):
     """httptools collects a request's line, headers and trailers without any limit."""
 
     _collected = 0

@@ -78,7 +78,6 @@ class Visit:
     _requests: dict[Wire, Request | None] = field(default_factory=dict)
 
     async def close(self) -> None:
-        await asyncio.sleep(0)  # Lets the reply's last bytes leave first.
         for leg in self.legs:
             await leg.close()
         afterwards, self.afterwards = self.afterwards, None
