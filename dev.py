@@ -55,7 +55,7 @@ def lock() -> None:
 def main(task: str = "", *arguments: str) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("Cortexgate needs Python 3.11 or newer.")
-    tasks = {
+    tasks: dict[str, list[tuple[str, ...]]] = {
         "demo": [("gateway", "demo", *arguments)],
         "gateway": [("gateway", *arguments)],
         "bench": [("benchmarks", *(os.fspath(Path(it).resolve()) if Path(it).exists() else it for it in arguments))],
