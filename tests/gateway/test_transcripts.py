@@ -83,7 +83,7 @@ def test_a_last_line_that_is_still_being_written_is_left_out(read):
         (json.dumps([*CHAT, {"role": "bot", "content": "hi"}]), "item 4: .*the role 'bot'"),
         ("", "the file is empty"),
         ("[" * 100_000, "nested too deeply"),
-        (gzip.compress(jsonl(CHAT).encode())[:-12], "damaged gzip"),
+        (gzip.compress(jsonl(CHAT).encode(), mtime=0)[:-12], "damaged gzip"),
     ],
     ids=lambda value: value[:30],
 )
