@@ -10,7 +10,6 @@ from capsule.records import CapsuleError
 MAX_CHARS = 1_200
 MAX_INPUT_CHARS = 100_000
 CAPS = {1: 12, 2: 8, 3: 6, 4: 5, 5: 8}
-LIMIT_RULES = ("length", "cap")
 UNSTATED = "-"
 
 _FIELD = r"([!-{}~](?:[ -{}~]*[!-{}~])?)"

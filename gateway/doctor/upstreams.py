@@ -28,7 +28,9 @@ _FILLER, _FILLER_TOKENS = "This line is only here to make the prompt long.\n", 1
 def _headers(upstream: Upstream) -> Headers:
     is_anthropic = upstream.url.host.endswith("anthropic.com")
     own = WIRES["messages"].headers if is_anthropic else ()
-    return upstream.with_key([(b"content-type", b"application/json"), *own], is_anthropic)
+    return upstream.with_key(
+        [(b"content-type", b"application/json"), *own], WIRES["messages" if is_anthropic else "chat"]
+    )
 
 
 async def _check_answer(upstream: Upstream) -> Finding:

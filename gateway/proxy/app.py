@@ -101,7 +101,7 @@ class App:
             raise Refusal(426, "websocket_unsupported", "The gateway does not relay WebSockets; use HTTP.")
         if not path.startswith(b"/") or _CLIMBS.search(client.scope["path"]):
             raise Refusal(400, "invalid_path", "The path must stay below the upstream's base URL.")
-        headers = upstream.with_key(for_upstream(client.headers, services.marker), dialect.name == "messages")
+        headers = upstream.with_key(for_upstream(client.headers, services.marker), dialect)
         query = client.scope["query_string"]
         target = (
             (b"/v1" + path if path.decode("latin-1") in _ROUTES and path[:4] != b"/v1/" else path)

@@ -15,6 +15,7 @@ from httpx_aiohttp import AiohttpTransport
 from gateway.errors import InputError, Refusal
 from gateway.settings import UpstreamSettings, key_from
 from gateway.upstream.addresses import is_forbidden, is_loopback, is_nearby
+from gateway.wire.base import Wire
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -101,11 +102,10 @@ class Upstream:
             self._usual_urls[target] = url
         return url
 
-    def with_key(self, headers: Headers, anthropic: bool) -> Headers:
+    def with_key(self, headers: Headers, wire: Wire) -> Headers:
         if not self.key:
             return headers
-        own = (b"x-api-key", self.key.encode()) if anthropic else (b"authorization", b"Bearer " + self.key.encode())
-        return [*(header for header in headers if header[0] not in CREDENTIAL_HEADERS), own]
+        return [*(header for header in headers if header[0] not in CREDENTIAL_HEADERS), wire.key_header(self.key)]
 
     async def send(self, method: str, target: bytes, headers: Headers, body: bytes = b"") -> httpx.Response:
         """The response's head. The caller reads its body with `chunks` and must close it."""

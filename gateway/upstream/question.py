@@ -27,7 +27,7 @@ def find_upstream(settings: Settings, name_or_url: str | None) -> Upstream:
 
 
 async def ask(upstream: Upstream, wire: Wire, request: Json) -> Reply:
-    headers = upstream.with_key([(b"content-type", b"application/json"), *wire.headers], wire.name == "messages")
+    headers = upstream.with_key([(b"content-type", b"application/json"), *wire.headers], wire)
     try:
         response = await upstream.send("POST", f"/v1{wire.path}".encode(), headers, dumps(request))
         body = await read_body(response)

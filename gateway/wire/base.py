@@ -132,6 +132,13 @@ class Wire(ABC):
     def join(self, bodies: Sequence[Json]) -> Json:
         """Several rounds as one reply, with the last one's usage: that is the real size of the context."""
 
+    def key_header(self, key: str) -> tuple[bytes, bytes]:
+        return b"authorization", b"Bearer " + key.encode()
+
+    def with_reasoning(self, item: Json, field: str) -> Json:
+        """An assistant message of the gateway's own, for a provider that demands reasoning in every one."""
+        return item
+
     def error_body(self, refusal: Refusal) -> Json:
         kind = "invalid_request_error" if refusal.status < 500 else "server_error"
         error = {"message": str(refusal), "type": kind, "param": None, "code": refusal.code}

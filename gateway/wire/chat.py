@@ -23,10 +23,10 @@ from gateway.wire.base import (
 )
 from gateway.wire.jsonio import Json, dumps
 
-REASONING_FIELDS = ("reasoning_content", "reasoning")
+_REASONING_FIELDS = ("reasoning_content", "reasoning")
 _ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "assistant": Role.ASSISTANT}
 _STOPS = {"length": Stop.LENGTH, "content_filter": Stop.OTHER, "error": Stop.OTHER}
-_STREAMED_TEXT = frozenset({"content", "refusal", "arguments", "input", "text", "summary", *REASONING_FIELDS})
+_STREAMED_TEXT = frozenset({"content", "refusal", "arguments", "input", "text", "summary", *_REASONING_FIELDS})
 
 
 def _read_call(entry: Json) -> Call:
@@ -227,7 +227,7 @@ class Chat(Wire):
         parts += [
             opaque({"type": key, key: item[key]}) for key in ("function_call", "audio", "refusal") if item.get(key)
         ]
-        reasoning = next((item[key] for key in REASONING_FIELDS if isinstance(item.get(key), str) and item[key]), "")
+        reasoning = next((item[key] for key in _REASONING_FIELDS if isinstance(item.get(key), str) and item[key]), "")
         details = [detail for detail in item.get("reasoning_details") or () if isinstance(detail, dict)]
         sealed_size = sum(len(detail.get("data") or detail.get("signature") or "") for detail in details)
         if reasoning or details:
@@ -256,6 +256,9 @@ class Chat(Wire):
     def write_note(self, note: Note, marker: Json) -> Json:
         return {"role": note.role, "content": [{"type": "text", "text": note.text} | marker] if marker else note.text}
 
+    def with_reasoning(self, item: Json, field: str) -> Json:
+        return item | {field: " "} if field in _REASONING_FIELDS else item  # Kimi refuses an empty one.
+
     def write_result(self, result: Result, marker: Json | None = None) -> Json:
         return {"role": "tool", "tool_call_id": result.call_id, "content": result.text}
 
@@ -274,7 +277,7 @@ class Chat(Wire):
         if edit.drop_thinking:
             item.pop("reasoning_details", None)
             # Some providers refuse a call whose reasoning field is missing, and accept an empty one.
-            item.update({key: "" for key in REASONING_FIELDS if item.get(key)})
+            item.update({key: "" for key in _REASONING_FIELDS if item.get(key)})
         return item
 
     def history(self, body: Json) -> list[Json]:

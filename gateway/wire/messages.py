@@ -245,6 +245,9 @@ class Messages(Wire):
     def join(self, bodies: Sequence[Json]) -> Json:
         return bodies[-1] | {"content": [block for body in bodies for block in body["content"]]}
 
+    def key_header(self, key: str) -> tuple[bytes, bytes]:
+        return b"x-api-key", key.encode()
+
     def error_body(self, refusal: Refusal) -> Json:
         kind = _ERROR_TYPES.get(refusal.status, "invalid_request_error" if refusal.status < 500 else "api_error")
         error = {"type": kind, "message": str(refusal), "details": {"error_code": refusal.code}}

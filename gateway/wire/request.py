@@ -21,7 +21,6 @@ from cortex.recall import RECALL_TOOL
 from cortex.tokens import estimate_tokens
 from cortex.view import Edited, Entry, Note
 from gateway.wire.base import Wire, blocks_of, markers_in, require_text
-from gateway.wire.chat import REASONING_FIELDS
 from gateway.wire.jsonio import Json, dumps, loads, split
 
 _REMEMBERED_BYTES = 48 << 20
@@ -181,8 +180,8 @@ class Request:
         if isinstance(entry, Result):
             return dumps(self.wire.write_result(entry, marker))
         note = self.wire.write_note(entry, marker or {})
-        if entry.role is Role.ASSISTANT and self.wire.name == "chat" and profile.reasoning_field in REASONING_FIELDS:
-            note[profile.reasoning_field] = " "  # Kimi refuses an empty one.
+        if entry.role is Role.ASSISTANT and profile.reasoning_field:
+            note = self.wire.with_reasoning(note, profile.reasoning_field)
         return dumps(note)
 
     def _items(
