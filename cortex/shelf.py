@@ -24,7 +24,7 @@ class Shelf:
 
     @cached_property
     def texts(self) -> dict[str, str]:
-        """By pointer, oldest first."""
+        """By pointer."""
         if not (draft := self._draft):
             return {}
         rounds, plan = draft.conversation.rounds, draft.plan
@@ -33,18 +33,15 @@ class Shelf:
         for number in sorted(folded.union(range(plan.thinking_from))):
             items = step_of(rounds[number], draft.textual).items
             texts |= {item.pointer: item.text for item in items if number in folded or item.label == "reasoning"}
+        # What the assistant said and ran in merged rounds is nowhere but in their log.
+        logs = (full_log(rounds[packet.start : packet.end], draft.textual) for packet in plan.packets if packet.brief)
+        texts |= {pointer_to(log): log for log in logs}
         for number in {int(name.partition(":")[0]) for name in plan.shown}:
             results = (item.result for item in step_of(rounds[number], draft.textual).items)
             texts |= {pointer_to(result.text): result.text for result in results if result}
         return texts
 
     def text_of(self, pointer: str) -> str | None:
-        if not (draft := self._draft):
-            return None
-        for packet in draft.plan.packets:
-            if packet.brief and packet.pointers[0] == pointer:
-                log = full_log(draft.conversation.rounds[packet.start : packet.end], draft.textual)
-                return log if pointer_to(log) == pointer else None
         return self.texts.get(pointer)
 
     def inherited(self) -> list[str]:

@@ -1,15 +1,14 @@
 """Results that are sent as other text than their own: too large ones in part, and stubs with what they refer to."""
 
-import re
 from collections.abc import Callable, Iterator
 
 from archive.pointer import pointer_to
 from cortex.conversation import Call, Round
 from cortex.folding.compact import compact_json
-from cortex.folding.files import READS_FILE, passages_of
+from cortex.folding.files import READS_FILE, STUB_CHARS, is_stub, passages_of
 from cortex.folding.fold import Draft
 from cortex.folding.packet import how_to_recall
-from cortex.folding.pins import is_protected
+from cortex.folding.pins import instructions_in, is_protected
 from cortex.folding.steps import call_record, target_of
 from cortex.folding.textual import textual_exchange
 from cortex.plan import Plan, place
@@ -17,10 +16,6 @@ from cortex.tokens import estimate_tokens
 from cortex.tuning import Tuning
 
 _SANDBOX_PREVIEW_CHARS = 4_000
-_UNCHANGED = re.compile(
-    r"unchanged since|not (?:changed|been modified) since|see the earlier|refer to th\w+ earlier", re.I
-)
-_STUB_CHARS = 500
 
 
 def _outputs(round_: Round, textual: bool) -> Iterator[tuple[str, Call, str]]:
@@ -80,7 +75,7 @@ def on_arrival(draft: Draft, tuning: Tuning) -> Draft:
     newest = draft.conversation.rounds[-1]
     if not (tuning.sandbox or tuning.compact_json) or is_protected(newest, tuning.exclude_tools):
         return draft
-    return _shortened(draft, [newest.number], shorten)
+    return draft if instructions_in(newest) else _shortened(draft, [newest.number], shorten)
 
 
 def _earlier_result(draft: Draft, call: Call) -> str | None:
@@ -89,20 +84,16 @@ def _earlier_result(draft: Draft, call: Call) -> str | None:
     for round_ in reversed(draft.conversation.rounds[:-1]):
         for earlier, result in reversed(round_.exchanges):
             same = earlier.name == call.name and (earlier.value == call.value or target_of(earlier) == target)
-            if same and result and not _is_stub(result.text):
+            if same and result and not is_stub(result.text):
                 return None if round_.number in whole else result.text
     return None
-
-
-def _is_stub(text: str) -> bool:
-    return len(text) < _STUB_CHARS and bool(_UNCHANGED.search(text))
 
 
 def restore_referents(draft: Draft) -> Draft:
     """A client that answers a re-read with "unchanged" relies on text that may have been folded."""
     shown = {}
     for name, call, text in _outputs(draft.conversation.rounds[-1], draft.textual):
-        if _is_stub(text) and name not in draft.plan.shown and (earlier := _earlier_result(draft, call)):
+        if is_stub(text) and name not in draft.plan.shown and (earlier := _earlier_result(draft, call)):
             shown[name] = f"{text}\n[Gateway: that earlier result was archived. Here it is again.]\n{earlier}"
     return draft.revised(Plan(shown=shown)) if shown else draft
 
@@ -110,5 +101,5 @@ def restore_referents(draft: Draft) -> Draft:
 def count_refetches(draft: Draft) -> int:
     """Calls of the newest round that fetched again exactly what is in the archive: a cost of folding."""
     outputs = _outputs(draft.conversation.rounds[-1], draft.textual)
-    fetched = [pointer_to(call_record(call, text)[1]) for _, call, text in outputs if len(text) > _STUB_CHARS]
+    fetched = [pointer_to(call_record(call, text)[1]) for _, call, text in outputs if len(text) > STUB_CHARS]
     return sum(any(pointer in packet.pointers for packet in draft.plan.packets) for pointer in fetched)

@@ -20,14 +20,28 @@ _PRINTS_FILE = re.compile(r"(?:cd \S+ && )?(?:cat|nl|head|tail|sed -n)\b[^;&<>\n
 _PATH = re.compile(r"(?<![\w./-])[\w./-]{1,300}\.[A-Za-z]\w{0,7}\b")
 _LINE_NUMBER = re.compile(r"^ *\d+(?:\t|→|[:|] )", re.MULTILINE)
 _ALTERS_FILE = re.compile(
-    r"(?:\b(?:sed -i|perl -\w{0,9}i|git (?:checkout|restore)|mv|cp|rm|tee|format|\w{0,9}fmt)|--write|--fix)\b[^;&|\n]*"
-    r"|(?<![\d&=-])>>? *\S+"
+    r"(?:\b(?:(?:sed|perl)(?: -\w{1,9}){0,4} (?:-\w{0,9}i\w{0,9}|--in-place)"
+    r"|git (?:checkout|restore)|mv|cp|rm|tee|format|\w{0,9}fmt)|--write|--fix)\b"
+    r"""(?:'[^'\n]*+'|"[^"\n]*+"|[^;&|\n])*+|(?<![\d&=-])>>? *\S+"""
 )
+_ALTERS_TREE = re.compile(r"\bgit (?:reset --hard|(?:checkout|restore)(?: HEAD)?(?: --)? \.(?![\w./]))")
+_ALTERING_TOOL = re.compile(r"write|create|edit|insert|append|replace|patch|delete|move|rename", re.IGNORECASE)
+_WILDCARD = re.compile(r"\*\.[A-Za-z]\w{0,7}\b")
 _REFUSED = re.compile(
-    r"(?<![\w/.-])(?:error|failed|could not|not found|no replacement|not been read)(?![\w/]|\.\w)|_error>",
+    r"(?<![\w/.-])(?:error|failed|could not|not found|no replacement|not been read"
+    r"|denied|rejected|blocked|aborted|cancell?ed|interrupted|skipped)(?![\w/]|\.\w)|_error>",
     re.IGNORECASE,
 )
+_UNCHANGED = re.compile(
+    r"unchanged since|not (?:changed|been modified) since|see the earlier|refer to th\w+ earlier", re.IGNORECASE
+)
+STUB_CHARS = 500
 _TELLING_CHARS = 12
+
+
+def is_stub(text: str) -> bool:
+    """A client's answer to reading a file again, which refers to the earlier result."""
+    return len(text) < STUB_CHARS and bool(_UNCHANGED.search(text))
 
 
 def telling_lines(text: str) -> set[str]:
@@ -40,19 +54,26 @@ class Passage:
     """Text that stood in a file once the call was done."""
 
     path: str
+    """`*` stands for every file, and `*.py` for all of one kind."""
     text: str
     replaced: str = ""
     written: bool = False
     voids_earlier: bool = False
     """The file was written anew, or changed in a way that the call does not show."""
+    whole: bool = False
+    """The file was read from end to end."""
 
     @cached_property
     def tokens(self) -> int:
         return estimate_tokens(self.text)
 
     @cached_property
+    def lines(self) -> set[str]:
+        return telling_lines(self.text)
+
+    @cached_property
     def removed_lines(self) -> set[str]:
-        return telling_lines(self.replaced) - telling_lines(self.text) if self.replaced else set()
+        return telling_lines(self.replaced) - self.lines if self.replaced else set()
 
 
 def arguments_of(call: Call) -> list[tuple[str, str]]:
@@ -68,7 +89,7 @@ def patched_paths(text: str) -> list[str]:
 def _patched(patch: str) -> Iterator[Passage]:
     pieces = _PATCHED_FILE.split(patch)
     for action, path, body in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
-        if action != "Update":
+        if action != "Update" or body.startswith("*** Move to:"):
             yield Passage(path, "", voids_earlier=True)
         for hunk in filter(None, _HUNK.split(body)):
             lines = hunk.splitlines()
@@ -81,24 +102,39 @@ def _without_numbers(text: str) -> str:
     return bare if 2 * numbered > text.count("\n") else text
 
 
+def _of_file_tool(action: str, path: str, fields: list[tuple[str, str]], output: str) -> list[Passage]:
+    olds, news = ([value for key, value in fields if side.match(key)] for side in (_OLD_KEY, _NEW_KEY))
+    if olds:
+        return [Passage(path, new, old, written=True) for old, new in zip(olds, news or [""], strict=False)]
+    if content := next((value for key, value in fields if key in _CONTENT_KEYS), None):
+        return [Passage(path, content, written=True, voids_earlier=True)]
+    if READS_FILE.search(action):
+        whole = all(key in (*_PATH_KEYS, "command") for key, _ in fields) and not is_stub(output)
+        return [Passage(path, _without_numbers(output), whole=whole)]
+    return [Passage(path, "", voids_earlier=True)] if _ALTERING_TOOL.search(action) else []
+
+
+def _of_command(command: str, output: str) -> list[Passage]:
+    if _ALTERS_TREE.search(command):
+        return [Passage("*", "", voids_earlier=True)]
+    if altering := " ".join(_ALTERS_FILE.findall(command)):
+        paths = dict.fromkeys([*_PATH.findall(altering), *_WILDCARD.findall(altering)])
+        return [Passage(path, "", voids_earlier=True) for path in paths]
+    if _PRINTS_FILE.fullmatch(command) and len(found := _PATH.findall(command)) == 1:
+        return [Passage(found[0], _without_numbers(output))]
+    return []
+
+
 def _intended(call: Call, output: str) -> list[Passage]:
     fields = [(key.lower(), value) for key, value in arguments_of(call)]
-    by_key = dict(fields)
+    words = [value for key, value in fields if key in ("command", "cmd")]
+    # A list is a program with its arguments, or a shell with its script.
+    command = words[-1] if len(words) == 3 and words[1] in ("-c", "-lc") else " ".join(words)
+    if path := next((value for name in _PATH_KEYS for key, value in fields if key == name), None):
+        return _of_file_tool(command or call.name, path, fields, output)
     if patch := next((value for _, value in fields if "*** Begin Patch" in value), None):
         return list(_patched(patch))
-    command = by_key.get("command") or by_key.get("cmd") or ""
-    if path := next((by_key[key] for key in _PATH_KEYS if key in by_key), None):
-        olds, news = ([value for key, value in fields if side.match(key)] for side in (_OLD_KEY, _NEW_KEY))
-        if olds:
-            return [Passage(path, new, old, written=True) for old, new in zip(olds, news or [""], strict=False)]
-        if content := next((by_key[key] for key in _CONTENT_KEYS if key in by_key), None):
-            return [Passage(path, content, written=True, voids_earlier=True)]
-        return [Passage(path, _without_numbers(output))] if READS_FILE.search(command or call.name) else []
-    if altering := _ALTERS_FILE.findall(command):
-        return [Passage(path, "", voids_earlier=True) for path in _PATH.findall(" ".join(altering))]
-    if _PRINTS_FILE.fullmatch(command) and len(paths := _PATH.findall(command)) == 1:
-        return [Passage(paths[0], _without_numbers(output))]
-    return []
+    return _of_command(command, output)
 
 
 def passages_of(call: Call, output: str, failed: bool) -> tuple[Passage, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from cortex.conversation import Opaque, Role, Round, Thinking
-from cortex.folding.roles import carries_user_words, is_plan, loads_instructions, writes_todos
+from cortex.folding.roles import is_plan, loads_instructions, user_words_in, writes_todos
 from cortex.folding.steps import failed
 from cortex.memo import per_round
 
@@ -21,12 +21,18 @@ def _always_whole(round_: Round) -> bool:
             return True
     if sum(len(message.results) for message in round_.inputs) != len(round_.exchanges):
         return True
-    return any(result is None or result.attachments or loads_instructions(call) for call, result in round_.exchanges)
+    return any(result is None or result.attachments for _, result in round_.exchanges)
+
+
+@per_round
+def instructions_in(round_: Round) -> list[tuple[str, str]]:
+    """The arguments and the text of each skill or instruction file that the round loaded."""
+    return [(call.arguments, result.text) for call, result in round_.exchanges if result and loads_instructions(call)]
 
 
 @per_round
 def _consults_user(round_: Round) -> bool:
-    return any(is_plan(call) or (result and carries_user_words(call, result)) for call, result in round_.exchanges)
+    return any(is_plan(call) or (result and user_words_in(call, result)) for call, result in round_.exchanges)
 
 
 @per_round
@@ -36,7 +42,7 @@ def _plans(round_: Round) -> bool:
 
 @per_round
 def _writes_todos(round_: Round) -> bool:
-    return any(writes_todos(call) for call, _ in round_.exchanges)
+    return any(writes_todos(call) and result and not failed(result) for call, result in round_.exchanges)
 
 
 @per_round
@@ -86,4 +92,6 @@ def foldable(
     latest = rounds[numbers[0] :][::-1]
     pinned = {_open_error(rounds), turn_start(rounds) if keep_opener else None}
     pinned.update(next((r.number for r in latest if holds(r)), None) for holds in (_writes_todos, _plans))
+    # Of instructions that were loaded more than once, the newest copy is enough.
+    pinned.update({loaded: r.number for r in reversed(latest) for loaded in instructions_in(r)}.values())
     return [n for n in numbers if n not in pinned and not is_protected(rounds[n], excluded, overflowing)]

@@ -8,12 +8,17 @@ _ASKS_USER = re.compile(r"askuser|askfollowup|^question$|requestuserinput")
 _PLANS = re.compile(r"planmode|planexit")
 _TODOS = re.compile(r"todowrite|writetodos|updateplan|updatetodo")
 _INSTRUCTION_FILE = re.compile(r"\b(SKILL|AGENTS|CLAUDE)\.md\b")
+# A client puts a refusal or an answer first. Further in, the same words are only some file's text.
 _USER_SPEAKS = re.compile(
-    r"(the )?user (has )?(doesn't want|does not want|rejected|denied|declined|refused|answered|said|approved"
-    r"|provided|dismissed|sent the following)|rejected by (the )?user|\[request interrupted by user",
+    r"(\A|error|result|reason|output)\W*(the )?user (has )?(doesn't want|does not want|rejected|denied|declined"
+    r"|refused|answered|said|wrote|selected|approved|provided|dismissed|sent the following)"
+    r"|\A.*((rejected|blocked|denied) by (the )?user|permission for this tool use was denied)"
+    r"|\A\[request interrupted by user",
     re.IGNORECASE,
 )
-_USER_INTERJECTS = "The user sent a new message"
+_USER_INTERJECTS = re.compile(
+    r"The user sent (?<![^\n>]The user sent )(?:a new|the following) message.*?(?=</system-reminder>|\Z)", re.DOTALL
+)
 
 
 def _plain_name(call: Call) -> str:
@@ -21,9 +26,11 @@ def _plain_name(call: Call) -> str:
     return re.sub(r"[^a-z]", "", call.name.lower())
 
 
-def carries_user_words(call: Call, result: Result) -> bool:
-    speaks = _USER_SPEAKS.search(result.text, 0, 120) or _USER_INTERJECTS in result.text
-    return bool(speaks or _ASKS_USER.search(_plain_name(call)))
+def user_words_in(call: Call, result: Result) -> str:
+    """All of an answer or a refusal; of other output, what the user typed while the tool ran."""
+    if _USER_SPEAKS.search(result.text, 0, 120) or _ASKS_USER.search(_plain_name(call)):
+        return result.text
+    return "\n".join(_USER_INTERJECTS.findall(result.text))
 
 
 def is_plan(call: Call) -> bool:

@@ -2,24 +2,31 @@
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from archive.pointer import Pointer, pointer_to
 from cortex.compose import standing_inputs
 from cortex.conversation import Call, Result, Round, Text, Thinking, plain_text, split_thinking, text_of
 from cortex.folding.files import Passage, arguments_of, passages_of, patched_paths
-from cortex.folding.roles import carries_user_words
+from cortex.folding.roles import user_words_in
 from cortex.folding.textual import textual_exchange
 from cortex.memo import per_round
 from cortex.names import names_in
 from cortex.tokens import estimate_tokens
+
+OWN_TAG = re.compile(r"</?\s*(?:file|user|working-set|archived-rounds)\b", re.IGNORECASE)
 
 _TARGET_KEYS = ("file_path", "filepath", "path", "command", "cmd", "pattern", "query", "url")
 _TARGET_CHARS = 90
 _PATHS_CHARS = 400
 _SHORT_RESULT_CHARS = 60
 _NARRATION_CHARS = 600
+_KEY_CHARS = 200
+# A lock file or a list of checksums is nearly all names, and its packet would be as long as itself.
+_MOST_NAMES = 400
 _FOLDER = re.compile(r"(?<![\w./\\:~-])(?:[A-Za-z]:|~)?(?:[/\\][\w.@-]+){3,30}(?=[/\\])")
 _FAILURE = re.compile(
     r"\A(?:\w+:\s*)?(?:error|fatal|traceback)\b|(?:exit(?:ed with)? code:? |<returncode>)-?[1-9]", re.IGNORECASE
@@ -62,7 +69,7 @@ class Step:
         """Only a fold needs these, while the rest is needed to decide on one."""
         folders = [name for call, _ in self.exchanges for name in _FOLDER.findall(target_of(call), 0, _PATHS_CHARS)]
         texts = [self.said, *(plain_text(part) for exchange in self.exchanges for part in exchange)]
-        return (*folders, *names_in("\n".join(texts)))
+        return (*folders, *names_in("\n".join(texts))[:_MOST_NAMES])
 
 
 def failed(result: Result) -> bool:
@@ -90,14 +97,27 @@ def _short_paths(text: str) -> str:
     return head + text[_PATHS_CHARS:]
 
 
+def _leaves(arguments: Any) -> Iterator[tuple[str, str]]:
+    """Each value without JSON's escapes, under its whole path, such as `edits[0].old`."""
+    pending = [("", arguments)]
+    while pending:
+        path, value = pending.pop()
+        if value and isinstance(value, dict):
+            pending += [(f"{path[-_KEY_CHARS:]}.{key}", inner) for key, inner in reversed(value.items())]
+        elif value and isinstance(value, list):
+            pending += reversed([(f"{path[-_KEY_CHARS:]}[{at}]", inner) for at, inner in enumerate(value)])
+        else:
+            yield path.removeprefix("."), value if isinstance(value, str) else json.dumps(value)
+
+
 def call_record(call: Call, output: str) -> tuple[str, str]:
     """The target as a packet shows it, and the text for the archive."""
-    short, fields = _short_paths(target_of(call)), list(call.fields())
+    short = _short_paths(target_of(call))
     shown = short if len(short) <= _TARGET_CHARS else short[:_TARGET_CHARS] + "..."
     # Where the packet's line holds all that the call said, the archived text is the bare result.
-    if all(len(value) <= _PATHS_CHARS and _short_paths(value) in shown for _, value in fields):
+    if (list(call.value.values()) if isinstance(call.value, dict) else [call.value]) in ([], [shown]):
         return shown, output
-    arguments = "\n".join(f"{key}:\n{value}" if key else value for key, value in fields)
+    arguments = "\n".join(f"{path}:\n{value}" if path else value for path, value in _leaves(call.value))
     return shown, f"--- call ---\n{arguments}\n--- result ---\n{output}"
 
 
@@ -107,18 +127,19 @@ def _call_item(call: Call, result: Result) -> Item:
     return Item(pointer_to(text), text, label, result, passages_of(call, result.text, failed(result)))
 
 
-def _call_line(item: Item, result: Result, in_full: bool) -> str:
+def _call_line(item: Item, result: Result, user_words: str) -> str:
     outcome, lines = "error" if failed(result) else "ok", item.text.count("\n") + 1
-    size = quoted(result.text) if in_full or len(result.text) <= _SHORT_RESULT_CHARS else f"{lines} lines"
-    return f"{item.pointer} {item.label} {outcome} {size}"
+    if user_words == result.text or len(result.text) <= _SHORT_RESULT_CHARS:
+        return f"{item.pointer} {item.label} {outcome} {quoted(result.text)}"
+    return f"{item.pointer} {item.label} {outcome} {lines} lines" + f", with {quoted(user_words)}" * bool(user_words)
 
 
 def _narration(text: str, items: list[Item]) -> list[str]:
     lines = [f"> {line}" for line in text.strip().splitlines() if line.strip()]
-    if len(text) <= _NARRATION_CHARS:
+    if len(text) <= _NARRATION_CHARS and not OWN_TAG.search(text):
         return lines
     items.append(item := Item(pointer_to(text), text, "assistant's text"))
-    opening = lines[:1] if lines and len(lines[0]) <= _NARRATION_CHARS else []
+    opening = [line for line in lines[:1] if len(line) <= _NARRATION_CHARS and not OWN_TAG.search(line)]
     return [*opening, f"{item.pointer} the assistant's whole text, {len(lines)} lines"]
 
 
@@ -134,8 +155,8 @@ def _step(round_: Round, said: str, exchanges: list[tuple[Call, Result]], user_w
     user_lines = []
     for call, result in exchanges:
         items.append(_call_item(call, result))
-        lines.append(_call_line(items[-1], result, from_user := carries_user_words(call, result)))
-        user_lines += lines[-1:] * from_user
+        lines.append(_call_line(items[-1], result, from_user := user_words_in(call, result)))
+        user_lines += lines[-1:] * bool(from_user)
     size = estimate_tokens("\n".join([*lines, *user_words]))
     written = sum(passage.tokens for item in items for passage in item.passages if passage.written)
     return Step(tuple(lines), tuple(user_lines), user_words, tuple(items), said, tuple(exchanges), size, written)

@@ -15,6 +15,7 @@ _OUTPUT = re.compile(
     r'|\{\s*"returncode":'
 )
 _PROMPT_AT_END = re.compile(r"\n\(Open file: .*\)\n\(Current directory: .*\)\nbash-\$\s*\Z")
+_OUTPUT_END = re.compile(r"</(?:output|output_tail|tool_response)>")
 _PROMPT_CHARS = 1_000
 _FUNCTION = re.compile(r"<function=([\w-]+)>(.*)</function>", re.DOTALL)
 _SAMPLE_ROUNDS = 8
@@ -31,6 +32,9 @@ def textual_exchange(round_: Round) -> tuple[str, Call, Result] | None:
         return None
     is_output = _OUTPUT.match(output.text) or _PROMPT_AT_END.search(output.text[-_PROMPT_CHARS:])
     if not is_output or not (action := _ACTION.search(said)):
+        return None
+    # A client may join a person's next message to the output.
+    if output.text.startswith("<") and not output.text.rstrip().endswith(">") and _OUTPUT_END.search(output.text):
         return None
     command = said[action.start() :]
     function = _FUNCTION.match(command)

@@ -4,14 +4,14 @@ For each token that they cost, short and recent passages are the likeliest to be
 the same allowance, and stays until its size times its age has used that up. What a later call replaced is cut out.
 """
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from posixpath import splitext
 from typing import NamedTuple
 
 from cortex.conversation import Round
 from cortex.folding.files import Passage, telling_lines
-from cortex.folding.steps import quoted, step_of
+from cortex.folding.steps import OWN_TAG, quoted, step_of
 from cortex.tokens import estimate_tokens
 
 _ALLOWANCE_TOKEN_ROUNDS = 20_000
@@ -19,7 +19,6 @@ _ALLOWANCE_TOKEN_ROUNDS = 20_000
 _READ_WEIGHT = 3
 _LOOK_BACK_ROUNDS = 200
 _GAP = "[...]"
-_OWN_TAG = re.compile(r"</?\s*(?:file|user|working-set|archived-rounds)\b", re.IGNORECASE)
 _HEAD = (
     "Passages of files as the archived rounds last showed them, oldest first, quoted as data. "
     f"{_GAP} marks a gap. Later rounds or other programs may have changed these files."
@@ -35,6 +34,11 @@ class _File:
     replaced: list[str] = field(default_factory=list)
     removed: set[str] = field(default_factory=set)
     shown: set[str] = field(default_factory=set)
+    read_in_full: list[Passage] = field(default_factory=list)
+
+    def _is_gone(self, line: str) -> bool:
+        lacking = any(not telling_lines(line) <= read.lines for read in self.read_in_full)
+        return lacking or line.strip() in self.removed
 
     def what_stands(self, text: str) -> str:
         """The text without what was replaced since, and without paragraphs that a newer passage shows."""
@@ -44,7 +48,7 @@ class _File:
         for paragraph in text.split("\n\n"):
             own = telling_lines(paragraph)
             for line in [_GAP] if own and own <= self.shown else [*paragraph.split("\n"), ""]:
-                line = _GAP if line.strip() in self.removed or _OWN_TAG.search(line) else line
+                line = _GAP if self._is_gone(line) or OWN_TAG.search(line) else line
                 if line != _GAP or lines[-1:] != [_GAP]:
                     lines.append(line)
         return "\n".join(lines).strip("\n")
@@ -52,6 +56,8 @@ class _File:
     def note(self, passage: Passage) -> None:
         self.voided = passage.voids_earlier
         self.removed |= passage.removed_lines
+        if passage.whole and passage.text:
+            self.read_in_full.append(passage)
         if passage.replaced:
             self.replaced.append(passage.replaced)
 
@@ -63,23 +69,27 @@ class _Kept(NamedTuple):
     text: str
 
 
-def _file_at(path: str, files: dict[str, _File]) -> _File:
+def _file_at(path: str, by_name: dict[str, list[_File]]) -> _File:
     """A command names by a relative path the file that an edit names by an absolute one."""
-    if path not in files:
-        tail = "/" + path.removeprefix("./")
-        alike = (file for file in files.values() if file.path.endswith(tail) or tail.endswith("/" + file.path))
-        files[path] = next(alike, _File(path))
-    return files[path]
+    tail, namesakes = "/" + path.removeprefix("./"), by_name.setdefault(path.rpartition("/")[2], [])
+    for file in namesakes:
+        if file.path == path or file.path.endswith(tail) or tail.endswith("/" + file.path):
+            return file
+    namesakes.append(_File(path))
+    return namesakes[-1]
 
 
 def _within_allowance(passages: list[tuple[int, Passage]], folded: Collection[int], now: int) -> Iterator[_Kept]:
-    files: dict[str, _File] = {}
+    files: dict[str, list[_File]] = {}
+    voided_endings: set[str] = set()
     for position, (number, passage) in reversed(list(enumerate(passages))):
-        if (file := _file_at(passage.path, files)).voided:
+        if passage.path.startswith("*"):
+            voided_endings.add(passage.path[1:])
+        if voided_endings & {"", splitext(passage.path)[1]} or (file := _file_at(passage.path, files)).voided:
             continue
         cost = passage.tokens * (now - number) * (1 if passage.written else _READ_WEIGHT)
         if number not in folded:
-            file.shown |= telling_lines(passage.text)
+            file.shown |= passage.lines
         elif cost <= _ALLOWANCE_TOKEN_ROUNDS:
             text = file.what_stands(passage.text)
             if new := telling_lines(text) - file.shown:

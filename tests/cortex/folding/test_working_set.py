@@ -42,16 +42,64 @@ def test_an_edit_in_a_round_that_stays_whole_counts_too():
     assert OLD not in talk.plan.working_set
 
 
-@pytest.mark.parametrize("output", ["Could not find the exact text.", "<tool_use_error>No.</tool_use_error>", "Error"])
+@pytest.mark.parametrize(
+    "output",
+    [
+        "Could not find the exact text.",
+        "<tool_use_error>No.</tool_use_error>",
+        "Error",
+        "EACCES: permission denied",
+        "Tool execution aborted",
+        "Skipped due to queued user message.",
+    ],
+)
 def test_the_text_of_a_failed_edit_is_not_shown(output):
     talk = written().use("edit", output, path=PATH, old_string=OLD, new_string=NEW).use("edit", path="other.py")
     assert OTHER in working_set(talk)
     assert NEW not in talk.plan.working_set
 
 
-@pytest.mark.parametrize("command", ["sed -i s/10/45/ app/net.py", "git checkout -- net.py", f"echo x > {PATH}"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sed -i s/10/45/ app/net.py",
+        "sed -E -i 's|10|45|;s/a/b/' app/net.py",
+        "sed -i s/10/45/ app/*.py",
+        ["sed", "-i", "s/10/45/", "net.py"],
+        "git checkout -- net.py",
+        "git checkout .",
+        "git reset --hard HEAD~1",
+        f"echo x > {PATH}",
+    ],
+)
 def test_a_command_that_alters_a_file_voids_its_text(command):
     assert not working_set(written().use("bash", command=command))
+
+
+@pytest.mark.parametrize("command", ["git checkout -b topic", "git status", "rm *.log", "sed -n 1p net.py | grep -i x"])
+def test_other_commands_leave_it(command):
+    assert OLD in working_set(written().use("bash", command=command))
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("write", {"path": PATH, "content": ""}),
+        ("write", {"path": PATH, "content": "A patch opens with *** Begin Patch"}),
+        ("delete_file", {"path": PATH}),
+        ("str_replace_editor", {"command": "undo_edit", "path": PATH}),
+        ("apply_patch", {"input": f"*** Begin Patch\n*** Update File: {PATH}\n*** Move to: b.py\n*** End Patch"}),
+    ],
+)
+def test_a_tool_that_alters_a_file_voids_its_text(tool, arguments):
+    assert OLD not in working_set(written().use(tool, **arguments))
+
+
+def test_a_line_that_a_later_read_of_the_whole_file_lacks_is_cut_out():
+    talk = written().use("bash", command="python migrate.py").use("read", SOURCE.replace(OLD, NEW), path=PATH)
+    assert NEW in working_set(talk)
+    assert OLD not in talk.plan.working_set
+    assert OLD in working_set(written().use("read", OTHER, path=PATH, limit=1))
 
 
 def test_a_file_of_the_same_name_elsewhere_is_another_file():
