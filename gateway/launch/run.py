@@ -14,7 +14,7 @@ from pathlib import Path
 from archive.sql import StorageError
 from gateway.errors import InputError
 from gateway.launch import aider, claude, codex, opencode, other, pi
-from gateway.launch.base import OPENAI, Launch
+from gateway.launch.base import Launch
 from gateway.launch.child import NotFound, run_child
 from gateway.launch.closing import closing_lines
 from gateway.launch.routes import Routes
@@ -53,13 +53,7 @@ def _chosen_upstream(given: str, settings: Settings) -> UpstreamSettings:
 def _routes(home: Path, mode: str | None) -> tuple[Services, Routes]:
     """The home's settings, except for where to listen, who may call and what the upstreams are."""
     key = os.environ[_KEY_VARIABLE] = secrets.token_hex(16)
-    listening = {"host": _LOOPBACK, "access_key_env": _KEY_VARIABLE}
-    # Services start with at least one upstream, and with the key of each. A run adds its own later.
-    unused = {"upstream": OPENAI, "upstream_key_env": _KEY_VARIABLE, "upstreams": {}}
-    services = Services(home, {"mode": mode} | listening | unused)
-    services.upstreams.clear()
-    # The upstream may be another gateway of this home, which is no loop.
-    services.marker = secrets.token_hex(8).encode()
+    services = Services(home, {"mode": mode, "host": _LOOPBACK, "access_key_env": _KEY_VARIABLE}, is_private=True)
     return services, Routes(App(services), key)
 
 

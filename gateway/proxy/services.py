@@ -1,5 +1,6 @@
 """What lives as long as the process."""
 
+import secrets
 import socket
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -27,14 +28,17 @@ _SNAPSHOT_BACKLOG = 200
 
 
 class Services:
-    def __init__(self, home: Path, flags: Mapping[str, Any]) -> None:
+    def __init__(self, home: Path, flags: Mapping[str, Any], *, is_private: bool = False) -> None:
+        """A private gateway serves one command. It starts with no upstream, and its owner adds them to `upstreams`."""
         self.home, self.flags = home, flags
         self.settings = settings = load_settings(home, flags)
-        self.upstreams = {name: Upstream(name, it, settings.ca_bundle) for name, it in settings.all_upstreams().items()}
-        if not self.upstreams:
+        configured = {} if is_private else settings.all_upstreams()
+        self.upstreams = {name: Upstream(name, it, settings.ca_bundle) for name, it in configured.items()}
+        if not (self.upstreams or is_private):
             raise InputError("no upstream: give --upstream URL, such as http://127.0.0.1:11434/v1")
-        # Workers of one gateway share a marker; another gateway in a chain has its own.
-        self.marker = xxh3_64_hexdigest(ascii((socket.gethostname(), home, settings.port)).encode()).encode()
+        # Workers of one gateway share a marker; another gateway in a chain has its own, even on the same home.
+        place = secrets.token_hex() if is_private else ascii((socket.gethostname(), home, settings.port))
+        self.marker = xxh3_64_hexdigest(place.encode()).encode()
         self.catalog = Catalog()
         self.databases = open_databases(home, settings)
         self.keys = KeyRing(self.databases.keys)
