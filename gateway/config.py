@@ -31,6 +31,7 @@ from gateway.settings import (
 )
 
 PREVIOUS_FILE = f"{CONFIG_FILE}.previous"
+_LAST_WRITTEN_FILE = f"{CONFIG_FILE}.written"
 _FORMATS = {"size": format_size, "duration": format_duration}
 
 
@@ -130,6 +131,7 @@ def _replace(path: Path, old: str, new: str) -> None:
     if new != old:
         write_text(path.with_name(PREVIOUS_FILE), old)
         write_text(path, new)
+        write_text(path.with_name(_LAST_WRITTEN_FILE), new)
 
 
 @contextmanager
@@ -150,7 +152,7 @@ def set_setting(home: Path, key: str, text: str) -> None:
     field, value = field_at(path), text.strip()
     if not value.isprintable():
         raise InputError(f"setting {key}: the value holds a control character")
-    kind: Any = Annotated[field.annotation, field]
+    kind: Any = Annotated[field.annotation, None, *field.metadata]
     with suppress(ValidationError):  # The check of the whole file will name the fault.
         value = written(field, TypeAdapter(kind).validate_python(value))
     with _editing(home, ".".join(path)) as document:
@@ -165,6 +167,9 @@ def set_setting(home: Path, key: str, text: str) -> None:
 
 def unset_setting(home: Path, key: str) -> None:
     """Also removes a key that the gateway does not know, or a whole entry of a table."""
+    if not (home / CONFIG_FILE).exists():
+        field_at(key_path(key))
+        return
     with _editing(home) as document:
         path = [key] if key in document else key_path(key)
         table: Any = document
@@ -178,6 +183,8 @@ def unset_setting(home: Path, key: str) -> None:
 
 def reset_tuning(home: Path) -> list[str]:
     """Upstreams, keys and retention stay: their defaults could open a door or delete data."""
+    if not (home / CONFIG_FILE).exists():
+        return []
     with _editing(home) as document:
         for name in (names := [name for name in Tuning.model_fields if name in document]):
             del document[name]
@@ -185,10 +192,14 @@ def reset_tuning(home: Path) -> list[str]:
 
 
 def roll_back(home: Path) -> None:
-    """Swaps the file with the one before the last edit, so a second call undoes the first."""
+    """Swaps the file with the one before the last edit, so a second call undoes the first.
+
+    Edits by hand since the last command count as one edit.
+    """
+    if not (previous := home / PREVIOUS_FILE).exists():
+        raise GatewayError("there is no earlier version of the settings")
     with _locked(home) as path:
-        if not (previous := home / PREVIOUS_FILE).exists():
-            raise GatewayError("there is no earlier version of the settings")
-        earlier = read_text(previous)
-        validated(parse_config(earlier, previous))
-        _replace(path, _text_of(path), earlier)
+        now, last_written = _text_of(path), home / _LAST_WRITTEN_FILE
+        source = last_written if last_written.exists() and read_text(last_written) != now else previous
+        validated(parse_config(earlier := read_text(source), source))
+        _replace(path, now, earlier)

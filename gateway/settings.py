@@ -17,9 +17,19 @@ from gateway.errors import InputError
 from gateway.files import read_text
 from gateway.upstream.addresses import checked_base_url
 
+
+def _not_a_key(name: str) -> str:
+    """Some keys are valid names, and a name is shown in errors and diagnostics."""
+    from cortex.secrets import mask_secrets
+
+    if name != name.upper() and mask_secrets(name) != name:
+        raise ValueError("this looks like a key; put it in a variable, and give that variable's name")
+    return name
+
+
 Mode = Literal["observe", "intervene"]
 BaseUrl = Annotated[str, AfterValidator(checked_base_url)]
-VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$"), AfterValidator(_not_a_key)]
 
 CONFIG_FILE = "config.toml"
 _PREFIX = "GATEWAY_"

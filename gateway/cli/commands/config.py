@@ -100,7 +100,7 @@ def reset(home: Home = None) -> None:
 
 
 def rollback(home: Home = None) -> None:
-    """Undo the last change that a command or the dashboard made."""
+    """Undo the last change. Edits by hand since the last command count as one."""
     from gateway.config import roll_back
     from gateway.settings import find_home
 

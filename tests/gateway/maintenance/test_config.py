@@ -47,6 +47,7 @@ def test_edits_keep_comments_and_can_be_undone(cli, file, home):
         ("retention", "30", "unit"),
         ("retention", "90M", "not a duration"),
         ("quota", "9" * 400, "not a size"),
+        ("upstream_key_env", "gsk_" + "aB3d" * 13, "looks like a key"),
         ("upstreams.b.model", "m", "upstreams.b.url"),
         ("profiles.x.colour", "red", "KEY is one of"),
     ],
@@ -55,6 +56,20 @@ def test_a_bad_edit_is_refused_by_name_and_changes_nothing(file, home, key, valu
     with pytest.raises(InputError, match=said):
         set_setting(home, key, value)
     assert file.read_text(encoding="utf-8") == WRITTEN
+
+
+def test_rollback_after_an_edit_by_hand_undoes_only_that_edit(cli, file, home):
+    set_setting(home, "retention", "365d")
+    by_command = file.read_text(encoding="utf-8")
+    file.write_text("fold = false\n" + by_command, encoding="utf-8")
+    cli("config", "rollback")
+    assert file.read_text(encoding="utf-8") == by_command
+    cli("config", "rollback")
+    assert file.read_text(encoding="utf-8") == "fold = false\n" + by_command
+
+
+def test_setting_the_database_prints_no_warning(cli):
+    assert cli("config", "set", "database", "postgresql://db.invalid/x").stderr == ""
 
 
 def test_a_file_with_two_faults_can_be_mended(file, home):
