@@ -27,8 +27,8 @@ def start_time(since: str | None) -> float | None:
         if since.strip()[-1:].isalpha() and "-" not in since:
             return max(0.0, time.time() - float(parse_duration(since)))
         moment = datetime.fromisoformat(since.strip())
-        return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
-    except ValueError:
+        return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).timestamp())
+    except (ValueError, OverflowError):
         raise InputError(f"--since {since!r} is neither a duration such as 7d nor a date such as 2026-03-01") from None
 
 

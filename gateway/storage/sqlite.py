@@ -1,13 +1,14 @@
 """SQLite, opened on first use, with a connection for each thread. After a fault the next use opens it afresh.
 
 A file that is moved, deleted or replaced is noticed at the next use. One that was found damaged is left as it is.
+The first write makes the file; until then a query finds empty tables.
 """
 
 import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,14 @@ from gateway.storage.schema import LOCK_WAIT_MS, SHORT_LOCK_WAIT_MS, Schema
 _JOURNAL_BYTES = 16 << 20
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _CURE = "it is left as it is: move it away and a new one is made"
+
+
+def _applied(connection: sqlite3.Connection, schema: Schema) -> set[str]:
+    """Read from sqlite-utils' own table, since importing it would slow every command by a tenth of a second."""
+    if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = '_sqlite_migrations'").fetchall():
+        return set()
+    rows = connection.execute("SELECT name FROM _sqlite_migrations WHERE migration_set = ?", (schema.name,))
+    return {name for (name,) in rows}
 
 
 def _migrate(connection: sqlite3.Connection, schema: Schema) -> None:
@@ -33,10 +42,14 @@ def _migrate(connection: sqlite3.Connection, schema: Schema) -> None:
     migrations, database = Migrations(schema.name), Database(connection, execute_plugins=False)
     for name, statements in schema.migrations.items():
         migrations(name=name)(migration(statements))
-    if schema.pending({applied.name for applied in migrations.applied(database)}):
-        connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
-        with _transaction(connection):  # Several processes may start on one new home.
-            migrations.apply(database)
+    connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
+    with _transaction(connection):  # Several processes may start on one new home.
+        migrations.apply(database)
+
+
+def _prepare(connection: sqlite3.Connection, schema: Schema) -> None:
+    if schema.pending(_applied(connection, schema)):
+        _migrate(connection, schema)
     # SQLite does not wait for a lock here, so the switch is tried until one process has made it.
     for attempts_left in range(20, -1, -1):
         try:
@@ -47,6 +60,14 @@ def _migrate(connection: sqlite3.Connection, schema: Schema) -> None:
                 raise
             connection.execute("BEGIN IMMEDIATE").execute("COMMIT")
     connection.execute("PRAGMA user_version")  # The first read opens the journal.
+
+
+def _empty(schema: Schema) -> sqlite3.Connection:
+    connection = sqlite3.connect(":memory:")
+    for statements in schema.migrations.values():
+        for statement in statements:
+            connection.execute(statement.format(blob="BLOB"))
+    return connection
 
 
 @contextmanager
@@ -63,6 +84,15 @@ def _status(path: Path) -> os.stat_result | None:
         return None
 
 
+def _is_missing(path: Path) -> bool:
+    """Any other reason why the file cannot be seen is raised, and never taken for an empty database."""
+    try:
+        path.stat()
+    except FileNotFoundError:
+        return True
+    return False
+
+
 def _is_still(path: Path, earlier: os.stat_result | None) -> bool:
     return bool(earlier and (now := _status(path)) and os.path.samestat(now, earlier))
 
@@ -76,7 +106,7 @@ class _File:
         if not path.exists():
             path.touch(mode=0o600)  # SQLite gives its journal the permissions of the database.
         self._status, self._first = path.stat(), self.connect()
-        _migrate(self._first, schema)
+        _prepare(self._first, schema)
         self._journals = {name: _status(name) for name in (Path(f"{path}-wal"), Path(f"{path}-shm"))}
 
     def connect(self) -> sqlite3.Connection:
@@ -120,8 +150,12 @@ class Sqlite:
             return self._file, self._file.connect()
 
     @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
+    def _connection(self, only_reads: bool = False) -> Iterator[sqlite3.Connection]:
         try:
+            if only_reads and not self._file and _is_missing(self.path):
+                with closing(_empty(self._schema)) as connection:
+                    yield connection
+                return
             if (opened := getattr(self._local, "opened", None)) is None or not opened[0].is_in_place:
                 opened = self._local.opened = self._open()
             yield opened[1]
@@ -140,7 +174,7 @@ class Sqlite:
         return StorageError(f"{self.path} is damaged or not a database; {_CURE}")
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        with self._connection() as connection:
+        with self._connection(only_reads=True) as connection:
             return connection.execute(sql, parameters).fetchall()
 
     def write(self, statements: Sequence[Statement]) -> None:

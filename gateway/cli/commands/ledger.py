@@ -39,9 +39,10 @@ def reset(apply: Apply = False, caller: Caller = None, as_json: AsJson = False, 
     """Delete every row and total. The archive is left alone."""
     from gateway.ledger import pruning
     from gateway.storage.databases import databases_of
+    from gateway.storage.space import exists
 
     sql = databases_of(home).ledger
     rows = pruning.count_rows(sql, caller)
-    if apply:
+    if apply and exists(sql):
         pruning.reset(sql, caller)
     _tell(rows, apply, as_json)
