@@ -44,6 +44,11 @@ _HELD_TEXTS = """
     WHERE h.scope = ? AND h.holder = ? AND h.pointer > ? ORDER BY h.pointer LIMIT ?
 """
 _TEXT = "SELECT body FROM texts WHERE pointer = ? AND scope = ?"
+# A conversation's own last use also tells how cold its cache is, so only capsules are renewed.
+_RENEW_CAPSULES = """
+    UPDATE conversations SET last_used = ? WHERE scope = ? AND SUBSTR(id, 1, 4) = 'cap_'
+    AND id IN (SELECT holder FROM holds WHERE pointer = ? AND scope = ?)
+"""
 _DROP_OWNERLESS = """
     DELETE FROM holds
     WHERE NOT EXISTS (SELECT 1 FROM conversations c WHERE c.scope = holds.scope AND c.id = holds.holder)
@@ -87,6 +92,12 @@ def hold_inherited(sql: Sql, used_since: float) -> None:
         while named:
             new = hold(sql, scope, holder, named)
             named = _named_in(row for pointer in new for row in sql.query(_TEXT, (pointer, scope)))
+
+
+def renew_capsules(sql: Sql, scope: str, recalled: Iterable[str]) -> None:
+    """A recall uses a capsule. That keeps it alive for a conversation that leaves no transcript here."""
+    if rows := [(time.time(), scope, pointer, scope) for pointer in set(recalled)]:
+        sql.write([(_RENEW_CAPSULES, rows)])
 
 
 def _plan(sql: Sql, settings: Settings, now: float) -> Cleanup:

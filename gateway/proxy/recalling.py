@@ -8,6 +8,7 @@ from archive.store import Archive
 from cortex.recall import FAILED, Wish, answer
 from cortex.shelf import Shelf
 from gateway.proxy.visit import Visit
+from gateway.retention import renew_capsules
 
 _INHERITED_DEPTH, _MOST_INHERITED = 3, 5_000
 
@@ -16,13 +17,20 @@ class Recaller:
     def __init__(self, visit: Visit, shelf: Shelf, holder: str) -> None:
         self._visit, self._shelf, self._holder = visit, shelf, holder
         self._archive = Archive(visit.services.databases.archive, visit.row.caller)
+        self._borrowed: list[str] = []
+        """Pointers that were read, and that this conversation did not fold itself."""
 
     def answers(self, wishes: Sequence[Wish], page_tokens: int) -> list[str]:
         try:
-            return [answer(wish, self._fetch, self._all_texts, self._was_issued, page_tokens) for wish in wishes]
+            answers = [answer(wish, self._fetch, self._all_texts, self._was_issued, page_tokens) for wish in wishes]
         except Exception as error:
             self._visit.warn("a recall failed", error)
             return [FAILED] * len(wishes)
+        try:
+            renew_capsules(self._visit.services.databases.archive, self._visit.row.caller, self._borrowed)
+        except StorageError as error:
+            self._visit.warn(f"a capsule's retention could not be renewed: {error}")
+        return answers
 
     def _stored(self, pointer: str) -> str | None:
         try:
@@ -33,6 +41,8 @@ class Recaller:
 
     def _fetch(self, pointer: str) -> str | None:
         text = self._stored(pointer)
+        if text is not None and pointer not in self._shelf:
+            self._borrowed.append(pointer)
         if text is None and (text := self._shelf.text_of(pointer)) is not None:
             try:
                 self._archive.put([text], self._holder)

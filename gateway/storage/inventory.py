@@ -9,6 +9,7 @@ import zstandard
 from archive.sql import Sql
 from archive.store import DamagedText, unpack, verified
 from gateway.ledger.rollups import conditions
+from gateway.wire.jsonio import loads
 
 _PAGE = 100
 _AROUND = 60
@@ -30,10 +31,13 @@ class Holder:
 
 @dataclass(frozen=True)
 class Match:
-    pointer: str
+    pointer: str | None
+    """None in a conversation's stored history or state, which has no pointer and no lines."""
     caller: str
-    line: int
+    line: int | None
     excerpt: str
+    held_by: list[str]
+    """The conversations and capsules that would have to be forgotten to remove it."""
 
 
 def _scoped(caller: str | None) -> tuple[str, list[str]]:
@@ -68,17 +72,41 @@ def _stored(sql: Sql, caller: str | None) -> Iterator[tuple[str, str, bytes, byt
         after = page[-1][:2]
 
 
+def _find(text: str, phrase: str) -> tuple[int, str] | None:
+    """The line number and an excerpt of the first place, whatever the case of its letters."""
+    if (at := (lowered := text.lower()).find(phrase.lower())) < 0:
+        return None
+    number, column = lowered.count("\n", 0, at), at - lowered.rfind("\n", 0, at) - 1
+    line = text.split("\n", number + 1)[number]
+    return number + 1, " ".join(line[max(column - _AROUND, 0) : column + len(phrase) + _AROUND].split())
+
+
+def _strings_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _strings_in(inner)
+
+
+def _history_of(sql: Sql, scope: str, holder: str) -> Iterator[str]:
+    for table in ("turns", "states"):
+        for (body,) in sql.query(f"SELECT body FROM {table} WHERE scope = ? AND conversation = ?", (scope, holder)):
+            with suppress(zstandard.ZstdError, ValueError):
+                yield from _strings_in(loads(unpack(body)))
+
+
 def search(sql: Sql, caller: str | None, phrase: str) -> Iterator[Match]:
-    """The first place in each text, whatever the case of its letters."""
-    wanted = phrase.lower()
+    """The first place in each text, and then in each conversation's history."""
     for pointer, scope, digest, body in _stored(sql, caller):
         with suppress(DamagedText):
-            text = verified(pointer, digest, body)
-            if (at := (lowered := text.lower()).find(wanted)) >= 0:
-                number, column = lowered.count("\n", 0, at), at - lowered.rfind("\n", 0, at) - 1
-                line = text.split("\n", number + 1)[number]
-                excerpt = line[max(column - _AROUND, 0) : column + len(phrase) + _AROUND]
-                yield Match(pointer, scope, number + 1, " ".join(excerpt.split()))
+            if found := _find(verified(pointer, digest, body), phrase):
+                rows = sql.query("SELECT holder FROM holds WHERE pointer = ? AND scope = ?", (pointer, scope))
+                yield Match(pointer, scope, *found, sorted(holder for (holder,) in rows))
+    where, values = _scoped(caller)
+    for scope, holder in sql.query(f"SELECT scope, id FROM conversations WHERE {where} ORDER BY scope, id", values):
+        if found := next(filter(None, (_find(text, phrase) for text in _history_of(sql, scope, holder))), None):
+            yield Match(None, scope, None, found[1], [holder])
 
 
 def verify(sql: Sql, caller: str | None) -> tuple[int, list[str]]:

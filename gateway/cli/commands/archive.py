@@ -60,7 +60,7 @@ def search(
     as_json: AsJson = False,
     home: Home = None,
 ) -> None:
-    """Find archived texts that hold a phrase."""
+    """Find a phrase in archived texts and stored histories, and say which conversations hold it."""
     from dataclasses import asdict
     from itertools import islice
 
@@ -71,7 +71,11 @@ def search(
     if not phrase.strip():
         raise InputError("give a phrase to search for")
     found = list(islice(inventory.search(databases_of(home).archive, caller, phrase), limit + 1))
-    lines = [f"{it.pointer}:{it.line}: {printable(it.excerpt)}" for it in found[:limit]]
+    lines = [
+        f"{f'{it.pointer}:{it.line}' if it.pointer else it.held_by[0]}: {printable(it.excerpt)}" for it in found[:limit]
+    ]
+    if holders := sorted({holder for it in found[:limit] for holder in it.held_by}):
+        lines.append(f"Held by: {' '.join(holders)}")
     lines += ["There are more; raise --limit."] * (len(found) > limit)
     value = {"matches": list(map(asdict, found[:limit])), "more": len(found) > limit}
     answer(as_json, value, "\n".join(lines) or "No archived text holds that phrase.")

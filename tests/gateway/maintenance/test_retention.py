@@ -49,7 +49,8 @@ def test_cleanup_previews_then_deletes_only_what_nothing_live_holds(sql, cli):
 
 def test_a_conversation_keeps_what_it_inherited_from_an_expired_capsule(rig, sql):
     index = f"Index:\n{pointer_to('behind the index')}"
-    named = store(sql, "capsule", [index, "behind the index", "recalled", "never named"], 40)[:3]
+    named = store(sql, "capsule", [index, "behind the index", "never named"], 40)[:2]
+    named += store(sql, "cv_old", ["recalled"], 40)
     agent = rig.start().agent("chat").user(f"Resume from\n{named[0]}")
     rig.say(Say("", [call("recall_context", id=named[2])]), Say("Done."))
     agent.ask()
@@ -57,6 +58,28 @@ def test_a_conversation_keeps_what_it_inherited_from_an_expired_capsule(rig, sql
     eventually(lambda: pointer_to("never named") not in stored(sql))  # The gateway's own first sweep.
     assert stored(sql) >= set(named)
     assert not sql.query("SELECT 1 FROM conversations WHERE id = 'capsule'")
+
+
+def test_a_recall_renews_a_capsule_for_a_conversation_without_a_transcript(rig, sql):
+    kept = store(sql, "cap_1", ["the plan", "not yet recalled"], 20)
+    store(sql, "cap_2", ["idle"], 20)
+    agent = rig.start().agent("responses", extra={"store": True}).user("Hello")
+    agent.ask()
+    agent.history = []
+    rig.say(Say("", [call("recall_context", id=kept[0])]), Say("Done."))
+    agent.user(f"Resume from {kept[0]}").ask(previous_response_id=agent.response_id)
+    assert agent.row.recalls == 1
+    apply_cleanup(sql, plan_cleanup(sql, validated({"retention": "10d"})))
+    assert stored(sql) == set(kept)
+
+
+def test_a_secret_that_was_only_typed_can_be_found_and_forgotten(rig, sql, cli):
+    agent = rig.start().agent("chat").user('My password is "hünter2".').read_files(1)
+    eventually(lambda: sql.query("SELECT 1 FROM turns"))
+    [match] = json.loads(cli("archive", "search", '"HÜNTER2"', "--json").stdout)["matches"]
+    assert match["held_by"] == [agent.row.conversation]
+    cli("archive", "forget", *match["held_by"])
+    assert cli("archive", "search", "hünter2").stdout == "No archived text holds that phrase.\n"
 
 
 def test_the_quota_takes_the_least_recently_used_and_spares_what_is_in_use(sql):
@@ -94,9 +117,8 @@ def test_forget_removes_a_conversation_with_its_links_and_the_file_shrinks(home,
 def test_search_finds_lines_and_verify_finds_damage(sql, cli):
     found, damaged = store(sql, "cv_1", ["first\nThe NEEDLE \x1b[2J is here", "other"], 0)
     store(sql, "cv_2", ["needle"], 0, "ann")
-    assert (
-        cli("archive", "search", "needle", "--caller", "local").stdout == f"{found}:2: The NEEDLE \ufffd[2J is here\n"
-    )
+    said = cli("archive", "search", "needle", "--caller", "local").stdout
+    assert said == f"{found}:2: The NEEDLE \ufffd[2J is here\nHeld by: cv_1\n"
     assert cli("archive", "verify").returncode == 0
     sql.write([("UPDATE texts SET body = ? WHERE pointer = ?", [(b"junk", damaged)])])
     verified = cli("archive", "verify")
