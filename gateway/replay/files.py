@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cortex.conversation import Role
 from gateway.errors import InputError
 from gateway.replay.outcome import Outcome
-from gateway.replay.run import Assumptions, replay
+from gateway.replay.run import Assumptions, Billed, replay
 from gateway.settings import Settings
 from gateway.transcripts import find_logs, read_transcripts
 
@@ -37,14 +38,17 @@ def conversation_files(paths: Sequence[Path]) -> list[Path]:
 def replay_files(
     files: Iterable[Path], named: Sequence[Path], settings: Settings, assumed: Assumptions
 ) -> Iterator[Outcome | Skipped]:
+    billed: Billed = set()
     for file in files:
         try:
-            outcomes = [replay(transcript, settings, assumed) for transcript in read_transcripts(file)]
-            if not any(outcome.requests for outcome in outcomes):
+            transcripts = list(read_transcripts(file))
+            if not any(message.role is Role.ASSISTANT for each in transcripts for message in each.messages):
                 raise InputError(f"{file} holds no reply of a model, so there is nothing to replay")
+            outcomes = [replay(transcript, settings, assumed, billed) for transcript in transcripts]
         except InputError as error:
             if file in named:
                 raise
             yield Skipped(str(error))
         else:
-            yield from (outcome for outcome in outcomes if outcome.requests)
+            new: list[Outcome | Skipped] = [outcome for outcome in outcomes if outcome.requests]
+            yield from new or [Skipped(f"{file}: all of its requests are in another file")]

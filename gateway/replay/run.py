@@ -16,6 +16,9 @@ from gateway.upstream.prices import with_overrides
 
 _RECALL_CALL_TOKENS = 60
 
+Billed = set[tuple[float, bytes]]
+"""Requests, by the time of the reply and the history that led to it."""
+
 
 @dataclass(frozen=True, slots=True)
 class Assumptions:
@@ -49,7 +52,9 @@ def _bill(shape: Shape, prices: Prices, cold: bool) -> float:
     return prices.input_bill(modelled_usage(shape, cold=cold))
 
 
-def replay(transcript: Transcript, settings: Settings, assumed: Assumptions) -> Outcome:
+def replay(transcript: Transcript, settings: Settings, assumed: Assumptions, billed: Billed | None = None) -> Outcome:
+    """A fork's log opens with a copy of its parent's. Replies in `billed` shape the folds, but are not billed again."""
+    billed = set() if billed is None else billed
     model = assumed.model or str(transcript.model or "")
     situation = _situation(transcript, model, settings, assumed)
     prices = situation.prices
@@ -63,13 +68,17 @@ def replay(transcript: Transcript, settings: Settings, assumed: Assumptions) -> 
         if routed.revision:
             plan = plan.then(routed.revision)
         if routed.revision.packets:
-            outcome.folds += 1
             misses.forget_recalls()
         shape = Shape(routed.shape.tokens + misses.carried_tokens, routed.shape.fresh)
         bill, tokens = _bill(shape, prices, cold), shape.tokens
-        if routed.entries and (
-            recalled := misses.recall(sent.prompt.conversation.messages, routed.entries, sent.reply)
-        ):
+        conversation = sent.prompt.conversation
+        recalled = misses.recall(conversation.messages, routed.entries, sent.reply) if routed.entries else 0
+        if time := sent.reply[0].time:
+            if (request := (time, conversation.key + sent.reply[0].digest)) in billed:
+                continue
+            billed.add(request)
+        outcome.folds += bool(routed.revision.packets)
+        if recalled:
             shape = Shape(shape.tokens + recalled, recalled)
             bill += _bill(shape, prices, cold=False) + prices.output * _RECALL_CALL_TOKENS
             tokens += shape.tokens

@@ -63,6 +63,17 @@ def test_the_estimate_agrees_with_the_real_gateway(rig, save, replay):
     assert 0 < result["usd_with"] < result["usd_without"]
 
 
+def test_what_a_fork_copied_from_its_parent_counts_once(save, replay):
+    messages = [message | {"ts": 1e9 + at} for at, message in enumerate(agent(60))]
+    whole = replay(save(messages, "logs/b-fork.json"))
+    save(messages[:81], "logs/a-parent.json")
+    together = replay(save(messages, "logs/c-copy.json").parent)
+    assert [each["requests"] for each in together["conversations"]] == [40, 20]
+    assert (together["folds"], len(together["skipped"])) == (whole["folds"], 1)
+    for bill in ("bill_with", "bill_without"):
+        assert together[bill] == pytest.approx(whole[bill], abs=1)
+
+
 def test_a_pause_empties_the_cache_unless_told_otherwise(save, replay):
     messages = [message | {"ts": 1e9 + 600 * (at // 21)} for at, message in enumerate(agent(20))]
     path = save(messages, model="claude-sonnet-4-6")
