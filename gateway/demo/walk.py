@@ -1,12 +1,13 @@
 """The demo: a client reads this package's own source through a real gateway, and the model recalls a folded file."""
 
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 import httpx
 
-from archive.pointer import pointers_in, sha256
+from archive.pointer import sha256
 from cortex.conversation import Call
 from cortex.recall import RECALL_TOOL
 from gateway.demo.answers import Say
@@ -23,7 +24,8 @@ from gateway.wire.jsonio import Json
 
 _ROOT = Path(__file__).parents[2]
 _FILES = 90
-_QUESTION = "What exactly is the first line of the first file that you read?"
+_LOGGED_READ = re.compile(r'^(rc_\w+) read_file "(\w[\w/]*\.py)".*', re.MULTILINE)
+_QUESTION = "What exactly is the first line of the oldest file in your log?"
 _READ_TOOL = {
     "name": "read_file",
     "description": "Read a file.",
@@ -32,11 +34,11 @@ _READ_TOOL = {
 
 
 class _Model:
-    """Reads each file in turn. Asked about the first, it finds its pointer in the prompt and recalls it."""
+    """Reads each file in turn. Asked about a folded one, it finds its pointer in the prompt and recalls it."""
 
     def __init__(self, names: list[str]) -> None:
-        self._first, self._unread = names[0], names[::-1]
-        self.pointer = self.recalled = ""
+        self._unread = names[::-1]
+        self.line = self.pointer = self.file = self.recalled = ""
 
     def __call__(self, asked: Asked) -> Say:
         if self._unread:
@@ -47,8 +49,9 @@ class _Model:
             return Say(self.recalled.partition("\n")[0])
         if asked.messages[-1].text != _QUESTION:
             return Say("I have read them all.")
-        logged = (pointers_in(line) for line in asked.text.split("\n") if self._first in line)
-        self.pointer = next(filter(None, logged), [""])[0]
+        if not (logged := _LOGGED_READ.search(asked.text)):
+            return Say("Nothing was folded.")
+        self.line, self.pointer, self.file = logged[0], logged[1], logged[2]
         return Say(calls=[Call("call_recall", RECALL_TOOL.name, json.dumps({"id": self.pointer}))])
 
 
@@ -99,11 +102,9 @@ def run_demo(home: Path) -> None:
             client = _Client(http, show_fold)
             client.turn("Read the source, file by file.")
             answer = client.turn(_QUESTION)
-    original = read_text(_ROOT / names[0])
-    if model.recalled != original:
-        raise GatewayError(f"the demo failed: what was recalled is not the text of {names[0]}")
-    line = next(line for line in provider.requests[-1].text.split("\n") if model.pointer in line)
-    print(f"\nOf {names[0]}, the prompt now holds this line:\n\n  {line}")
+    if not model.file or model.recalled != (original := read_text(_ROOT / model.file)):
+        raise GatewayError("the demo failed: no folded file was recalled exactly")
+    print(f"\nOf {model.file}, the prompt now holds this line:\n\n  {model.line}")
     print(
         f"\nUser: {_QUESTION}\n\n  The model calls {RECALL_TOOL.name} for {model.pointer}; the client never sees that."
     )
