@@ -37,6 +37,8 @@ _UNCHANGED = re.compile(
 )
 STUB_CHARS = 500
 _TELLING_CHARS = 12
+# A command that alters more files than this counts as altering all.
+_MOST_PATHS = 100
 
 
 def is_stub(text: str) -> bool:
@@ -119,7 +121,7 @@ def _of_command(command: str, output: str) -> list[Passage]:
         return [Passage("*", "", voids_earlier=True)]
     if altering := " ".join(_ALTERS_FILE.findall(command)):
         paths = dict.fromkeys([*_PATH.findall(altering), *_WILDCARD.findall(altering)])
-        return [Passage(path, "", voids_earlier=True) for path in paths]
+        return [Passage(path, "", voids_earlier=True) for path in (paths if len(paths) <= _MOST_PATHS else ["*"])]
     if _PRINTS_FILE.fullmatch(command) and len(found := _PATH.findall(command)) == 1:
         return [Passage(found[0], _without_numbers(output))]
     return []

@@ -68,6 +68,7 @@ def test_the_text_of_a_failed_edit_is_not_shown(output):
         ["sed", "-i", "s/10/45/", "net.py"],
         "git checkout -- net.py",
         "git checkout .",
+        pytest.param("rm " + " ".join(f"part{number}/index.js" for number in range(500)), id="a sweep"),
         "git reset --hard HEAD~1",
         f"echo x > {PATH}",
     ],
