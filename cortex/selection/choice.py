@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import pairwise
+from itertools import compress, pairwise
 
 from cortex.conversation import Role
 from cortex.selection.scoring import WEIGHTS, Index
@@ -136,8 +136,8 @@ class Choice:
         parts: list[dict[str, float]] = [{} for _ in self._chunks]
         for name, signal in self._signals.items():
             weight = WEIGHTS[name] * 1000
-            for own, value in zip(parts, signal, strict=True):
-                if value and (thousandths := round(weight * value)):
+            for own, value in zip(compress(parts, signal), filter(None, signal), strict=True):
+                if thousandths := round(weight * value):
                     own[name] = thousandths / 1000
         return parts
 
@@ -193,7 +193,7 @@ class Choice:
         for previous, at in pairwise(said):
             earlier.add(previous)
             if self._chunks[at].is_correction:
-                holders = [self._index.holders[term] for term in self._chunks[at].terms]
+                holders = [self._index.holders[term] for term in dict.fromkeys(self._chunks[at].terms)]
                 rare = [places for places in holders if len(places) <= _RARE_HOLDERS]
                 likeness = Counter([place for places in rare for place in places if place in earlier])
                 for target in {previous, *[place for place, _ in likeness.most_common(1)]}:
@@ -210,11 +210,12 @@ class Choice:
         return [*fresh[:1], *best[:_BEST_MATCHES], *fresh[1:]], (Disposition.INCLUDED_RELEVANT, f"asked for: {words}")
 
     def _wording(self, at: int) -> str:
-        return " ".join(self._chunks[at].text.split())
+        text = self._chunks[at].text.strip()
+        return text if text.isprintable() and "  " not in text else " ".join(text.split())
 
     def _repeats(self, at: int) -> bool:
         chunk = self._chunks[at]
-        if chunk.length < _SHORTEST_DUPLICATE_TERMS or (twin := self._texts.get(self._wording(at))) is None:
+        if len(chunk.terms) < _SHORTEST_DUPLICATE_TERMS or (twin := self._texts.get(self._wording(at))) is None:
             return False
         # A rule said again may overturn what was said in between, so the later one is no mere repeat.
         return twin in self.kept and not (twin < at and (chunk.is_rule or chunk.is_correction))

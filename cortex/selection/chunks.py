@@ -1,7 +1,6 @@
 """Chunks: exact spans of a text, each with what ranking needs to know about it whatever the question."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 
 import msgspec
@@ -24,7 +23,6 @@ _SPEAKER = re.compile(r"\s{0,4}([^\W\d_a-z][\w.'-]{0,24}(?: [A-Z][\w.'-]{0,24})?
 _NAME = re.compile(r" (?<=[a-z] )[A-Z][a-z]+")
 _TELLING_WORDS = cues.FIRST_PERSON | cues.SECOND_PERSON | cues.TIME_WORDS
 _NO_NAMES = frozenset[str]()
-_PLAIN_WORDS = str.maketrans(',"()\0', "     ")
 
 
 class Chunk(msgspec.Struct, frozen=True, eq=False, gc=False):
@@ -32,9 +30,8 @@ class Chunk(msgspec.Struct, frozen=True, eq=False, gc=False):
     start: int
     role: Role
     tokens: int
-    terms: Counter[str]
-    length: int
-    """How many terms, repeats included."""
+    terms: list[str]
+    """In order, repeats included."""
     heading: tuple[str, ...] | None
     """The terms of a title or date line that opens the chunk and governs those that follow."""
     speaker: tuple[str, ...]
@@ -54,14 +51,23 @@ class Chunk(msgspec.Struct, frozen=True, eq=False, gc=False):
         return self.start + len(self.text)
 
 
+def _telling_words(sentences: str) -> list[str]:
+    for mark in ',"()\0':
+        sentences = sentences.replace(mark, " ")
+    return list(filter(_TELLING_WORDS.__contains__, sentences.split()))
+
+
+def _tells(words: list[str]) -> float:
+    own = sum(map(cues.FIRST_PERSON.__contains__, words))
+    other = sum(map(cues.SECOND_PERSON.__contains__, words))
+    return (own - other) / (own + other + 1)
+
+
 def chunk_of(text: str, role: Role, start: int = 0, *, marked: bool = False) -> Chunk:
     heading = _HEADING.match(text)
     speaker = _SPEAKER.match(text, heading.end() if heading else 0)
-    found = terms(text)
     sentences = cues.sentences_of(text)
-    words = list(filter(_TELLING_WORDS.__contains__, sentences.translate(_PLAIN_WORDS).split()))
-    own = sum(map(cues.FIRST_PERSON.__contains__, words))
-    other = sum(map(cues.SECOND_PERSON.__contains__, words))
+    words = _telling_words(sentences)
     names = _NAME.findall(text)
     # Only a person sets rules. Output that a tool fetched may say anything.
     by_user = role is Role.USER
@@ -70,8 +76,7 @@ def chunk_of(text: str, role: Role, start: int = 0, *, marked: bool = False) -> 
         start=start,
         role=role,
         tokens=estimate_tokens(text),
-        terms=Counter(found),
-        length=len(found),
+        terms=terms(text),
         heading=tuple(terms(heading[0])) if heading else None,
         speaker=tuple(terms(speaker[1])) if speaker and not marked else (),
         names=frozenset(terms(" ".join(names))) if names else _NO_NAMES,
@@ -79,13 +84,15 @@ def chunk_of(text: str, role: Role, start: int = 0, *, marked: bool = False) -> 
         is_rule=by_user and cues.RULE.found_in(sentences),
         is_correction=by_user and cues.CORRECTION.found_in(sentences),
         asks="?" in text or "？" in text,
-        tells=(own - other) / (own + other + 1),
+        tells=_tells(words) if words else 0.0,
         dated=not cues.TIME_WORDS.isdisjoint(words),
     )
 
 
 def split(text: str, role: Role) -> list[Chunk]:
     """Chunks in order. Only white space lies outside them."""
+    if len(text) <= _LONGEST_WIDE_CHARS and "\n" not in text and not cues.MARKER.match(text):  # As most of a chat is.
+        return [chunk_of(line, role)] if (line := text.rstrip()) else []
     chunks = []
     for start, end, marked in _paragraphs(text, honour_markers=role is Role.USER):
         for first, last in [(start, end)] if marked else _pieces(text, start, end):

@@ -87,26 +87,31 @@ class Packer:
         self._section_of: list[int] = []
         self._lines: list[tuple[int, int]] = []
         self._costs: list[int] = []
-        for at, source in enumerate(sources):
-            for number, message in enumerate(source.messages, 1):
-                for role, label, text in _texts(message):
-                    self._add(at, number, f"[{number}, {label}]" if len(source.messages) > 1 else "", role, text)
+        texts = [
+            (at, number, f"[{number}, {label}]" if len(source.messages) > 1 else "", role, text)
+            for at, source in enumerate(sources)
+            for number, message in enumerate(source.messages, 1)
+            for role, label, text in _texts(message)
+        ]
+        chunked = [split(text, role) for _, _, _, role, text in texts]
+        for (at, number, label, _, text), chunks in zip(texts, chunked, strict=True):
+            if chunks:
+                self._add(at, number, label, text, chunks)
         turns = [section for section in self._sections if section.label]
         newest = [at for section in reversed(turns[-2:]) for at in reversed(section.chunks)]
         layout = Layout(self._costs, _GAP_TOKENS, lambda kept: estimate_tokens(self._render(kept)))
         self._choice = Choice(Index(self._chunks), layout, task, newest)
 
-    def _add(self, source: int, message: int, label: str, role: Role, text: str) -> None:
+    def _add(self, source: int, message: int, label: str, text: str, chunks: list[Chunk]) -> None:
         first, line, counted = len(self._chunks), 1, 0
-        for chunk in split(text, role):
+        for chunk in chunks:
             line += text.count("\n", counted, chunk.start)
             self._lines.append((line, line + chunk.text.count("\n")))
             self._costs.append(chunk.tokens + _SPACING_TOKENS + (_LABEL_TOKENS if line == 1 and label else 0))
             self._section_of.append(len(self._sections))
             self._chunks.append(chunk)
             counted = chunk.start
-        if len(self._chunks) > first:
-            self._sections.append(_Section(source, message, label, text, range(first, len(self._chunks))))
+        self._sections.append(_Section(source, message, label, text, range(first, len(self._chunks))))
 
     def pack(self, budget_tokens: int) -> Packet | Refused:
         """The budget covers the whole prompt, task included."""
@@ -149,7 +154,8 @@ class Packer:
                 blocks.append(f"## {self._sources[source].name}")
             if number > previous + 1:
                 blocks += self._gap_to(number - 1, source)
-            blocks.append("\n".join([*filter(None, [section.label]), *self._excerpts(section, list(group))]))
+            text = self._excerpts(section, list(group))
+            blocks.append(f"{section.label}\n{text}" if section.label else text)
             previous = number
         blocks += self._gap_to(previous + 1, source)
         if len(kept) < len(self._chunks) and shown < len(self._sources):
@@ -160,17 +166,17 @@ class Packer:
         """A mark for a skipped section, if it belongs to this source. Message numbers show how much is missing."""
         return [GAP] if skipped < len(self._sections) and self._sections[skipped].source == source else []
 
-    def _excerpts(self, section: _Section, kept: list[int]) -> Iterator[str]:
+    def _excerpts(self, section: _Section, kept: list[int]) -> str:
         if len(kept) == len(section.chunks):
-            yield section.text[self._chunks[kept[0]].start : self._chunks[kept[-1]].end]
-            return
+            return section.text[self._chunks[kept[0]].start : self._chunks[kept[-1]].end]
+        pieces: list[str] = []
         next_chunk = section.chunks.start
         for _, run in groupby(enumerate(kept), key=lambda pair: pair[1] - pair[0]):
             ids = [at for _, at in run]
-            yield from self._omitted(next_chunk, ids[0])
-            yield section.text[self._chunks[ids[0]].start : self._chunks[ids[-1]].end]
+            pieces += self._omitted(next_chunk, ids[0])
+            pieces.append(section.text[self._chunks[ids[0]].start : self._chunks[ids[-1]].end])
             next_chunk = ids[-1] + 1
-        yield from self._omitted(next_chunk, section.chunks.stop)
+        return "\n".join([*pieces, *self._omitted(next_chunk, section.chunks.stop)])
 
     def _omitted(self, start: int, stop: int) -> Iterator[str]:
         if start < stop:

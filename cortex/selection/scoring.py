@@ -49,8 +49,9 @@ def _rarest(query: Mapping[str, float]) -> list[str]:
 
 def _added(scores: Signal, signals: Mapping[str, Signal]) -> Signal:
     for name, signal in signals.items():
-        weight = WEIGHTS[name]
-        scores = [score + weight * value for score, value in zip(scores, signal, strict=True)]
+        if any(signal):
+            weight = WEIGHTS[name]
+            scores = [score + weight * value for score, value in zip(scores, signal, strict=True)]
     return scores
 
 
@@ -61,11 +62,11 @@ class Index:
         self.chunks = chunks
         holders: defaultdict[str, list[int]] = defaultdict(list)
         for at, chunk in enumerate(chunks):
-            for term in chunk.terms:
+            for term in dict.fromkeys(chunk.terms):
                 holders[term].append(at)
         self.holders = dict(holders)
         self.rarity = {term: rarity(len(places), len(chunks)) for term, places in holders.items()}
-        self._mean_length = sum([chunk.length for chunk in chunks]) / len(chunks) if holders else 1
+        self._mean_length = sum([len(chunk.terms) for chunk in chunks]) / len(chunks) if holders else 1
         turns = Counter([chunk.speaker for chunk in chunks])
         regular = max(_SPEAKER_TURNS, _SPEAKER_SHARE * len(chunks))
         self._speakers = {term for name, count in turns.items() if count >= regular for term in name}
@@ -87,7 +88,7 @@ class Index:
         for term, weight in query.items():
             for at in self.holders[term]:
                 chunk = self.chunks[at]
-                scores[at] += weight * strength(chunk.terms[term], chunk.length / self._mean_length)
+                scores[at] += weight * strength(chunk.terms.count(term), len(chunk.terms) / self._mean_length)
         return _scaled(scores)
 
     def query(self, words: Iterable[str]) -> dict[str, float]:
@@ -151,4 +152,4 @@ class Index:
         fresh = [0.0] * len(self.chunks)
         for places in self.holders.values():
             fresh[places[0]] += 1
-        return [count / (chunk.length + 5) for count, chunk in zip(fresh, self.chunks, strict=True)]
+        return [count / (len(chunk.terms) + 5) for count, chunk in zip(fresh, self.chunks, strict=True)]

@@ -53,6 +53,7 @@ class Optimization:
 
     def summary(self) -> dict[str, Any]:
         packet = self.result if isinstance(self.result, Packet) else None
+        counts = Counter([record.disposition for record in self.records])
         return {
             "status": "OPTIMIZED" if packet else "REFUSED",
             "refusal": self.result.reason if isinstance(self.result, Refused) else None,
@@ -61,7 +62,7 @@ class Optimization:
             "packet_tokens": packet.tokens if packet else None,
             "reduction": round(1 - packet.tokens / self.source_tokens, 4) if packet else None,
             "tokens_estimated": True,
-            "dispositions": dict(sorted(Counter(record.disposition.value for record in self.records).items())),
+            "dispositions": {disposition.value: counts[disposition] for disposition in sorted(counts)},
         }
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from cortex.selection.packet import Packet
+from cortex.selection.packet import Packet, Record
 from gateway.context.optimization import Optimization
 from gateway.errors import InputError
 from gateway.files import write_text
@@ -20,11 +20,21 @@ def as_json(value: object) -> str:
     return json.dumps(msgspec.to_builtins(value), indent=2, ensure_ascii=False) + "\n"
 
 
+def _line(record: Record) -> bytes:
+    try:
+        return msgspec.json.encode(record)
+    except UnicodeError:  # A log may hold half of a surrogate pair.
+        return dumps(msgspec.to_builtins(record))
+
+
 def _manifest(optimization: Optimization) -> str:
     """A chunk to a line, which suits grep and diff."""
     head = as_json({"schema_version": 1, **optimization.summary(), "chunks": []}).removesuffix("]\n}\n")
-    chunks = b",\n    ".join(map(dumps, msgspec.to_builtins(optimization.records))).decode()
-    return f"{head}\n    {chunks}\n  ]\n}}\n"
+    manifest = bytearray(f"{head}\n    ".encode())
+    for record in optimization.records:
+        manifest += b",\n    " + _line(record) if record.id else _line(record)
+    manifest += b"\n  ]\n}\n"
+    return manifest.decode()
 
 
 def protect_inputs(folder: Path, names: Iterable[str], inputs: Iterable[Path | None]) -> None:

@@ -12,13 +12,15 @@ from gateway.wire.jsonio import Json
 
 _RESPONSES_ITEMS = ("function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output", "reasoning")
 _MESSAGES_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
+_ITEM_KEYS = frozenset(["role", "type", "content"])
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_SPEAKERS = {role.value: role for role in (Role.USER, Role.ASSISTANT)}
 
 
 def read(document: Document) -> list[Transcript] | None:
     if _is_history(document.values):
         # Early Codex logs put a header and state records among the items.
-        items = [(place, item) for place, item in document.entries() if item.keys() & {"role", "type", "content"}]
+        items = [(place, item) for place, item in document.entries() if not _ITEM_KEYS.isdisjoint(item)]
         return [Transcript(document.name, *read_items(items))]
     if not document.has(lambda body: _is_history(body.get("messages") or body.get("input")) or _is_question(body)):
         return None
@@ -57,15 +59,25 @@ def read_items(items: Sequence[tuple[str, Json]], wire: str = "") -> tuple[str, 
         if not wire and not _is_plain(item):
             with reading(place):
                 wire = _format_shown_by(item)
-    messages = []
-    for place, item in items:
-        with reading(place):
-            time = epoch(item.get("ts") or item.get("timestamp"))
-            item = item | {"role": item["role"].lower()} if "role" in item else item
-            if item.get("role", "user") not in _ROLES:
-                raise ValueError(f"the role {item['role']!r} is none of {', '.join(_ROLES)}")
-            messages.append(WIRES[wire or "chat"].read_message(item, time=time))
-    return wire or "chat", tuple(messages)
+    wire = wire or "chat"
+    return wire, tuple([_bare_turn(item) or _message(place, item, wire) for place, item in items])
+
+
+def _bare_turn(item: Json) -> Message | None:
+    """Nothing but a speaker and words. A long chat has many, and they need no wire format."""
+    if len(item) == 2 and isinstance(text := item.get("content"), str) and text:
+        role = _SPEAKERS.get(str(item.get("role")))
+        return Message(role, (Text(text),)) if role else None
+    return None
+
+
+def _message(place: str, item: Json, wire: str) -> Message:
+    with reading(place):
+        time = epoch(item.get("ts") or item.get("timestamp"))
+        item = item | {"role": item["role"].lower()} if "role" in item else item
+        if item.get("role", "user") not in _ROLES:
+            raise ValueError(f"the role {item['role']!r} is none of {', '.join(_ROLES)}")
+        return WIRES[wire].read_message(item, time=time)
 
 
 def _is_plain(item: object) -> bool:

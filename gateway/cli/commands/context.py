@@ -41,15 +41,16 @@ def optimize(
     as_json: AsJson = False,
 ) -> None:
     """Write the packet that a task needs, and a manifest with a reason for every chunk. Exits 3 on a refusal."""
+    gc.disable()  # Nearly all that is built lives until the command ends, so looking for garbage only costs time.
     from gateway import context as api
     from gateway.context import output as out
     from gateway.files import read_text
 
     paths = [*context, *(more or ())]
     out.protect_inputs(output, [out.PACKET, out.MANIFEST], [task, *paths])
-    gc.disable()  # Nearly all that is built lives until the command ends, so looking for garbage only costs time.
     result = api.optimize(read_text(task), api.read_sources(paths), budget)
     out.save(output, out.files_of(result))
+    gc.freeze()  # Python looks once more as it exits.
     _report_refusal(result, as_json)
     summary = result.summary()
     if as_json:
