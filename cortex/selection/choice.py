@@ -193,7 +193,7 @@ class Choice:
         for previous, at in pairwise(said):
             earlier.add(previous)
             if self._chunks[at].is_correction:
-                holders = [self._index.holders[term] for term in dict.fromkeys(self._chunks[at].terms)]
+                holders = [self._index.holders(term) for term in dict.fromkeys(self._chunks[at].terms)]
                 rare = [places for places in holders if len(places) <= _RARE_HOLDERS]
                 likeness = Counter([place for places in rare for place in places if place in earlier])
                 for target in {previous, *[place for place, _ in likeness.most_common(1)]}:

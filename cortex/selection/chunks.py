@@ -54,7 +54,8 @@ class Chunk(msgspec.Struct, frozen=True, eq=False, gc=False):
 def _telling_words(sentences: str) -> list[str]:
     for mark in ',"()\0':
         sentences = sentences.replace(mark, " ")
-    return list(filter(_TELLING_WORDS.__contains__, sentences.split()))
+    words = sentences.split()
+    return [] if _TELLING_WORDS.isdisjoint(words) else list(filter(_TELLING_WORDS.__contains__, words))
 
 
 def _tells(words: list[str]) -> float:

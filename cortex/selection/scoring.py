@@ -60,20 +60,21 @@ class Index:
 
     def __init__(self, chunks: Sequence[Chunk]) -> None:
         self.chunks = chunks
-        holders: defaultdict[str, list[int]] = defaultdict(list)
+        mentions: defaultdict[str, list[int]] = defaultdict(list)
         for at, chunk in enumerate(chunks):
-            for term in dict.fromkeys(chunk.terms):
-                holders[term].append(at)
-        self.holders = dict(holders)
-        self.rarity = {term: rarity(len(places), len(chunks)) for term, places in holders.items()}
-        self._mean_length = sum([len(chunk.terms) for chunk in chunks]) / len(chunks) if holders else 1
+            for term in chunk.terms:
+                mentions[term].append(at)
+        self._mentions = mentions
+        self._holders: dict[str, Counter[int]] = {}
+        self._lengths = [len(chunk.terms) for chunk in chunks]
+        self._mean_length = sum(self._lengths) / len(chunks) if mentions else 1
         turns = Counter([chunk.speaker for chunk in chunks])
         regular = max(_SPEAKER_TURNS, _SPEAKER_SHARE * len(chunks))
         self._speakers = {term for name, count in turns.items() if count >= regular for term in name}
         self._decay = [_PASSAGE_DECAY**distance for distance in range(len(chunks) + 1)]
         self._priors: dict[str, Signal] = {
             "novelty": self._novelty(),
-            "names": [min(len(chunk.names - self._speakers) / 2, 1) for chunk in chunks],
+            "names": [min(len(chunk.names - self._speakers) / 2, 1) if chunk.names else 0 for chunk in chunks],
             "tells": [chunk.tells for chunk in chunks],
             "dated": [chunk.dated for chunk in chunks],
             "rule": [chunk.is_rule for chunk in chunks],
@@ -82,13 +83,21 @@ class Index:
         }
         self._prior_scores = _added([0.0] * len(chunks), self._priors)
 
+    def holders(self, term: str) -> Counter[int]:
+        """The chunks that hold a known term, in order, with how often each does."""
+        if term not in self._holders:
+            self._holders[term] = Counter(self._mentions[term])
+        return self._holders[term]
+
+    def _rarity(self, term: str) -> float:
+        return rarity(len(self.holders(term)), len(self.chunks))
+
     def match(self, query: Mapping[str, float]) -> Signal:
         """BM25, with the best chunk at 1."""
         scores = [0.0] * len(self.chunks)
         for term, weight in query.items():
-            for at in self.holders[term]:
-                chunk = self.chunks[at]
-                scores[at] += weight * strength(chunk.terms.count(term), len(chunk.terms) / self._mean_length)
+            for at, count in self.holders(term).items():
+                scores[at] += weight * strength(count, self._lengths[at] / self._mean_length)
         return _scaled(scores)
 
     def query(self, words: Iterable[str]) -> dict[str, float]:
@@ -96,8 +105,8 @@ class Index:
         asked = dict.fromkeys(words)
         prefixes = {term[:_PREFIX_CHARS] for term in asked if len(term) >= _PREFIX_CHARS and term.isalpha()}
         return {
-            term: weight * (1 if term in asked else _PREFIX_WEIGHT)
-            for term, weight in self.rarity.items()
+            term: self._rarity(term) * (1 if term in asked else _PREFIX_WEIGHT)
+            for term in self._mentions
             if term in asked or term[:_PREFIX_CHARS] in prefixes
         }
 
@@ -112,7 +121,7 @@ class Index:
         leads = [score if chunk.asks else score / 2 for score, chunk in zip(match, chunks, strict=True)]
         follows = [one + two * 0.45 for one, two in zip([0.0, *leads], [0.0, 0.0, *match], strict=False)]
         # "And why?" takes its subject from the turns before.
-        thread = {term: self.rarity[term] for at in newest for term in chunks[at].terms}
+        thread = {term: self._rarity(term) for at in newest for term in chunks[at].terms}
         signals = {
             "match": match,
             "follows": follows[: len(chunks)],
@@ -127,7 +136,7 @@ class Index:
         """How much of the question is covered nearby. Talk stays on a subject long after it last named it."""
         total, decay = [0.0] * len(self.chunks), self._decay
         for term in _rarest(query):
-            places, weight = self.holders[term], query[term]
+            places, weight = list(self.holders(term)), query[term]
             nearness = decay[places[0] : 0 : -1]
             for left, right in pairwise(places):
                 half = (right - left) // 2
@@ -150,6 +159,6 @@ class Index:
     def _novelty(self) -> Signal:
         """Facts bring new words; pleasantries and boilerplate repeat old ones."""
         fresh = [0.0] * len(self.chunks)
-        for places in self.holders.values():
+        for places in self._mentions.values():
             fresh[places[0]] += 1
-        return [count / (len(chunk.terms) + 5) for count, chunk in zip(fresh, self.chunks, strict=True)]
+        return [count / (length + 5) for count, length in zip(fresh, self._lengths, strict=True)]
