@@ -10,6 +10,7 @@ from cortex.compose import compose, text_tokens
 from cortex.conversation import Message, Role
 from cortex.folding.excerpts import count_refetches, on_arrival, restore_referents
 from cortex.folding.fold import Draft
+from cortex.folding.packet import how_to_recall
 from cortex.folding.policy import Terms, decide_fold
 from cortex.folding.textual import is_textual_agent
 from cortex.folding.thinking import retire_thinking
@@ -256,9 +257,10 @@ def route(prompt: Prompt, state: State, situation: Situation, tuning: Tuning) ->
     if reason := _abstention(prompt, state, situation):
         return without_rewrites(prompt, state.plan, Decision.PASS, reason)
     rounds, limit = conversation.rounds, prompt_limit(prompt, situation, tuning)
-    is_agent = bool(prompt.tools) or is_textual_agent(conversation)
+    promised_text_recall = any(how_to_recall(textual=True) in packet.text for packet in state.plan.packets[:1])
+    is_agent = bool(prompt.tools) or promised_text_recall or is_textual_agent(conversation)
     has_calls = any(round_.exchanges for round_ in rounds)
-    if has_calls and not is_agent:
+    if (has_calls or state.plan.packets) and not is_agent:
         if prompt.tokens <= limit:
             stale = Plan(thinking_from=len(rounds) * profile.binds_thinking)
             return without_rewrites(prompt, stale, Decision.PASS, "a side request without tools cannot recall")

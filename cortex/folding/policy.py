@@ -18,6 +18,7 @@ from cortex.folding.excerpts import excerpt_largest
 from cortex.folding.fold import Draft, fold, merge, rounds_of, shorten_packets, with_working_set
 from cortex.folding.pins import foldable, opens_with_thinking, turn_start
 from cortex.folding.steps import step_of
+from cortex.folding.textual import without_lookalikes
 from cortex.plan import Plan
 from cortex.tuning import Tuning
 
@@ -60,6 +61,7 @@ def _candidates(draft: Draft, terms: Terms, keep: int, since: int, overflowing: 
         while end > start and not opens_with_thinking(rounds[end]):
             end -= 1
     whole = [span.round for span in draft.spans if span.round is not None and since <= span.round < end]
+    whole = without_lookalikes(rounds, whole) if draft.textual and whole else whole
     return foldable(rounds, whole, terms.tuning.exclude_tools, terms.manual_thinking, overflowing)
 
 

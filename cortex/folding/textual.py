@@ -5,6 +5,8 @@ else in a user message is a person's words.
 """
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 
 from cortex.conversation import Call, Conversation, Result, Role, Round, Text, text_of
 from cortex.memo import per_round
@@ -18,6 +20,7 @@ _PROMPT_AT_END = re.compile(r"\n\(Open file: .*\)\n\(Current directory: .*\)\nba
 _OUTPUT_END = re.compile(r"</(?:output|output_tail|tool_response)>")
 _PROMPT_CHARS = 1_000
 _FUNCTION = re.compile(r"<function=([\w-]+)>(.*)</function>", re.DOTALL)
+_FORM_CHARS = 11
 _SAMPLE_ROUNDS = 8
 _LEAST_ROUNDS = 3
 
@@ -39,6 +42,21 @@ def textual_exchange(round_: Round) -> tuple[str, Call, Result] | None:
     command = said[action.start() :]
     function = _FUNCTION.match(command)
     return said[: action.start()], Call("", function[1] if function else "run", command, True), Result("", output.text)
+
+
+@per_round
+def _form(round_: Round) -> str:
+    """How the round's output announces itself; empty if it has none."""
+    if (exchange := textual_exchange(round_)) is None:
+        return ""
+    return found[0][:_FORM_CHARS] if (found := _OUTPUT.match(exchange[2].text)) else "prompt"
+
+
+def without_lookalikes(rounds: Sequence[Round], numbers: Sequence[int]) -> list[int]:
+    """A person may open a message as some other agent's output opens. Such a round stays whole."""
+    counts = Counter(map(_form, rounds))
+    forms = {number: _form(rounds[number]) for number in numbers}
+    return [number for number, form in forms.items() if not form or 4 * counts[form] >= len(rounds)]
 
 
 def is_textual_agent(conversation: Conversation) -> bool:

@@ -286,3 +286,21 @@ def test_a_budget_that_cannot_be_met_costs_no_fresh_result(rig):
     agent.ask()
     assert [result.text for result in rig.last.results] == [file_text(number, 30) for number in (1, 2, 3)]
     assert "does not fit" in agent.row.detail.reasons[0]
+
+
+def test_words_that_look_like_another_agents_output_stay_and_recall_outlasts_the_pattern(rig):
+    words = "Observation: you keep editing the wrong file. " * 20
+    agent = rig.start(budget=16_000, keep_rounds=3).agent("chat", tools=()).user("Hello.")
+    for _ in range(4):
+        agent.step(Say("Hello."))
+        agent.user("Still there?")
+    for number in range(1, 16):
+        agent.step(Say(f"```bash\ncat file{number}\n```"))
+        agent.user(words if number == 2 else f"<returncode>0</returncode>\n{file_text(number, 100)}")
+    for _ in range(9):
+        agent.step(Say("Only talk now."))
+        agent.user("Go on.")
+    rig.say(Say("RECALL: value 1007"), Say("Found."))
+    assert agent.ask().text == "Found."
+    assert words in rig.last.text
+    assert file_text(1, 100) not in rig.provider.requests[-2].text
