@@ -24,7 +24,7 @@ from cortex.tokens import MESSAGE_TOKENS, estimate_tokens
 from cortex.view import Edited, Entry, Note
 
 _BRIDGE = Note("Understood.", Role.ASSISTANT)
-# One breakpoint is for the next fold to find; the one before it lets this fold find the last.
+# The next fold finds the last packet in the cache, or the one before it if it must rewrite that one too.
 _BREAKPOINTS = 2
 
 text_tokens = lru_cache(maxsize=64)(estimate_tokens)

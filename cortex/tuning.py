@@ -16,7 +16,7 @@ class Tuning(BaseModel):
         1.0, ge=0.1, le=20, description="Fold once carrying old rounds has cost this many times the cache rewrite."
     )
     fold_risk: float = Field(
-        0.04, ge=0, le=1, description="Most that folding may add to the bill of a conversation that ends after a fold."
+        0.035, ge=0, le=1, description="Most that folding may add to the bill of a conversation that ends after a fold."
     )
     log_rounds: int = Field(30, ge=1, description="Newest rounds whose log stays in view; older logs may be archived.")
     min_fold_tokens: int = Field(8_000, ge=0, description="A fold that would remove fewer tokens is left alone.")

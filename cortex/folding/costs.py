@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from cortex.accounts import Prices
 from cortex.compose import Span, text_tokens
+from cortex.conversation import Role
 from cortex.folding.fold import Draft, rounds_of
 from cortex.folding.steps import step_of
+from cortex.view import Note
 
 # The share of a round's tokens that stays in its packet as names.
 _NAMES_SHARE = 0.02
@@ -39,11 +41,20 @@ def rewrite_cost(tokens: float, prices: Prices) -> float:
     return (prices.write - prices.read) * tokens
 
 
-def extra_cost(before: Draft, after: Draft, prices: Prices) -> float:
+def _is_marked(span: Span) -> bool:
+    return any(isinstance(entry, Note) and entry.breakpoint for entry in span.entries[:1])
+
+
+def extra_cost(before: Draft, after: Draft, prices: Prices, at_breakpoints: bool) -> float:
     """What this one request pays for the change."""
     pairs = enumerate(zip(before.spans, after.spans, strict=False))
     same = next((at for at, (old, new) in pairs if not old.same_as(new)), len(after.spans))
-    return rewrite_cost(cached_tokens(after.spans[same:]), prices) - prices.read * (before.tokens - after.tokens)
+    rewritten = cached_tokens(after.spans[same:])
+    if at_breakpoints:  # Such a cache has nothing between the last unchanged marker and the change.
+        marked = max((at + 1 for at, span in enumerate(before.spans[:same]) if _is_marked(span)), default=0)
+        system = 0 if marked else sum([it.tokens for it in before.conversation.opening if it.role is Role.SYSTEM])
+        rewritten = cached_tokens(after.spans[marked:]) - system
+    return rewrite_cost(rewritten, prices) - prices.read * (before.tokens - after.tokens)
 
 
 def stake(draft: Draft, prices: Prices, risk: float, keep: int, overhead: int) -> float:

@@ -26,7 +26,7 @@ _WORKING_SET_TOKENS = 12_000
 # Before the first fold there are no savings that could pay for a recall, so it waits for a clear gain.
 _FIRST_FOLD_FACTOR = 2
 # A model that binds its thinking folds only as a turn begins: chances are few, and more requests nearly always follow.
-_BOUND_RISK_FACTOR = 3
+_BOUND_RISK_FACTOR = 4
 # A forced fold must make room for this many rounds of the recent size.
 _ROUNDS_OF_ROOM = 4
 _ROOM_AFTER_OVERFLOW = 0.8
@@ -43,6 +43,7 @@ class Terms:
     cold: bool
     binds_thinking: bool
     manual_thinking: bool
+    caches_at_breakpoints: bool
     soft_limit: float
     hard_limit: float
     tier_limit: float
@@ -152,9 +153,9 @@ def _for_the_bill(draft: Draft, terms: Terms, numbers: list[int], removable: Rem
     if rewrite_cost(staying, prices) - prices.read * (removable.tokens + held) <= most:
         folded = _fold(draft, terms, numbers)
         for option in (_tidied(folded, terms), folded):
-            if (spare := most - extra_cost(draft, option, prices)) >= 0:
+            if (spare := most - extra_cost(draft, option, prices, terms.caches_at_breakpoints)) >= 0:
                 return with_working_set(option, min(budget, spare / max(prices.write, 1))), reason
-    return draft, f"a fold would add over {risk:.0%} to the bill if the conversation ended here"
+    return draft, f"a fold would add over {risk:.1%} to the bill if the conversation ended here"
 
 
 def _urgency(draft: Draft, terms: Terms, gain: float, room: float) -> str:

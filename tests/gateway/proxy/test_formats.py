@@ -200,3 +200,17 @@ def test_a_recalled_text_is_cached_at_once(rig):
     agent.ask()
     assert list(markers_in(rig.last.body["messages"][-1])) == [{"cache_control": {"type": "ephemeral"}}]
     assert not rig.provider.rejections
+
+
+def test_a_fold_into_many_packets_still_marks_the_last_cached_one(rig):
+    agent = folded(rig, "messages")
+    rig.start(budget=500_000, fold=False, log_rounds=100)
+    for _ in range(12):
+        agent.read_files(1).history.append({"role": "system", "content": "A reminder."})
+    before = len(packets(rig.last))
+    agent.read_files(1)
+    rig.start(budget=30_000, fold=True)
+    agent.ask()
+    marked = [at for at, packet in enumerate(packets(rig.last), 1) if any(markers_in(packet))]
+    assert marked == [before, len(packets(rig.last))]
+    assert marked[1] - marked[0] > 2
