@@ -24,8 +24,6 @@ from cortex.tokens import MESSAGE_TOKENS, estimate_tokens
 from cortex.view import Edited, Entry, Note
 
 _BRIDGE = Note("Understood.", Role.ASSISTANT)
-# The next fold finds the last packet in the cache, or the one before it if it must rewrite that one too.
-_BREAKPOINTS = 2
 
 text_tokens = lru_cache(maxsize=64)(estimate_tokens)
 
@@ -165,7 +163,9 @@ def compose(conversation: Conversation, state: State) -> list[Span]:
     spans, done = [span_of(opening)], 0
     for remaining, packet in zip(range(len(plan.packets), 0, -1), plan.packets, strict=True):
         spans += whole(done, packet.start)
-        spans.append(Span([Note(packet.text, breakpoint=remaining <= _BREAKPOINTS)], packet.tokens))
+        # A cache looks back only a short way, so a fold finds what it left unchanged by a marker of its own.
+        is_marked = remaining == 1 or packet.end == plan.unchanged_to
+        spans.append(Span([Note(packet.text, breakpoint=is_marked)], packet.tokens))
         if remaining == 1 and plan.working_set:
             spans.append(span_of([Note(plan.working_set)]))
         if standing := standing_inputs(rounds[packet.end - 1]):

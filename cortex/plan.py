@@ -34,6 +34,8 @@ class Plan:
     packets: tuple[Packet, ...] = ()
     working_set: str | None = None
     """Folded text that is still in use. It follows the last packet, and each fold writes it anew."""
+    unchanged_to: int = 0
+    """The end of the last packet that the latest fold left as it was, with all before it."""
     thinking_from: int = 0
     """Rounds before this one go without their thinking."""
     shown: Mapping[str, str] = field(default_factory=dict)
@@ -55,6 +57,7 @@ class Plan:
         return Plan(
             packets=tuple(packets),
             working_set=next((plan.working_set for plan in latest if plan.working_set is not None), None),
+            unchanged_to=next((plan.unchanged_to for plan in latest if plan.unchanged_to), 0),
             thinking_from=max((plan.thinking_from for plan in revisions), default=0),
             shown={name: text for plan in revisions for name, text in plan.shown.items()},
             program=next((plan.program for plan in latest if plan.program), ""),

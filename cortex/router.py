@@ -21,7 +21,7 @@ from cortex.recall import RECALL_TOOL
 from cortex.selection import Refused, select_chat
 from cortex.think import program_for_proxy
 from cortex.tuning import Tuning
-from cortex.view import Edited, Entry, Note
+from cortex.view import Edited, Entry
 
 _RECALL_TOOL_TOKENS = text_tokens(f"{RECALL_TOOL.name} {RECALL_TOOL.description} {RECALL_TOOL.schema}") + 12
 _ESTIMATE_MARGIN = 0.96
@@ -138,20 +138,6 @@ def _is_cold(prompt: Prompt, state: State, profile: Profile) -> bool:
     )
 
 
-def _with_way_back(draft: Draft, unchanged: int) -> list[Entry]:
-    """A cache looks back only a short way from a marker, so a fold also marks the last unchanged packet."""
-    entries = [entry for span in draft.spans for entry in span.entries]
-    packets, kept = (
-        {packet.text for packet in draft.plan.packets},
-        sum(len(it.entries) for it in draft.spans[:unchanged]),
-    )
-    notes = {at: entry for at, entry in enumerate(entries) if isinstance(entry, Note) and entry.text in packets}
-    if (old := max((at for at in notes if at < kept), default=None)) is not None:
-        for at, note in notes.items():
-            entries[at] = replace(note, breakpoint=at in (old, max(notes)))
-    return entries
-
-
 def _routed(prompt: Prompt, start: Draft, draft: Draft, recall: Recall, reasons: list[str], cold: bool) -> Route:
     base = own_history(prompt, Decision.PASS, *reasons)
     tokens = draft.tokens + prompt.preamble_tokens + _RECALL_TOOL_TOKENS * (recall is Recall.TOOL)
@@ -161,9 +147,7 @@ def _routed(prompt: Prompt, start: Draft, draft: Draft, recall: Recall, reasons:
         pairs = enumerate(zip(start.spans, draft.spans, strict=False))
         kept = min(kept, next((at for at, (before, after) in pairs if not before.same_as(after)), kept))
     fresh = sum([span.tokens for span in draft.spans[kept:]]) if prompt.conversation.rounds else tokens
-    entries = (
-        _with_way_back(draft, kept) if draft.revision.packets else [it for span in draft.spans for it in span.entries]
-    )
+    entries = [entry for span in draft.spans for entry in span.entries]
     untouched = entries == list(prompt.conversation.messages)
     revision = draft.revision
     decision = Decision.PASS if untouched else Decision.CARRY

@@ -199,6 +199,10 @@ def _by_choice(draft: Draft, terms: Terms) -> tuple[Draft, str]:
 
 def decide_fold(draft: Draft, terms: Terms) -> tuple[Draft, str]:
     folded, reason = _fit(draft, terms) if draft.tokens > terms.hard_limit else _by_choice(draft, terms)
+    if folded.revision.packets:
+        changed = folded.revision.packets[0].start
+        unchanged_to = max((packet.end for packet in draft.plan.packets if packet.end <= changed), default=0)
+        folded = folded.revised(Plan(unchanged_to=unchanged_to))
     newest = f"{len(draft.conversation.rounds) - 1}:"
     changes_prefix = folded.revision.packets or not all(name.startswith(newest) for name in folded.revision.shown)
     if terms.binds_thinking and changes_prefix:
