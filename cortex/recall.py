@@ -1,8 +1,10 @@
 """Recall: the one fixed tool, its plain-text twin, and the answers to both. Recalled lines are exact."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from archive.pointer import pointers_in
@@ -32,7 +34,9 @@ _RECALL_LINE = re.compile(rf"^{RECALL_LINE}[ \t]*(\S.*)$", re.MULTILINE)
 _LABELLED = re.compile(r"^[A-Z0-9_ ]{2,30}:", re.MULTILINE)
 _ASIDE_CHARS = 200
 _LINE_RANGE = re.compile(r"\b(\d{1,9})(?:\s*-\s*(\d{1,9}))?\b")
+_OFFSET = re.compile(r"rc_[0-9a-z]+@(\d{1,10})")
 _LONGEST_LINE = 2_000
+_MOST_CHARS_PER_TOKEN = 16
 _PASSAGE_LINES = 12
 _MATCHES = 6
 _QUERY_WORDS = 24
@@ -45,18 +49,24 @@ class Wish:
     query: str = ""
     start_line: int | None = None
     end_line: int | None = None
+    offset: int | None = None
+    """The character to read on from, written `ID@OFFSET`, after a page that ended inside a line."""
 
 
 def _line_number(value: Any) -> int | None:
     return int(value) if re.fullmatch(r"[0-9]{1,9}", str(value)) and int(value) else None
 
 
+def _offset_in(text: str) -> int | None:
+    return int(found[1]) if (found := _OFFSET.search(text)) else None
+
+
 def wish_of_call(arguments: Any) -> Wish:
     if not isinstance(arguments, dict):
         return Wish(next(iter(pointers_in(str(arguments))), ""))
     named, query = (str(arguments.get(key) or "").strip() for key in ("id", "query"))
-    lines = (_line_number(arguments.get(key)) for key in ("start_line", "end_line"))
-    return Wish(next(iter(pointers_in(named)), named), query, *lines)
+    start_line, end_line = (_line_number(arguments.get(key)) for key in ("start_line", "end_line"))
+    return Wish(next(iter(pointers_in(named)), named), query, start_line, end_line, _offset_in(named))
 
 
 def wish_of_text(text: str) -> tuple[str, Wish] | None:
@@ -72,6 +82,8 @@ def wish_of_text(text: str) -> tuple[str, Wish] | None:
     before, asked = text[: len(text) - len(body) + found.start()], found[1].strip()
     if not (pointers := pointers_in(asked)):
         return before, Wish(query=asked)
+    if (offset := _offset_in(asked)) is not None:
+        return before, Wish(pointers[0], offset=offset)
     lines = _LINE_RANGE.search(asked)
     return before, Wish(pointers[0], "", *(map(_line_number, lines.groups()) if lines else ()))
 
@@ -83,20 +95,42 @@ def _lines(text: str) -> list[str]:
     return [line[at : at + _LONGEST_LINE] for line in lines for at in range(0, len(line), _LONGEST_LINE)]
 
 
+def _fitting(text: str, tokens: int) -> str:
+    """The longest start of the text that is within so many tokens."""
+    text = text[: max(tokens, 0) * _MOST_CHARS_PER_TOKEN]
+    if estimate_tokens(text) <= tokens:
+        return text
+    too_long = bisect_right(range(len(text) + 1), tokens, key=lambda size: estimate_tokens(text[:size]))
+    return text[: max(too_long - 1, 0)]
+
+
 def page(pointer: str, text: str, wish: Wish, page_tokens: int) -> str:
+    """The lines asked for, as far as they fit `page_tokens` with their heading, which says how to read on."""
     lines = _lines(text)
-    start, end = wish.start_line or 1, min(wish.end_line or len(lines), len(lines))
     if not lines:
         return f"[Gateway: {pointer} is empty.]"
-    if start > end:
+    starts = [0, *accumulate(map(len, lines))]
+    first = (wish.start_line or 1) if wish.offset is None else bisect_right(starts, wish.offset)
+    wanted = min(wish.end_line or len(lines), len(lines))
+    if first > wanted:
         return f"[Gateway: {pointer} has lines 1-{len(lines)}.]"
-    last, used = start, estimate_tokens(lines[start - 1])
-    while last < end and (used := used + estimate_tokens(lines[last])) <= page_tokens:
-        last += 1
-    if (start, last) == (1, len(lines)):
+    start = wish.offset or starts[first - 1]
+    if start == 0 and wanted == len(lines) and _fitting(text, page_tokens) == text:
         return text
+
+    def heading(last: int, more: str) -> str:
+        return f"[Gateway: {pointer}, lines {first}-{last} of {len(lines)}.{more}]\n"
+
+    def read_on(offset: int) -> str:
+        return f" The line goes on at id {pointer}@{offset}."
+
+    room = page_tokens - estimate_tokens(heading(len(lines), read_on(len(text))))
+    end = start + len(_fitting(text[start : starts[wanted]], room))
+    last = bisect_right(starts, end) - 1
+    if last < first:
+        return heading(first, read_on(end)) + text[start:end]
     more = f" The next page starts at line {last + 1}." if last < len(lines) else ""
-    return f"[Gateway: {pointer}, lines {start}-{last} of {len(lines)}.{more}]\n" + "".join(lines[start - 1 : last])
+    return heading(last, more) + text[start : starts[last]]
 
 
 def search(query: str, texts: Mapping[str, str], page_tokens: int) -> str:
@@ -116,10 +150,26 @@ def search(query: str, texts: Mapping[str, str], page_tokens: int) -> str:
     )
     found: list[str] = []
     for exact, score, at in ranked[:_MATCHES]:
+        if not exact and score <= 0:
+            break
         pointer, line, text = passages[at]
-        if (exact or score > 0) and ((page_tokens := page_tokens - estimate_tokens(text)) > 0 or not found):
-            found.append(f"[Gateway: {pointer}, from line {line}.]\n{text.removesuffix(chr(10))}")
+        hit = f"[Gateway: {pointer}, from line {line}.]\n{text.removesuffix(chr(10))}"
+        if (size := estimate_tokens(hit + "\n")) <= page_tokens:
+            found.append(hit)
+            page_tokens -= size
+        elif not found:
+            return _around_match(query, pointer, texts[pointer], line, page_tokens)
     return "\n".join(found) or "[Gateway: no archived text matches. Try other words, or run the tool again.]"
+
+
+def _around_match(query: str, pointer: str, text: str, line: int, page_tokens: int) -> str:
+    """A page that opens just before the match in a passage that is too large to show."""
+    lines = _lines(text)
+    passage = "".join(lines[line - 1 : line - 1 + _PASSAGE_LINES])
+    matches = (re.search(re.escape(words), passage, re.IGNORECASE) for words in (query, *query.split()))
+    match_at = next((match.start() for match in matches if match), 0)
+    offset = sum(map(len, lines[: line - 1])) + max(match_at - page_tokens // 3, 0)
+    return page(pointer, text, Wish(offset=offset), page_tokens)
 
 
 def _likely(query: str, texts: Mapping[str, str]) -> Iterable[tuple[str, str]]:
@@ -145,6 +195,17 @@ def answer(
     was_issued: Callable[[str], bool],
     page_tokens: int,
 ) -> str:
+    """The answer to a recall. It is never over `page_tokens`, headings and notices included."""
+    return _fitting(_answer(wish, fetch, all_texts, was_issued, page_tokens), page_tokens)
+
+
+def _answer(
+    wish: Wish,
+    fetch: Callable[[str], str | None],
+    all_texts: Callable[[], Mapping[str, str]],
+    was_issued: Callable[[str], bool],
+    page_tokens: int,
+) -> str:
     if not wish.id:
         return search(wish.query, all_texts(), page_tokens) if wish.query else _USAGE
     text = fetch(wish.id)
@@ -152,6 +213,6 @@ def answer(
         return "[Gateway: that text is no longer stored. Do not ask again; run the call that its log line names.]"
     if text is None:
         return "[Gateway: no such id. Copy it exactly from the log of archived rounds, or search with a query.]"
-    if wish.query and not wish.start_line and estimate_tokens(text) > page_tokens:
+    if wish.query and not wish.start_line and wish.offset is None and estimate_tokens(text) > page_tokens:
         return search(wish.query, {wish.id: text}, page_tokens)
     return page(wish.id, text, wish, page_tokens)

@@ -1,23 +1,66 @@
-from hypothesis import given
-from hypothesis import strategies as st
+import json
+import random
+import re
 
-from cortex.recall import Wish, page, wish_of_text
+import pytest
+
+from cortex.recall import Wish, answer, wish_of_call, wish_of_text
+from cortex.tokens import estimate_tokens
+
+POINTER = "rc_aaaaaaaaaa"
 
 
-@given(
-    st.lists(st.text(max_size=40) | st.just("x" * 4_500), min_size=1, max_size=30).map("\n".join).filter(bool),
-    st.integers(20, 400),
-)
-def test_paging_gives_back_every_character_once(text, page_tokens):
-    collected, line = "", 1
-    while True:
-        answer = page("rc_aaaaaaaaaa", text, Wish(start_line=line), page_tokens)
-        head, _, body = answer.partition("\n") if answer != text else ("", "", text)
+def awkward_text(rng):
+    pieces = [
+        lambda: json.dumps([{"order": rng.random(), "note": "refund"} for _ in range(rng.randint(1, 300))]),
+        lambda: rng.choice(["x", "7", " ", "\N{GRINNING FACE}", "語", "a1", "\ud800"]) * rng.randint(1, 4_500),
+        lambda: "\n" * rng.randint(1, 50),
+        lambda: "a refund was made\r",
+    ]
+    return "\n".join(rng.choice(pieces)() for _ in range(rng.randint(1, 6)))
+
+
+def recall(text, tokens, **arguments):
+    texts = {POINTER: text}
+    return answer(wish_of_call(arguments), texts.get, lambda: texts, lambda _: False, tokens)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_answer_is_over_its_budget(seed):
+    rng = random.Random(seed)
+    text, tokens = awkward_text(rng), rng.choice([0, 10, 60, 150, 400, 2_000])
+    for arguments in (
+        {},
+        {"id": POINTER},
+        {"id": "rc_unknown234"},
+        {"id": POINTER, "start_line": rng.randint(1, 9)},
+        {"id": POINTER, "query": "refund"},
+        {"query": "refund order"},
+    ):
+        assert estimate_tokens(recall(text, tokens, **arguments)) <= tokens
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_paging_gives_back_every_character_once(seed):
+    rng = random.Random(seed)
+    text, tokens = awkward_text(rng), rng.choice([150, 400, 2_000])
+    collected, arguments = "", {"id": POINTER}
+    while arguments:
+        page = recall(text, tokens, **arguments)
+        heading, _, body = page.partition("\n") if page != text else ("", "", text)
+        assert body
         collected += body
-        if "next page" not in head:
-            break
-        line = int(head.removesuffix(".]").rpartition(" ")[2])
+        arguments = {}
+        if found := re.search(r"starts at line (\d+)", heading):
+            arguments = {"id": POINTER, "start_line": int(found[1])}
+        elif found := re.search(r"at id (\w+@\d+)", heading):
+            arguments = {"id": found[1]}
     assert collected == text
+
+
+def test_a_small_answer_still_shows_the_match_in_a_long_line():
+    text = json.dumps([{"order": number, "note": "walrus" if number == 700 else "fine"} for number in range(900)])
+    assert '"order": 700, "note": "walrus"' in recall(text, 150, query="walrus")
 
 
 def test_a_recall_line_counts_only_at_the_end_of_a_reply():
@@ -25,3 +68,4 @@ def test_a_recall_line_counts_only_at_the_end_of_a_reply():
     assert wish_of_text(" RECALL: the port number") == (" ", Wish(query="the port number"))
     assert wish_of_text("RECALL: the share of true positives found.\nPRECISION: the other one.") is None
     assert wish_of_text("Total RECALL: a film") is None
+    assert wish_of_text("RECALL: rc_abcdefgh23@1200") == ("", Wish("rc_abcdefgh23", offset=1200))
