@@ -3,6 +3,7 @@
 Access keys are apart from both, so that losing or deleting either cannot open the gateway.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +11,8 @@ from archive.sql import Sql
 from gateway.errors import InputError
 from gateway.ledger.schema import LEDGER
 from gateway.settings import Settings, find_home, load_settings
-from gateway.storage.schema import ARCHIVE, KEYS
-from gateway.storage.sqlite import Sqlite
+from gateway.storage.schema import ARCHIVE, KEYS, Schema
+from gateway.storage.sqlite import MemorySqlite, Sqlite
 
 HOME_CALLER = "local"
 """The caller of every request that comes without a named access key."""
@@ -24,8 +25,17 @@ class Databases:
     keys: Sql
 
 
+def _each(open_one: Callable[[Schema], Sql]) -> Databases:
+    return Databases(ledger=open_one(LEDGER), archive=open_one(ARCHIVE), keys=open_one(KEYS))
+
+
 def in_files(home: Path) -> Databases:
-    return Databases(*(Sqlite(home / f"{schema.name}.db", schema) for schema in (LEDGER, ARCHIVE, KEYS)))
+    return _each(lambda schema: Sqlite(home / f"{schema.name}.db", schema))
+
+
+def in_memory() -> Databases:
+    """Empty databases that any thread may use. They write no file, and end with the object."""
+    return _each(MemorySqlite)
 
 
 def on_server(url: str) -> Databases:
@@ -34,7 +44,7 @@ def on_server(url: str) -> Databases:
     except ImportError as error:
         raise InputError("PostgreSQL needs an extra: pip install 'cortexgate[postgres]'") from error
     server = Server(url)
-    return Databases(*(Postgres(server, schema) for schema in (LEDGER, ARCHIVE, KEYS)))
+    return _each(lambda schema: Postgres(server, schema))
 
 
 def open_databases(home: Path, settings: Settings) -> Databases:

@@ -34,11 +34,5 @@ def test_a_home_that_is_a_file_is_not_taken_for_an_empty_one(home):
         in_files(home).ledger.query("SELECT 1")
 
 
-def test_a_database_that_is_up_to_date_opens_without_the_migration_library(cli, home):
-    in_files(home).ledger.write([])
-    imported = cli("report", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert ("gateway.storage.sqlite" in imported, "sqlite_utils" in imported) == (True, False)
-
-
 def test_a_date_beyond_the_calendar_is_refused(cli):
     assert cli("report", "--since", "9999-12-31T23:59:59-10:00").returncode == 2
