@@ -21,6 +21,7 @@ from gateway.wire.base import (
     settled,
     with_text,
 )
+from gateway.wire.extras import VERDICTS_FIELD, changed_ids, without_verdicts
 from gateway.wire.jsonio import Json, dumps, loads
 
 _ANSWER_TOKENS = 8_192
@@ -151,7 +152,8 @@ class MessagesSplicer(Splicer):
         self._offset += len(body["content"])
 
     def end(self, body: Json) -> bytes:
-        delta = {key: body[key] for key in ("stop_reason", "stop_sequence", "stop_details", "container") if key in body}
+        keys = ("stop_reason", "stop_sequence", "stop_details", "container", VERDICTS_FIELD)
+        delta = {key: body[key] for key in keys if key in body}
         closing = {"type": "message_delta", "delta": delta, "usage": {"output_tokens": 0} | (body.get("usage") or {})}
         if "context_management" in body:
             closing["context_management"] = body["context_management"]
@@ -237,7 +239,8 @@ class Messages(Wire):
         reason = body.get("stop_reason")
         if reason in _NORMAL_STOPS:
             reason = "tool_use" if any(amendment.calls) else "end_turn" if reason == "tool_use" else reason
-        return body | {
+        stale = changed_ids(self.read_reply(body).calls, amendment.calls)
+        return without_verdicts(body, stale, known=("id", "type", "role", "model", "content", "usage")) | {
             "content": amend_blocks(body["content"], amendment, _read_part, _write_part),
             "stop_reason": reason,
         }
