@@ -9,6 +9,7 @@ from gateway.doctor.finding import Finding, Level
 from gateway.doctor.running import local_url
 from gateway.errors import InputError
 from gateway.files import read_text
+from gateway.launch.claude import ATTESTATION_SWITCH
 from gateway.settings import Settings
 
 _VARIABLES = ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "OPENAI_API_BASE")
@@ -43,6 +44,9 @@ def check_clients(settings: Settings) -> Iterator[Finding]:
                 ]
             except InputError as error:
                 yield Finding("clients", Level.UNKNOWN, str(error))
+    if os.environ.get(ATTESTATION_SWITCH) or any(ATTESTATION_SWITCH in text for _, text in texts):
+        message = f"{ATTESTATION_SWITCH} is set, so a folded request may be billed as extra usage"
+        yield Finding("clients", Level.PROBLEM, message, "remove it from your shell and from Claude Code's settings")
     pointing = dict.fromkeys((client, path.rstrip("/")) for client, text in texts for path in address.findall(text))
     for client, path in pointing:
         # Anthropic's clients add /v1 themselves.

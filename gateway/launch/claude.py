@@ -12,12 +12,10 @@ from gateway.files import read_text
 from gateway.launch.base import ANTHROPIC, Launch, json_file, json_table, table
 
 _URL = "ANTHROPIC_BASE_URL"
-# Behind any host but Anthropic's, it loads every tool up front, buffers tool input and caps the window at 200k.
-_FIRST_PARTY_SWITCHES = {
-    "ENABLE_TOOL_SEARCH": "true",
-    "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1",
-    "_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL": "1",
-}
+# Behind any host but Anthropic's, it may load every tool up front and buffer tool input.
+_FIRST_PARTY_SWITCHES = {"ENABLE_TOOL_SEARCH": "true", "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1"}
+ATTESTATION_SWITCH = "_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL"
+"""With it, Claude Code attests each body. Folding changes the body, and a subscription may then be billed extra."""
 _MANAGED_FOLDERS = {"darwin": "/Library/Application Support/ClaudeCode", "win32": "C:/Program Files/ClaudeCode"}
 _SWITCHES = """
     -p --print -c --continue --bare --brief --chrome --no-chrome --ide --verbose --restricted --safe-mode --tmux
@@ -71,11 +69,14 @@ def point(launch: Launch) -> None:
     added = {_URL: launch.anthropic_url(own, _URL)}
     if urlsplit(launch.upstream.url if launch.upstream else own).netloc == urlsplit(ANTHROPIC).netloc:
         added |= {name: value for name, value in _FIRST_PARTY_SWITCHES.items() if name not in variables}
+    if ATTESTATION_SWITCH in configured:
+        added[ATTESTATION_SWITCH] = ""
     launch.environment |= added
+    launch.environment.pop(ATTESTATION_SWITCH, None)
     if launch.resume:
         launch.open_with_resume(_SWITCHES.split(), _LISTS.split(), commands=())
     # Only where it must be: the resume command that Claude Code prints on exit repeats the option.
-    if _URL in configured:
+    if _URL in configured or ATTESTATION_SWITCH in configured:
         launch.take("--settings")
         settings["env"] = table(settings, "env") | added
         launch.arguments[:0] = ["--settings", os.fspath(launch.file("settings.json", json.dumps(settings)))]

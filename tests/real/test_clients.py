@@ -31,7 +31,7 @@ def test_a_long_task_is_folded_and_recalled_out_of_the_clients_sight(desk, tmp_p
     provider = ScriptedProvider(task, binds_thinking=variant == BOUND_MODEL)
     with running(provider) as url, tunnel_to(url, tmp_path) as variables:
         desk.environment |= variables
-        # With Anthropic's own URL, Claude Code uses its first-party features too.
+        # With Anthropic's own URL, the run turns on Claude Code's tool search.
         client = getattr(clients, name)(desk, None if variant == BOUND_MODEL else url, variant)
         outputs = [desk.run(client.turn(prompt, first=prompt is PROMPTS[0])) for prompt in PROMPTS]
 

@@ -4,15 +4,24 @@ from urllib.parse import quote
 
 RESUME = ["--mode", "intervene", "--resume", "resume.md"]
 MESSAGES = "{ANTHROPIC_BASE_URL}/v1/messages"
+ATTESTATION = "_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL"
 
 
 def test_claude_keeps_its_first_party_switches_and_the_users_choices(launch, capsule):
     launch.write(".claude/settings.json", {"env": {"ENABLE_TOOL_SEARCH": "false"}})
     ran = launch("claude", "--model", "m", "-p", "Go on.", "--tools", "Read", "Edit", options=RESUME, posts=[MESSAGES])
     assert launch.reached == [("api.anthropic.com/v1/messages", "own-key")]
-    assert ran.environment["_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL"] == "1"
+    assert ran.environment["CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"] == "1"
+    assert ATTESTATION not in ran.environment
     assert "ENABLE_TOOL_SEARCH" not in ran.environment
     assert ran.arguments == ["--model", "m", "-p", f"{capsule} Go on.", "--tools", "Read", "Edit"]
+
+
+def test_claude_never_attests_a_body_that_the_gateway_may_change(launch):
+    assert ATTESTATION not in launch("claude", **{ATTESTATION: "1"}).environment
+    launch.write(".claude/settings.json", {"env": {ATTESTATION: "1"}})
+    ran = launch("claude")
+    assert json.loads(ran.files[ran.arguments[1]])["env"][ATTESTATION] == ""
 
 
 def test_claude_settings_beat_the_variable_and_another_provider_gets_no_switches(launch, capsule):

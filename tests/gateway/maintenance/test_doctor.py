@@ -56,6 +56,11 @@ def test_a_wrong_base_path_a_small_window_and_a_missing_cache_are_named(rig, doc
     assert {("window", "warning"), ("caching", "warning"), ("clients", "problem")} <= found.keys()
 
 
+def test_claude_codes_attestation_switch_is_a_problem(rig, doctor):
+    found = doctor(port_of(rig.start().url), _CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL="1")
+    assert "extra usage" in found["clients", "problem"]
+
+
 def test_a_broken_home_a_taken_port_and_a_dead_upstream_are_named(rig, doctor, home):
     home.mkdir(mode=0o755)
     (home / "ledger.db").write_bytes(b"not a database" * 100)
