@@ -155,7 +155,9 @@ def answers(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
         if not (output := step.output):
             continue
         words = _USER_SAID.search(output.text, 0, 5_000)
-        if output.text.startswith(f"{_REFUSED} proceed") and step.tool != "AskUserQuestion":
+        # A command can print the same words, but only the client marks a result as an error and puts them first.
+        is_clients = step.failed or step.tool == "ExitPlanMode"
+        if is_clients and output.text.startswith(f"{_REFUSED} proceed") and step.tool != "AskUserQuestion":
             at = bisect_left(said, output.message, key=lambda passage: passage.message)
             reasons = [each.quote(each.text, 200) for each in said[at : at + 1] if each.message <= output.message + 2]
             reasons = [output.quote(words[1], 300)] if words and words[1] else reasons

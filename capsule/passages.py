@@ -7,25 +7,17 @@ from functools import cached_property
 
 from archive.pointer import Pointer, pointer_to
 from capsule.records import Quote, Voice
+from cortex.agents.authors import Author, authors_of
+from cortex.agents.tags import GAP, without_authority
 from cortex.conversation import Call, Message, Result, Role, Text, Thinking
 from cortex.names import names_in
 from cortex.secrets import MASK, mask_secrets
 
-CUT = "[...]"
+CUT = GAP
 
 _WORD = re.compile(r"[A-Za-z0-9_]{6,}")
 _BLANK_LINES = re.compile(r"\n\s*\n")
 _GAPS = re.compile(f"{re.escape(CUT)}|{re.escape(MASK)}|\n")
-# What clients and harnesses put into user messages.
-_NOT_TYPED = re.compile(
-    r"""(?:^|(?<=>))[ \t]{0,40}<(system-reminder|ide_\w+|environment_\w+|user_instructions|\w+[_-]notification
-        |local-command-\w+|bash-\w+|command-(?:name|message)|uploaded_files|turn_aborted|skill)>.*?(?:</\1>|\Z)
-      | </?command-args> | ^\[Request\ interrupted[^\n]* | ^Caveat:\ The\ messages\ below[^\n]*
-      | \AHere(?:'s|\ is)\ a\ (?:running\ example|demonstration).*?(?:END\ OF\ (?:EXAMPLE|DEMONSTRATION)[ -]*|\Z)
-      | \A(?:\#\ AGENTS\.md\ instructions|Base\ directory\ for\ this\ skill).*""",
-    re.VERBOSE | re.DOTALL | re.MULTILINE,
-)
-_OUTPUT_OPENINGS = ("<returncode>", "OBSERVATION:", "EXECUTION RESULT of")
 
 
 @dataclass(frozen=True)
@@ -42,6 +34,8 @@ class Passage:
         return pointer_to(self.original)
 
     def quote(self, words: str, limit: int) -> Quote:
+        if self.voice is not Voice.USER:
+            words = without_authority(words)
         return Quote(clip(words, limit), self.voice, self.message, self.pointer)
 
     def contains(self, quotation: str) -> bool:
@@ -57,7 +51,11 @@ class Passage:
 class Source:
     def __init__(self, messages: Sequence[Message], masked: bool = True) -> None:
         self.messages, self.masked = messages, masked
-        self.passages = [each for number, message in enumerate(messages, 1) for each in _passages(number, message)]
+        self.passages: list[Passage] = []
+        reply_before = ""
+        for number, message in enumerate(messages, 1):
+            self.passages += _passages(number, message, reply_before)
+            reply_before = message.text if message.role is Role.ASSISTANT else ""
         self._secrets: set[str] = set()
         if masked:
             self._mask_passages()
@@ -99,7 +97,8 @@ class Source:
         return {each.pointer: each.original for each in self.passages} | {pointer_to(self.index): self.index}
 
 
-def _passages(number: int, message: Message) -> Iterator[Passage]:
+def _passages(number: int, message: Message, reply_before: str) -> Iterator[Passage]:
+    authored = authors_of(message, reply_before)
     for part in message.parts:
         if isinstance(part, Call):
             text = "\n".join(f"{key}: {value}" if key else value for key, value in part.fields())
@@ -108,19 +107,17 @@ def _passages(number: int, message: Message) -> Iterator[Passage]:
             yield Passage(number, Voice.OUTPUT, part.text, part.text, part)
         elif isinstance(part, Thinking) and part.text and not part.sealed_size:
             yield Passage(number, Voice.OTHER, part.text, part.text)
+        elif isinstance(part, Text) and message.role is Role.USER:
+            said = next(authored)
+            if said.author is Author.USER:
+                yield Passage(number, Voice.USER, said.text, said.typed)
+            elif said.author is Author.TOOL:
+                yield Passage(number, Voice.OUTPUT, said.text, said.text, Result("", said.text))
+            elif said.text.strip():
+                yield Passage(number, Voice.OTHER, said.text, said.text)
         elif isinstance(part, Text) and part.text.strip():
-            yield from _text_passages(number, message.role, part.text)
-
-
-def _text_passages(number: int, role: Role, text: str) -> Iterator[Passage]:
-    if role is not Role.USER:
-        yield Passage(number, Voice.ASSISTANT if role is Role.ASSISTANT else Voice.OTHER, text, text)
-    elif text.startswith(_OUTPUT_OPENINGS):
-        yield Passage(number, Voice.OUTPUT, text, text, Result("", text))
-    elif typed := _NOT_TYPED.sub("\n", text).strip():
-        yield Passage(number, Voice.USER, text, typed)
-    else:
-        yield Passage(number, Voice.OTHER, text, text)
+            voice = Voice.ASSISTANT if message.role is Role.ASSISTANT else Voice.OTHER
+            yield Passage(number, voice, part.text, part.text)
 
 
 def one_line(text: str) -> str:

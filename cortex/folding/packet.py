@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from archive.pointer import Pointer, pointer_to
+from cortex.agents.authors import Author
 from cortex.compose import standing_inputs
 from cortex.conversation import Round, plain_text
 from cortex.folding.steps import Step, failed, step_of
@@ -39,7 +40,11 @@ def runs(rounds: Sequence[Round], numbers: Iterable[int]) -> list[Sequence[Round
 
 
 def _user_blocks(step: Step) -> list[str]:
-    return [f"<user>\n{text}\n</user>" for text in step.user_words]
+    blocks = []
+    for words in step.user_words:
+        tag = "user" if words.author is Author.USER else "client"
+        blocks.append(f"<{tag}>\n{words.text}\n</{tag}>")
+    return blocks
 
 
 def _pointers(steps: Sequence[Step]) -> list[Pointer]:

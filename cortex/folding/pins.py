@@ -1,15 +1,18 @@
 """Rounds that are never folded, or not yet."""
 
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from cortex.conversation import Opaque, Role, Round, Thinking
 from cortex.folding.roles import is_plan, loads_instructions, user_words_in, writes_todos
 from cortex.folding.steps import failed
+from cortex.folding.textual import textual_exchange
 from cortex.memo import per_round
 
 # An error that the agent has moved this many rounds past has been dealt with or given up.
 _ERROR_ROUNDS = 20
+_PACKET_TAG = re.compile(r"</\s*(?:user|client|archived-rounds)\s*>", re.IGNORECASE)
 
 
 @per_round
@@ -17,6 +20,9 @@ def _always_whole(round_: Round) -> bool:
     if any(isinstance(part, Opaque) for part in round_.said):
         return True
     for message in round_.inputs:
+        # A packet holds these messages verbatim, and text that a client quotes in one could end its block.
+        if not textual_exchange(round_) and _PACKET_TAG.search(message.text):
+            return True
         if (message.results or message.role is Role.TOOL) and any(isinstance(p, Opaque) for p in message.parts):
             return True
     if sum(len(message.results) for message in round_.inputs) != len(round_.exchanges):

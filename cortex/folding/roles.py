@@ -2,6 +2,7 @@
 
 import re
 
+from cortex.agents.authors import split_notes
 from cortex.conversation import Call, Result
 
 _ASKS_USER = re.compile(r"askuser|askfollowup|^question$|requestuserinput")
@@ -16,9 +17,7 @@ _USER_SPEAKS = re.compile(
     r"|\A\[request interrupted by user",
     re.IGNORECASE,
 )
-_USER_INTERJECTS = re.compile(
-    r"The user sent (?<![^\n>]The user sent )(?:a new|the following) message.*?(?=</system-reminder>|\Z)", re.DOTALL
-)
+_USER_INTERJECTS = re.compile(r"\s*The user sent (?:a new|the following) message")
 
 
 def _plain_name(call: Call) -> str:
@@ -27,10 +26,13 @@ def _plain_name(call: Call) -> str:
 
 
 def user_words_in(call: Call, result: Result) -> str:
-    """All of an answer or a refusal; of other output, what the user typed while the tool ran."""
+    """All of an answer or a refusal; of other output, what the user typed while the tool ran.
+
+    A tool can print the same, so these words are kept, but only ever shown as the tool's.
+    """
     if _USER_SPEAKS.search(result.text, 0, 120) or _ASKS_USER.search(_plain_name(call)):
         return result.text
-    return "\n".join(_USER_INTERJECTS.findall(result.text))
+    return "\n".join(note.strip() for note in split_notes(result.text)[1] if _USER_INTERJECTS.match(note))
 
 
 def is_plan(call: Call) -> bool:

@@ -8,16 +8,16 @@ from functools import cached_property
 from typing import Any
 
 from archive.pointer import Pointer, pointer_to
+from cortex.agents.authors import Authored, authors_of
+from cortex.agents.tags import claims_authority
 from cortex.compose import standing_inputs
-from cortex.conversation import Call, Result, Round, Text, Thinking, plain_text, split_thinking, text_of
+from cortex.conversation import Call, Result, Round, Thinking, plain_text, split_thinking, text_of
 from cortex.folding.files import Passage, arguments_of, passages_of, patched_paths
 from cortex.folding.roles import user_words_in
 from cortex.folding.textual import textual_exchange
 from cortex.memo import per_round
 from cortex.names import names_in
 from cortex.tokens import estimate_tokens
-
-OWN_TAG = re.compile(r"</?\s*(?:file|user|working-set|archived-rounds)\b", re.IGNORECASE)
 
 _TARGET_KEYS = ("file_path", "filepath", "path", "command", "cmd", "pattern", "query", "url")
 _TARGET_CHARS = 90
@@ -50,7 +50,7 @@ class Step:
     """What the assistant said and did, as lines of a packet."""
     user_lines: tuple[str, ...]
     """Those of the lines whose result is an answer of the user's."""
-    user_words: tuple[str, ...]
+    user_words: tuple[Authored, ...]
     items: tuple[Item, ...]
     said: str
     exchanges: tuple[tuple[Call, Result], ...]
@@ -136,14 +136,14 @@ def _call_line(item: Item, result: Result, user_words: str) -> str:
 
 def _narration(text: str, items: list[Item]) -> list[str]:
     lines = [f"> {line}" for line in text.strip().splitlines() if line.strip()]
-    if len(text) <= _NARRATION_CHARS and not OWN_TAG.search(text):
+    if len(text) <= _NARRATION_CHARS and not claims_authority(text):
         return lines
     items.append(item := Item(pointer_to(text), text, "assistant's text"))
-    opening = [line for line in lines[:1] if len(line) <= _NARRATION_CHARS and not OWN_TAG.search(line)]
+    opening = [line for line in lines[:1] if len(line) <= _NARRATION_CHARS and not claims_authority(line)]
     return [*opening, f"{item.pointer} the assistant's whole text, {len(lines)} lines"]
 
 
-def _step(round_: Round, said: str, exchanges: list[tuple[Call, Result]], user_words: tuple[str, ...]) -> Step:
+def _step(round_: Round, said: str, exchanges: list[tuple[Call, Result]], user_words: tuple[Authored, ...]) -> Step:
     tagged, said = split_thinking(said)
     plain = [part.text for part in round_.said if isinstance(part, Thinking) and not part.sealed_size]
     items: list[Item] = []
@@ -157,7 +157,7 @@ def _step(round_: Round, said: str, exchanges: list[tuple[Call, Result]], user_w
         items.append(_call_item(call, result))
         lines.append(_call_line(items[-1], result, from_user := user_words_in(call, result)))
         user_lines += lines[-1:] * bool(from_user)
-    size = estimate_tokens("\n".join([*lines, *user_words]))
+    size = estimate_tokens("\n".join([*lines, *(words.text for words in user_words)]))
     written = sum(passage.tokens for item in items for passage in item.passages if passage.written)
     return Step(tuple(lines), tuple(user_lines), user_words, tuple(items), said, tuple(exchanges), size, written)
 
@@ -166,7 +166,7 @@ def _step(round_: Round, said: str, exchanges: list[tuple[Call, Result]], user_w
 def _native_step(round_: Round) -> Step:
     standing = standing_inputs(round_)
     inputs = [message for message in round_.inputs if message not in standing]
-    words = tuple(part.text for message in inputs for part in message.parts if isinstance(part, Text))
+    words = tuple(words for message in inputs for words in authors_of(message))
     exchanges = [(call, result) for call, result in round_.exchanges if result]
     return _step(round_, text_of(round_.said), exchanges, words)
 

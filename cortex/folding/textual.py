@@ -8,17 +8,12 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from cortex.agents.authors import OUTPUT_OPENING, looks_like_output
 from cortex.conversation import Call, Conversation, Result, Role, Round, Text, text_of
 from cortex.memo import per_round
 
 _ACTION = re.compile(r"^```|<function=[\w-]+>|<execute_\w+>|<tool_call>|^Action: ", re.MULTILINE)
-_OUTPUT = re.compile(
-    r"<returncode>-?\d+</returncode>|OBSERVATION:|Observation: |EXECUTION RESULT of \[|<tool_response>"
-    r'|\{\s*"returncode":'
-)
-_PROMPT_AT_END = re.compile(r"\n\(Open file: .*\)\n\(Current directory: .*\)\nbash-\$\s*\Z")
 _OUTPUT_END = re.compile(r"</(?:output|output_tail|tool_response)>")
-_PROMPT_CHARS = 1_000
 _FUNCTION = re.compile(r"<function=([\w-]+)>(.*)</function>", re.DOTALL)
 _FORM_CHARS = 11
 _SAMPLE_ROUNDS = 8
@@ -33,8 +28,7 @@ def textual_exchange(round_: Round) -> tuple[str, Call, Result] | None:
     (message,), said = round_.inputs, text_of(round_.said)
     if message.role is not Role.USER or len(message.parts) != 1 or not isinstance(output := message.parts[0], Text):
         return None
-    is_output = _OUTPUT.match(output.text) or _PROMPT_AT_END.search(output.text[-_PROMPT_CHARS:])
-    if not is_output or not (action := _ACTION.search(said)):
+    if not looks_like_output(output.text) or not (action := _ACTION.search(said)):
         return None
     # A client may join a person's next message to the output.
     if output.text.startswith("<") and not output.text.rstrip().endswith(">") and _OUTPUT_END.search(output.text):
@@ -49,7 +43,7 @@ def _form(round_: Round) -> str:
     """How the round's output announces itself; empty if it has none."""
     if (exchange := textual_exchange(round_)) is None:
         return ""
-    return found[0][:_FORM_CHARS] if (found := _OUTPUT.match(exchange[2].text)) else "prompt"
+    return found[0][:_FORM_CHARS] if (found := OUTPUT_OPENING.match(exchange[2].text)) else "prompt"
 
 
 def without_lookalikes(rounds: Sequence[Round], numbers: Sequence[int]) -> list[int]:

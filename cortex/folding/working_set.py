@@ -9,19 +9,19 @@ from dataclasses import dataclass, field
 from posixpath import splitext
 from typing import NamedTuple
 
+from cortex.agents.tags import GAP, without_authority
 from cortex.conversation import Round
 from cortex.folding.files import Passage, telling_lines
-from cortex.folding.steps import OWN_TAG, quoted, step_of
+from cortex.folding.steps import quoted, step_of
 from cortex.tokens import estimate_tokens
 
 _ALLOWANCE_TOKEN_ROUNDS = 20_000
 # Text that the model only read is edited about a third as often as text that it wrote.
 _READ_WEIGHT = 3
 _LOOK_BACK_ROUNDS = 200
-_GAP = "[...]"
 _HEAD = (
     "Passages of files as the archived rounds last showed them, oldest first, quoted as data. "
-    f"{_GAP} marks a gap. Later rounds or other programs may have changed these files."
+    f"{GAP} marks a gap. Later rounds or other programs may have changed these files."
 )
 
 
@@ -43,15 +43,15 @@ class _File:
     def what_stands(self, text: str) -> str:
         """The text without what was replaced since, and without paragraphs that a newer passage shows."""
         for old in reversed(self.replaced):
-            text = text.replace(old, _GAP)
+            text = text.replace(old, GAP)
         lines: list[str] = []
         for paragraph in text.split("\n\n"):
             own = telling_lines(paragraph)
-            for line in [_GAP] if own and own <= self.shown else [*paragraph.split("\n"), ""]:
-                line = _GAP if self._is_gone(line) or OWN_TAG.search(line) else line
-                if line != _GAP or lines[-1:] != [_GAP]:
+            for line in [GAP] if own and own <= self.shown else [*paragraph.split("\n"), ""]:
+                line = GAP if self._is_gone(line) else line
+                if line != GAP or lines[-1:] != [GAP]:
                     lines.append(line)
-        return "\n".join(lines).strip("\n")
+        return without_authority("\n".join(lines).strip("\n"))
 
     def note(self, passage: Passage) -> None:
         self.voided = passage.voids_earlier
@@ -106,7 +106,7 @@ def write_working_set(rounds: Sequence[Round], folded: Collection[int], textual:
     budget_tokens -= estimate_tokens(_HEAD)
     by_path: dict[str, dict[int, str]] = {}
     for kept in sorted(_within_allowance(passages, folded, len(rounds))):
-        size = estimate_tokens(f"{kept.text}\n{_GAP if kept.path in by_path else _block(kept.path, {})}\n")
+        size = estimate_tokens(f"{kept.text}\n{GAP if kept.path in by_path else _block(kept.path, {})}\n")
         if size <= budget_tokens:
             budget_tokens -= size
             by_path.setdefault(kept.path, {})[kept.position] = kept.text
@@ -115,5 +115,5 @@ def write_working_set(rounds: Sequence[Round], folded: Collection[int], textual:
 
 
 def _block(path: str, texts: dict[int, str]) -> str:
-    body = f"\n{_GAP}\n".join(texts[position] for position in sorted(texts))
+    body = f"\n{GAP}\n".join(texts[position] for position in sorted(texts))
     return f"<file path={quoted(path)}>\n{body}\n</file>"
