@@ -42,6 +42,10 @@ class Options:
     background: bool = False
     """The reply is fetched later, by another route."""
     several_replies: bool = False
+    only_warms_cache: bool = False
+    """No output is wanted."""
+    tools_updated: bool = False
+    """An item of the history changes the tools, so those that the request lists may no longer hold."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +56,8 @@ class Prompt:
     options: Options = Options()
     preamble_tokens: int = 0
     """Tool definitions and instructions that stand outside the messages."""
+    instructions: str = ""
+    """System text that stands outside the messages."""
 
     @property
     def tokens(self) -> int:

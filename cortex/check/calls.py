@@ -14,7 +14,7 @@ from cortex.check.patterns import Unmeasurable
 from cortex.check.schema import Schema, usable_schema
 from cortex.check.values import about, fit, unreadable
 from cortex.check.verdict import excerpt
-from cortex.conversation import Call, Opaque, plain_text
+from cortex.conversation import Call, Opaque, Role, plain_text
 from cortex.prompt import Prompt, Tool, ToolChoice
 from cortex.recall import RECALL_TOOL
 
@@ -22,6 +22,7 @@ _NAME_DEBRIS = re.compile(r"^(?:functions?|tools?|default_api)[.:]|<[|｜].*|:\d
 # Some servers stream an empty object ahead of the real one, and some leave an end token behind it.
 _ARGUMENT_DEBRIS = re.compile(r"\A\{\}(?=\{)|(?<=\})(?:<\|\w{1,30}\|>|\s?</tool_call>)\Z")
 _LOADS_TOOLS = re.compile(r"tool_?search|toolset|additional_tools|tool_addition", re.IGNORECASE)
+_RECALL_COMMAND = re.compile(r"\bgateway(?:\.exe)?\s+recall\b[^;|&<>]{0,300}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +103,19 @@ def _check_arguments(call: Call, schema: Schema | None) -> CheckedCall:
     return CheckedCall(replace(call, arguments=write(value)) if defects else call, defects, measured)
 
 
+def _stray_pointers(call: Call, prompt: Prompt, live_pointers: Container[str]) -> list[str]:
+    """Those that only the gateway showed the model, and that are not handed to `gateway recall`."""
+    if "rc_" not in call.arguments:
+        return []
+    used = pointers_in(_RECALL_COMMAND.sub("", plain_text(call)))
+    live = [pointer for pointer in used if pointer in live_pointers]
+    if not live:
+        return []
+    inputs = (message for message in prompt.conversation.messages if message.role is not Role.ASSISTANT)
+    given = {pointer for message in inputs for part in message.parts for pointer in pointers_in(plain_text(part))}
+    return [pointer for pointer in live if pointer not in given]
+
+
 def _objections(call: Call, prompt: Prompt, live_pointers: Container[str]) -> list[Defect]:
     options, defects = prompt.options, []
     if call.name == RECALL_TOOL.name:
@@ -110,8 +124,8 @@ def _objections(call: Call, prompt: Prompt, live_pointers: Container[str]) -> li
         defects.append(Defect(Kind.TOOL_CHOICE, "No tool may be called in this reply"))
     elif options.chosen_tools and call.name not in options.chosen_tools:
         defects.append(Defect(Kind.TOOL_CHOICE, f"Only {', '.join(options.chosen_tools)} may be called in this reply"))
-    if "rc_" in call.arguments and (live := [each for each in pointers_in(plain_text(call)) if each in live_pointers]):
-        detail = f"The call to {call.name} holds {live[0]}, which only names archived text and means nothing to a tool"
+    if stray := _stray_pointers(call, prompt, live_pointers):
+        detail = f"The call to {call.name} holds {stray[0]}, which only names archived text and means nothing to a tool"
         defects.append(Defect(Kind.POINTER_IN_CALL, f"{detail}; recall that text and write it out, or leave it out"))
     return defects
 

@@ -15,6 +15,7 @@ class Kind(StrEnum):
     TOOL_CHOICE = "tool_choice"
     CALL_IN_TEXT = "call_in_text"
     CALL_IN_REASONING = "call_in_reasoning"
+    POSSIBLE_CALL = "possible_call"
     POINTER_IN_CALL = "pointer_in_call"
     EMPTY = "empty"
     WRAPPED = "wrapped"

@@ -4,14 +4,14 @@ import json
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cortex.check.answers import after_reasoning, check_answer
 from cortex.check.calls import CheckedCall, check_call
 from cortex.check.contract import Contract
 from cortex.check.defects import Defect, Kind
 from cortex.check.patterns import Unmeasurable
-from cortex.check.promote import promote
+from cortex.check.promote import Doubt, promote
 from cortex.check.schema import usable_schema
 from cortex.check.verdict import Verdict
 from cortex.check.verify import Verification
@@ -26,6 +26,12 @@ _REDO_CALLS = (
     "None of its calls was run. Make them again as real tool calls: correct the faulty ones, keep the others exactly "
     "as they were, and split up any that was too long. Do not repeat your text."
 )
+_CALL_OR_TEXT = (
+    "Your last reply holds what looks like a tool call, written as text. It has not run.\n"
+    "If you only meant to show it, or were asked not to run it, reply with the one word SHOWN.\n"
+    "If you meant to run it, make exactly that call now, with no words before or after it: as a real tool call or, "
+    "failing that, between <tool_call> and </tool_call>."
+)
 _REDO_TEXT = "Answer again now, keeping any reasoning short."
 
 
@@ -38,7 +44,7 @@ class Checked:
     sound_calls: tuple[Call, ...] = ()
     """The calls that are valid, or are once mended."""
     owes_call: bool = False
-    """The model tried to call a tool, or had to."""
+    """The model tried to call a tool, or had to, and the reply holds no call that can run."""
     verification: Verification | None = None
     """Of the text, where a contract binds it."""
 
@@ -46,9 +52,13 @@ class Checked:
 _UNMEASURED = Checked(Verdict.UNMEASURED)
 
 
-def _complaint(prompt: Prompt, reply: Reply, defects: Iterable[Defect], remedy: str) -> str | None:
+def _may_ask_again(prompt: Prompt, reply: Reply) -> bool:
     limit = prompt.options.max_output_tokens
-    if reply.stop is Stop.LENGTH and limit is not None and limit < TINY_OUTPUT_TOKENS:
+    return reply.stop is not Stop.LENGTH or limit is None or limit >= TINY_OUTPUT_TOKENS
+
+
+def _complaint(prompt: Prompt, reply: Reply, defects: Iterable[Defect], remedy: str) -> str | None:
+    if not _may_ask_again(prompt, reply):
         return None
     lines = list(dict.fromkeys(f"- {defect.detail}." for defect in defects))[:_MAX_NAMED_DEFECTS]
     return "\n".join(
@@ -65,6 +75,13 @@ def _judge_calls(prompt: Prompt, reply: Reply, text: str, calls: Sequence[Checke
     may_call = prompt.options.tool_choice is not ToolChoice.NONE
     complaint = _complaint(prompt, reply, defects, _REDO_CALLS if may_call else _REDO_TEXT)
     return Checked(Verdict.FAILED, defects, complaint=complaint, sound_calls=sound, owes_call=may_call)
+
+
+def _judge_doubt(prompt: Prompt, reply: Reply, doubt: Doubt) -> Checked:
+    """The reply has not failed, and stands unless the model goes on to make the same calls."""
+    defects = (Defect(Kind.POSSIBLE_CALL, "The text may be a tool call"),)
+    question = _CALL_OR_TEXT if _may_ask_again(prompt, reply) else None
+    return Checked(Verdict.UNMEASURED, defects, complaint=question, sound_calls=doubt.valid_calls, owes_call=True)
 
 
 def _contracts(prompt: Prompt, contract: Contract | None) -> list[Contract]:
@@ -104,10 +121,7 @@ def _answer_in_reasoning(reply: Reply, contracts: list[Contract]) -> Checked | N
 def _judge_silence(prompt: Prompt, reply: Reply, contracts: list[Contract]) -> Checked:
     if found := _answer_in_reasoning(reply, contracts):
         return found
-    rounds = prompt.conversation.rounds
-    inputs = rounds[-1].inputs if rounds else prompt.conversation.opening
-    said_enough = not inputs or any(message.results for message in inputs)
-    if said_enough and not contracts and reply.stop is Stop.FINISHED:
+    if not contracts and reply.stop is Stop.FINISHED:  # Saying nothing may be just what was asked for.
         return _UNMEASURED
     cause = "The output limit came before any answer" if reply.stop is Stop.LENGTH else "It held no answer"
     defects = (Defect(Kind.EMPTY, cause),)
@@ -125,7 +139,10 @@ def _judge_text(prompt: Prompt, reply: Reply, contract: Contract | None, live_po
     if answer and not answer.defects and not forced:
         return answer
     with suppress(Unmeasurable):
-        if promotion := promote(prompt, reply, live_pointers):
+        promotion = promote(prompt, reply, live_pointers)
+        if isinstance(promotion, Doubt):
+            return _judge_doubt(prompt, reply, promotion)
+        if promotion:
             return _judge_calls(prompt, reply, promotion.text, promotion.calls, promotion.defect)
     if forced:
         wanted = " or ".join(prompt.options.chosen_tools) or "a tool"
@@ -137,8 +154,10 @@ def _judge_text(prompt: Prompt, reply: Reply, contract: Contract | None, live_po
 
 def check_reply(prompt: Prompt, reply: Reply, contract: Contract | None, live_pointers: Container[str]) -> Checked:
     """A contract binds the answer, so it does not apply to a reply that calls tools."""
-    if reply.stop is Stop.OTHER or prompt.options.several_replies:
+    if reply.stop is Stop.OTHER or prompt.options.several_replies or prompt.options.only_warms_cache:
         return _UNMEASURED
+    if prompt.options.tools_updated:
+        prompt = replace(prompt, tools=())
     if not (calls := reply.calls):
         return _judge_text(prompt, reply, contract, live_pointers)
     cut = calls[-1] if reply.stop is Stop.LENGTH else None
@@ -152,7 +171,7 @@ def _tally(calls: Iterable[Call]) -> Counter[tuple[str, str]]:
 
 def improves(original: Reply, first: Checked, retry: Reply, second: Checked) -> bool:
     """Whether the reply to a complaint should replace the one that failed."""
-    if second.verdict is Verdict.FAILED or retry.stop is not Stop.FINISHED:
+    if second.verdict is Verdict.FAILED or second.owes_call or retry.stop is not Stop.FINISHED:
         return False
     if first.owes_call:
         # Prose in place of a call would end an agent's turn, and fewer calls would drop some of its work unseen.

@@ -41,11 +41,7 @@ _NAME_THEN_JSON = re.compile(
 )
 _UNOPENED = re.compile(r'^\{\s*+"name"', re.MULTILINE)
 _FENCE = re.compile(r"^[ \t]*+(?:```|~~~)", re.MULTILINE)
-_EXAMPLE = re.compile(
-    r"\b(?:examples?|e\.g|for instance|syntax|such as|looks? like|like (?:this|so)|as follows|would|could|might"
-    r"|markup|the format|this format|template|quoted?|contains|says|do not|don't|never)\b",
-    re.IGNORECASE,
-)
+_ARGUMENT_OPENER = re.compile(r"<(?:｜DSML｜)?parameter[= ]|<arg_(?:key|value)>")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 
 
@@ -123,6 +119,8 @@ def _as_call(value: Any) -> Written | None:
 def _read_tagged(text: str, head: re.Match[str], dialect: _Tags) -> tuple[list[Written], int]:
     at, arguments = head.end(), {}
     while (argument := dialect.argument.match(text, at)) and argument[1] not in arguments:
+        if _ARGUMENT_OPENER.search(argument[2]):  # A closing tag is missing, and the value has run into the next.
+            raise _Broken(head["name"], cut_off=False)
         at, arguments[argument[1]] = argument.end(), argument[2]
     if not (end := dialect.end.match(text, at)):
         rest = text[at:].lstrip()
@@ -169,13 +167,12 @@ def _read(text: str, start: int) -> tuple[Markup, int]:
 def _is_quoted(text: str, at: int) -> bool:
     before = text[:at]
     line = before.rpartition("\n")[2]
-    lead_in = re.split(r"(?<=[.!?])(?<!e\.g\.)\s+|\n", before.rstrip()[-300:])[-1]
     return (
         len(_FENCE.findall(before)) % 2 == 1
         or line.count("`") % 2 == 1
         or line.lstrip().startswith(">")
         or line.endswith(('"', "'", "“"))
-        or _EXAMPLE.search(lead_in) is not None
+        or line.startswith(("    ", "\t"))
     )
 
 

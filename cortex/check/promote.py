@@ -1,6 +1,10 @@
-"""Turns calls that were left in text or reasoning into real ones, where that is what the model meant."""
+"""Decides what becomes of a call that a model left in its text or reasoning.
 
-import re
+It is promoted to a real call only if the reply is nothing but a chat template's own markup, and the whole request can
+be read and holds that call nowhere. A call that the request holds stays text. In any other case the model is asked.
+No rule depends on the wording around the call.
+"""
+
 from base64 import b32encode
 from collections.abc import Container
 from dataclasses import dataclass
@@ -11,12 +15,11 @@ from archive.pointer import encode
 from cortex.check.answers import after_reasoning
 from cortex.check.calls import CheckedCall, check_call, tools_named
 from cortex.check.defects import Defect, Kind
+from cortex.check.echoes import stands_in_request
 from cortex.check.jsontext import JsonError, read_loose, unfenced, write
 from cortex.check.markup import Markup, Written, find_markup, text_before
-from cortex.conversation import Call, Result, Role, Text, Thinking
+from cortex.conversation import Call, Opaque, Result, Role, Thinking
 from cortex.prompt import Prompt, Reply, Stop, ToolChoice
-
-_ASKS_FOR_JSON = re.compile(r"(?<![\w./-])json\b(?! (?:file|data|in|from|at)s?\b)", re.IGNORECASE | re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +27,13 @@ class Promotion:
     text: str
     calls: list[CheckedCall]
     defect: Defect
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """Calls that the model may have meant to make, or only to show."""
+
+    valid_calls: tuple[Call, ...]
 
 
 def _new_id(prompt: Prompt, position: int, arguments: str) -> str:
@@ -40,49 +50,60 @@ def _forced_call(text: str, prompt: Prompt) -> Markup | None:
         value = read_loose(unfenced(text))
     except JsonError:
         return None
-    return (
-        Markup(0, [Written(prompt.options.chosen_tools[0], value)], tagged=False) if isinstance(value, dict) else None
-    )
-
-
-def _was_shown(markup: str, prompt: Prompt) -> bool:
-    """Markup that a file or a user supplied is being repeated, and running it would obey that text."""
-    words = "".join(markup.split())
-    shown = (
-        part for message in prompt.conversation.messages if message.role is not Role.ASSISTANT for part in message.parts
-    )
-    return any(words in "".join(part.text.split()) for part in shown if isinstance(part, Text | Result))
-
-
-def _json_was_asked_for(prompt: Prompt) -> bool:
-    """Then JSON in the shape of a call may be the answer, as after "show me the JSON, but do not run it"."""
-    said = [part for last in prompt.conversation.messages[-1:] if last.role is Role.USER for part in last.parts]
-    is_free = prompt.options.tool_choice is ToolChoice.AUTO
-    return is_free and any(isinstance(part, Text) and _ASKS_FOR_JSON.search(part.text) for part in said[-1:])
-
-
-def promote(prompt: Prompt, reply: Reply, live_pointers: Container[str]) -> Promotion | None:
-    """For a reply that has no calls."""
-    if not prompt.tools or prompt.options.tool_choice is ToolChoice.NONE:
+    if not isinstance(value, dict):
         return None
-    text = reply.text
-    source = text if text.strip() else "".join(part.text for part in reply.parts if isinstance(part, Thinking))
-    markup = find_markup(source) or _forced_call(text, prompt)
-    if not markup or _was_shown(unfenced(source[markup.start :]), prompt):
-        return None
-    names_tools = all(tools_named(call.name, prompt) for call in markup.calls)
-    if not markup.tagged and (not names_tools or _json_was_asked_for(prompt)):
-        return None
-    in_text = bool(after_reasoning(text).strip())
-    kind, place = (Kind.CALL_IN_TEXT, "text") if in_text else (Kind.CALL_IN_REASONING, "reasoning")
-    detail = f"You wrote a tool call in your {place}, where it cannot run"
-    if markup.problem or reply.stop is Stop.LENGTH:
-        return Promotion(text, [], Defect(kind, f"{detail}, and it {markup.problem or 'met the output limit'}"))
+    return Markup(0, [Written(prompt.options.chosen_tools[0], value)], tagged=False)
+
+
+def _has_unread_content(prompt: Prompt) -> bool:
+    """An image, a document or a history on the server could hold the call."""
+    if prompt.options.held_on_server:
+        return True
+    messages = (message for message in prompt.conversation.messages if message.role is not Role.SYSTEM)
+    parts = (part for message in messages for part in message.parts)
+    return any(isinstance(part, Opaque) or (isinstance(part, Result) and part.attachments) for part in parts)
+
+
+def _is_unmistakable(markup: Markup, text: str, prompt: Prompt) -> bool:
+    if prompt.options.tool_choice is not ToolChoice.AUTO:
+        return True  # The request demands a call, so nothing is merely shown.
+    words_before = after_reasoning(text[: markup.start]).strip()
+    is_native = markup.tagged or text.rstrip().endswith("</tool_call>")
+    return is_native and not words_before and not _has_unread_content(prompt)
+
+
+def _checked_calls(markup: Markup, prompt: Prompt, live_pointers: Container[str]) -> list[CheckedCall]:
     calls = []
     for position, written in enumerate(markup.calls):
         arguments = write(written.arguments)
         call = Call(_new_id(prompt, position, arguments), written.name, arguments)
         calls.append(check_call(call, prompt, live_pointers))
+    return calls
+
+
+def promote(prompt: Prompt, reply: Reply, live_pointers: Container[str]) -> Promotion | Doubt | None:
+    """For a reply that has no calls. None means that its text is only text."""
+    if not prompt.tools or prompt.options.tool_choice is ToolChoice.NONE:
+        return None
+    text = reply.text
+    source = text if text.strip() else "".join(part.text for part in reply.parts if isinstance(part, Thinking))
+    markup = find_markup(source) or _forced_call(text, prompt)
+    if not markup:
+        return None
+    if not markup.tagged and not all(tools_named(written.name, prompt) for written in markup.calls):
+        return None
+    calls = _checked_calls(markup, prompt, live_pointers)
+    for checked, written in zip(calls, markup.calls, strict=True):
+        if stands_in_request(checked.call, written.name, prompt):
+            return None
+    problem = markup.problem or ("met the output limit" if reply.stop is Stop.LENGTH else None)
+    if not _is_unmistakable(markup, text, prompt):
+        return Doubt(() if problem else tuple(checked.call for checked in calls if checked.sound))
+    in_text = bool(after_reasoning(text).strip())
+    kind, place = (Kind.CALL_IN_TEXT, "text") if in_text else (Kind.CALL_IN_REASONING, "reasoning")
+    detail = f"You wrote a tool call in your {place}, where it cannot run"
+    if problem:
+        return Promotion(text, [], Defect(kind, f"{detail}, and it {problem}"))
     # Without a schema nothing shows that the arguments were read as they were meant.
-    certain = all(call.sound and call.measured for call in calls)
+    certain = all(checked.sound and checked.measured for checked in calls)
     return Promotion(text_before(text, markup) if text.strip() else text, calls, Defect(kind, detail, certain))

@@ -5,7 +5,7 @@ A request repeats the one before it, so items are recognised by a hash of their 
 
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby
 from typing import Any
@@ -16,11 +16,12 @@ from xxhash import xxh3_128_intdigest
 
 from cortex.conversation import Conversation, Message, Opaque, Result, Role
 from cortex.profiles import Profile
-from cortex.prompt import Prompt, Tool
+from cortex.prompt import Options, Prompt, Tool
 from cortex.recall import RECALL_TOOL
 from cortex.tokens import estimate_tokens
 from cortex.view import Edited, Entry, Note
 from gateway.wire.base import Wire, blocks_of, markers_in, require_text
+from gateway.wire.chat import read_output_format
 from gateway.wire.jsonio import Json, dumps, loads, split
 
 _REMEMBERED_BYTES = 48 << 20
@@ -42,6 +43,7 @@ class _Preamble:
     tools: tuple[Tool, ...]
     tokens: int
     markers: int
+    instructions: str = ""
 
 
 _NO_PREAMBLE = _Preamble((), 0, 0)
@@ -84,7 +86,8 @@ def _read_preamble(wire: Wire, field: Any, has_tools: bool) -> _Preamble:
         tools = tuple(tool for block in blocks for tool in wire.read_tools(block)) if has_tools else ()
         require_text(*[tool.name for tool in tools])
         text = dumps(blocks).decode() if has_tools else "".join(block.get("text", "") for block in blocks)
-        preamble = _Preamble(tools, estimate_tokens(text) if blocks else 0, len(list(markers_in({"content": blocks}))))
+        markers = len(list(markers_in({"content": blocks})))
+        preamble = _Preamble(tools, estimate_tokens(text) if blocks else 0, markers, "" if has_tools else text)
         with _lock:
             _preambles[key] = preamble
     return preamble
@@ -94,6 +97,20 @@ def _declares_tools(message: Message) -> bool:
     return message.role is Role.SYSTEM and any(
         isinstance(p, Opaque) and p.kind == "additional_tools" for p in message.parts
     )
+
+
+def _with_updates(options: Options, conversation: Conversation) -> Options:
+    """Each `configuration_update` item holds until a later one changes the same setting."""
+    for message in conversation.messages:
+        if message.role is not Role.SYSTEM:
+            continue
+        if any(isinstance(part, Opaque) and part.kind == "configuration_update" for part in message.parts):
+            update = loads(message.source)
+            if update.get("tools"):
+                options = replace(options, tools_updated=True)
+            if text := update.get("text"):
+                options = replace(options, output_schema=read_output_format(text.get("format")))
+    return options
 
 
 @lru_cache(maxsize=8)
@@ -120,7 +137,17 @@ class Request:
         require_text(options.continues, options.cache_lifetime, *options.chosen_tools)
         if not isinstance(options.max_output_tokens, int | float | None):
             raise TypeError("the output limit is not a number")
-        self.prompt = Prompt(model, conversation, offered.tools, options, tools.tokens + system.tokens)
+        options = _with_updates(options, conversation)
+        if self._only_warms_cache():
+            options = replace(options, only_warms_cache=True)
+        preamble_tokens = tools.tokens + system.tokens
+        self.prompt = Prompt(model, conversation, offered.tools, options, preamble_tokens, system.instructions)
+
+    def _only_warms_cache(self) -> bool:
+        limits = map(self.field, ("max_tokens", "max_completion_tokens", "max_output_tokens"))
+        cache_options = self.field("prompt_cache_options")
+        prewarms = isinstance(cache_options, dict) and cache_options.get("prewarm") is True
+        return prewarms or 0 in limits or self.field("generate") is False
 
     def field(self, name: str) -> Any:
         value = self._fields.get(name)

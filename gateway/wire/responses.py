@@ -187,7 +187,7 @@ class Responses(Wire):
             return role, [read_block(block) for block in blocks_of(item.get("content"))]
         if kind in ("function_call_output", "custom_tool_call_output"):
             return Role.TOOL, [read_result(item.get("call_id"), item.get("output"))]
-        if kind == "additional_tools":
+        if kind in ("additional_tools", "configuration_update"):
             return Role.SYSTEM, [opaque(item)]
         part = _read_output(item)
         if not isinstance(part, Opaque) or kind.endswith(("_call", "_request", "_tools", "item_reference")):

@@ -40,6 +40,8 @@ class Outcome(StrEnum):
     PASS = "pass"
     MEND = "mend"
     REASK = "re-ask"
+    QUESTION = "question"
+    """The model is asked whether it meant a call, and the reply has not failed."""
     FAIL = "fail"
     """Reported as failed, with no second request."""
 
@@ -87,6 +89,10 @@ def _call(name, kind, tool, arguments, mended=None, **rest):
 def _written(name, markup, *calls, before="", **rest):
     outcome = Outcome.MEND if calls else Outcome.REASK
     return Case(name, outcome, "call_in_text", before + markup, mended_text=before, mended_calls=calls, **rest)
+
+
+def _doubtful(name, text):
+    return Case(name, Outcome.QUESTION, "possible_call", text)
 
 
 def _answer(name, kind, text, mended="", **rest):
@@ -152,15 +158,18 @@ MALFORMED = (
     Case("cut by a tiny limit", Outcome.FAIL, "cut_off", calls=(("bash", '{"comm'),), stop=Stop.LENGTH,
          options=Options(max_output_tokens=8)),
 
-    _written("JSON in tags", LS_TAGGED, LS, before="Let me look.\n"),
+    _written("JSON in tags", LS_TAGGED, LS, before="\n"),
     _written("two calls in tags", f"{LS_TAGGED}\n{LS_TAGGED}", LS, LS),
     _written("closing tag missing", f"<tool_call>{LS_JSON}", LS),
     _written("opening tag missing", f"{LS_JSON}\n</tool_call>", LS),
-    _written("bare JSON", LS_JSON, LS),
-    _written("fenced JSON call", f"```json\n{LS_JSON}\n```", LS),
+    _written("bare JSON where a call is required", LS_JSON, LS, options=MUST_CALL),
+    _doubtful("bare JSON", LS_JSON),
+    _doubtful("fenced JSON call", f"```json\n{LS_JSON}\n```"),
+    _doubtful("markup after prose", f"Nicht ausführen.\n{LS_TAGGED}"),
+    _doubtful("markup without its opener after prose", f"Looking.\n{LS_JSON}\n</tool_call>"),
     _written("function tags", "<tool_call>\n<function=bash>\n<parameter=command>\n  7\n\n</parameter>\n"
              "<parameter=timeout>\n7\n</parameter>\n</function>\n</tool_call>",
-             ("bash", {"command": "  7\n", "timeout": 7}), before="Checking.\n\n"),
+             ("bash", {"command": "  7\n", "timeout": 7}), before="<think>Check.</think>\n\n"),
     _written("function tags without the opener",
              "<function=bash>\n<parameter=command>\nls\n</parameter>\n</function>\n</tool_call>", LS),
     _written("function tag around JSON", '<function=bash>{"command": "ls"}</function>', LS),
@@ -180,12 +189,17 @@ MALFORMED = (
     _written("tags that are cut off", "<function=bash>\n<parameter=command>\nls\n</parameter>\n"),
     _written("markup for an unknown tool", '<tool_call>{"name": "shell", "arguments": {}}</tool_call>'),
     _written("markup that breaks the schema", '<tool_call>{"name": "bash", "arguments": {}}</tool_call>'),
-    _written("calls on both sides of prose", f"{LS_TAGGED}\nAnd again.\n{LS_TAGGED}"),
+    _written("a value that runs into the next", "<function=bash>\n<parameter=command>\nls\n<parameter=timeout>\n7\n"
+             "</parameter>\n</function>"),
+    _written("an invoke value that runs into the next", '<invoke name="bash"><parameter name="command">ls'
+             '<parameter name="timeout">7</parameter></invoke>'),
+    _written("a keyed value that runs into the next", "<tool_call>bash<arg_key>command</arg_key><arg_value>ls"
+             "<arg_key>timeout</arg_key><arg_value>7</arg_value></tool_call>"),
+    _doubtful("calls on both sides of prose", f"{LS_TAGGED}\nAnd again.\n{LS_TAGGED}"),
     Case("call in reasoning", Outcome.MEND, "call_in_reasoning", thinking=f"I need the list.\n{LS_TAGGED}",
          mended_calls=(LS,)),
 
-    Case("empty answer", Outcome.REASK, "empty"),
-    Case("only reasoning", Outcome.REASK, "empty", thinking="The user wants a list."),
+    _answer("empty answer where a format binds it", "empty", ""),
     Case("reasoning used the budget", Outcome.REASK, "empty", thinking="First,", stop=Stop.LENGTH, tool_result="ok"),
     _answer("fenced answer", "wrapped", f"```json\n{OSLO}\n```", OSLO),
     _answer("answer after think tags", "wrapped", f"<think>Norway.</think>\n{OSLO}", OSLO),
@@ -210,7 +224,7 @@ SOUND = (
          live_pointers=(LIVE_POINTER,)),
     Case("markup in a fence", Outcome.PASS, text=f"Qwen writes:\n```xml\n{LS_TAGGED}\n```"),
     Case("markup in inline code", Outcome.PASS, text=f"It starts `<tool_call>{LS_JSON}"),
-    Case("markup as an example", Outcome.PASS, text=f"A call looks like this:\n{LS_TAGGED}"),
+    Case("markup in an indented block", Outcome.PASS, text=f"The input:\n\n    <tool_call>{LS_JSON}</tool_call>"),
     Case("markup that prose follows", Outcome.PASS, text=f"{LS_TAGGED}\nThat is all there is to it."),
     Case("a tag merely mentioned", Outcome.PASS, text="The parser waits for <tool_call>"),
     Case("markup repeated from a file", Outcome.PASS, text=f"Your notes:\n{LS_TAGGED}", tool_result=LS_TAGGED),
@@ -218,6 +232,8 @@ SOUND = (
     Case("markup where no call is allowed", Outcome.PASS, text=LS_TAGGED, options=Options(ToolChoice.NONE)),
     Case("markup in reasoning before an answer", Outcome.PASS, text="No need.", thinking=LS_TAGGED),
     Case("JSON that names no tool", Outcome.PASS, text='{"name": "Ada", "arguments": {"for": 1}}'),
+    Case("empty answer", Outcome.PASS),
+    Case("empty answer after reasoning", Outcome.PASS, thinking="No numbers, so I output nothing."),
     Case("empty after a tool result", Outcome.PASS, tool_result="done"),
     Case("prose cut by the limit", Outcome.PASS, text="The first of", stop=Stop.LENGTH),
     Case("refusal", Outcome.PASS, stop=Stop.OTHER, options=CITY),

@@ -37,7 +37,9 @@ def outcome_of(checked):
     if checked.verdict is Verdict.FAILED:
         assert checked.mended is None
         return Outcome.REASK if checked.complaint else Outcome.FAIL
-    assert checked.complaint is None
+    if checked.complaint:
+        assert checked.mended is None
+        return Outcome.QUESTION
     return Outcome.MEND if checked.mended else Outcome.PASS
 
 
@@ -114,7 +116,7 @@ def test_a_mend_keeps_the_text_that_a_stream_has_sent(text):
 
 def test_a_call_whose_opener_is_missing_after_prose_is_promoted_and_the_sent_text_stays():
     text = f"Looking.\n{LS_JSON}\n</tool_call>"
-    mended = check(case(text=text)).mended
+    mended = check(case(text=text, options=MUST_CALL)).mended
     assert (mended.text, mended.calls[0].value) == (text, {"command": "ls"})
 
 
@@ -229,8 +231,12 @@ GOOD, BROKEN, FIXED = ("list_jobs", "{}"), ("bash", "{"), ("bash", '{"command": 
         (case(calls=(BROKEN,)), {"calls": (BROKEN,)}, False),
         (case(calls=(BROKEN,)), {"calls": (), "text": "Sorry."}, False),
         (case(calls=(BROKEN,)), {"calls": (), "text": LS_TAGGED}, True),
-        (case(), {"text": "Hello."}, True),
-        (case(), {"text": "I cannot.", "stop": Stop.OTHER}, False),
+        (case(stop=Stop.LENGTH), {"text": "Hello.", "stop": Stop.FINISHED}, True),
+        (case(text=LS_JSON), {"text": LS_TAGGED}, True),
+        (case(text=LS_JSON), {"text": "SHOWN"}, False),
+        (case(text=LS_JSON), {}, False),
+        (case(text=LS_JSON), {"text": "", "calls": (GOOD,)}, False),
+        (case(stop=Stop.LENGTH), {"text": "I cannot.", "stop": Stop.OTHER}, False),
         (case(stop=Stop.LENGTH, tool_result="ok"), {"stop": Stop.FINISHED}, False),
         (case(text="TOTAL: 4.00", contract=TOTAL), {"text": "TOTAL: 4.00\nOWNER: ops"}, True),
         (case(text="TOTAL: 4.00", contract=TOTAL), {"text": "OWNER: ops"}, False),
@@ -303,12 +309,3 @@ def test_a_mend_keeps_an_optional_null():
 def test_a_tool_definition_is_no_call():
     definition = json.dumps({"name": "bash", "parameters": TOOLS[0].schema})
     assert outcome_of(check(case(text=definition))) is Outcome.PASS
-
-
-@pytest.mark.parametrize(
-    ("words", "outcome"),
-    [("Show the JSON that you would send, but do not run it.", Outcome.PASS), ("Find package.json.", Outcome.MEND)],
-)
-def test_json_that_the_user_asked_to_see_is_not_run(words, outcome):
-    prompt = replace(case().prompt, conversation=Conversation.of([Message(Role.USER, (Text(words),))]))
-    assert outcome_of(check_reply(prompt, Reply((Text(f"```json\n{LS_JSON}\n```"),)), None, ())) is outcome

@@ -9,7 +9,7 @@ from cortex.conversation import Call, Result
 from cortex.prompt import Stop, ToolChoice, Usage
 from gateway.demo.answers import BODIES, Answer, Say
 from gateway.wire import WIRES, sse
-from tests.support.malformed import MALFORMED, SOUND, Outcome
+from tests.support.malformed import CITY, MALFORMED, SOUND, Case, Outcome
 from tests.support.rig import Rig, call, file_text, hello
 
 CASES = [case for case in (*MALFORMED, *SOUND) if not case.live_pointers and case.stop is not Stop.OTHER]
@@ -79,7 +79,7 @@ def test_each_reply_is_passed_mended_or_honestly_failed(shared_rig, case, wire, 
         assert (got.text.strip(), calls) == (case.mended_text.strip(), list(case.mended_calls))
     else:
         assert (got.text, calls) == (case.text, [(each.name, each.value) for each in original.calls])
-    assert len(rig.provider.requests) - before == 1 + (case.outcome is Outcome.REASK)
+    assert len(rig.provider.requests) - before == 1 + (case.outcome in (Outcome.REASK, Outcome.QUESTION))
     assert not rig.provider.rejections
     if not stream:
         assert (response.headers["x-gateway-verdict"] == "FAILED") == (case.outcome in (Outcome.REASK, Outcome.FAIL))
@@ -105,9 +105,9 @@ def test_a_second_try_replaces_a_broken_call_and_is_replayed(rig, wire, stream):
 
 def test_sdks_accept_a_call_that_was_promoted_from_text(rig, wire, stream):
     agent = rig.start().agent(wire, stream).user("Go.")
-    got = agent.step(Say('On it.\n<tool_call>\n{"name": "read", "arguments": {"path": "x"}}\n</tool_call>'), "text")
+    got = agent.step(Say('<tool_call>\n{"name": "read", "arguments": {"path": "x"}}\n</tool_call>'), "text")
     assert (got.text.strip(), [(name, json.loads(text)) for _, name, text in got.calls]) == (
-        "On it.",
+        "",
         [("read", {"path": "x"})],
     )
     assert got.stop in ("tool_calls", "tool_use", "completed")
@@ -115,9 +115,49 @@ def test_sdks_accept_a_call_that_was_promoted_from_text(rig, wire, stream):
     assert not rig.provider.rejections
 
 
-def test_an_empty_answer_is_asked_for_again(rig, wire, stream):
+@pytest.mark.parametrize("meant", [True, False])
+def test_markup_after_prose_runs_only_once_the_model_confirms_it(rig, wire, stream, meant):
+    markup = '<tool_call>{"name": "read", "arguments": {"path": "x"}}</tool_call>'
+    agent = rig.start().agent(wire, stream).user("Go.")
+    rig.say(Say(f"Voilà.\n{markup}"), Say(markup if meant else "SHOWN"))
+    got = agent.ask()
+    assert [name for _, name, _ in got.calls] == (["read"] if meant else [])
+    assert (markup in got.text) is not meant
+    assert not rig.provider.rejections
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("messages", {"max_tokens": 0}),
+        ("chat", {"max_completion_tokens": 0}),
+        ("responses", {"prompt_cache_options": {"prewarm": True}}),
+    ],
+)
+def test_a_request_that_only_warms_the_cache_is_not_checked(rig, name, fields):
+    rig.start().say(Say(cut_off=True))
+    response = rig.post(name, hello(name, False) | fields)
+    assert (response.headers["x-gateway-verdict"], len(rig.provider.requests)) == ("UNMEASURED", 1)
+
+
+@pytest.mark.parametrize(
+    ("update", "say"),
+    [
+        ({"tools": {"add": [{"type": "function", "name": "deploy"}]}}, Say(calls=[call("deploy", "c")])),
+        ({"text": {"format": {"type": "text"}}}, Say("Plain words.")),
+    ],
+)
+def test_a_configuration_update_replaces_the_rules_of_the_request(rig, update, say):
+    body = request_for(Case("", Outcome.PASS, options=CITY), "responses", False)
+    body["input"].append({"type": "configuration_update"} | update)
+    rig.start().say(say)
+    response = rig.post("responses", body)
+    assert (response.headers["x-gateway-verdict"], len(rig.provider.requests)) == ("UNMEASURED", 1)
+
+
+def test_an_answer_that_reasoning_left_no_room_for_is_asked_for_again(rig, wire, stream):
     agent = rig.start().agent(wire, stream, tools=()).user("Go.")
-    rig.say(Say(thinking="Only thinking."), Say("The answer."))
+    rig.say(Say(thinking="Only thinking.", cut_off=True), Say("The answer."))
     assert agent.ask().text == "The answer."
     agent.user("Thanks.").ask()
     assert not rig.provider.rejections

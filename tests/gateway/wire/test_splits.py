@@ -16,7 +16,7 @@ from tests.support.rig import READ, call, hello
 REPLIES = {
     "text": [Say("Grüße 🙂, <not a call>.\n\nBye.", thinking="Hm.")],
     "calls": [Say("Reading.", [call("read", "a", path="é"), call("read", "b", path="y")])],
-    "a call in text": [Say('So: <tool_call>{"name": "read", "arguments": {"path": "x"}}</tool_call>')],
+    "a call in text": [Say('<tool_call>{"name": "read", "arguments": {"path": "x"}}</tool_call>')],
     "a hidden round": [Say("Looking.", [call("recall_context", query="x")]), Say("Found 世界.")],
 }
 SHARES = st.lists(st.floats(0, 1), max_size=40) | st.just([at / 9_000 for at in range(9_000)])
