@@ -19,6 +19,7 @@ import httpx
 
 from benchmarks.processes import GatewayProcess
 from cortex.prompt import Usage
+from gateway.access.secret import ensure_secret
 from gateway.ledger.rows import Detail, LedgerRow, Purpose, UpstreamRound, write_rows
 from gateway.storage.databases import HOME_CALLER, in_files
 
@@ -102,7 +103,7 @@ def main() -> None:
         with GatewayProcess(home, "http://upstream.invalid") as gateway, httpx.Client(trust_env=False) as http:
 
             def fetch(path: str) -> None:
-                http.get(gateway.url + path, timeout=60).raise_for_status()
+                http.get(gateway.url + path, auth=("", ensure_secret(home)), timeout=60).raise_for_status()
 
             for path in (*[f"/dashboard/{page}" for page in (*pages, "settings")], "/metrics", "/healthz"):
                 show(path, partial(fetch, path), lambda: sum(gateway.status.cpu_times()[:2]))

@@ -17,6 +17,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from archive.sql import StorageError
+from gateway.dashboard.addresses import address_for
 from gateway.errors import GatewayError
 from gateway.logs import configure_logs, log
 from gateway.proxy.app import App
@@ -48,6 +49,11 @@ def listen(host: str, port: int) -> socket.socket:
 def url_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _local_url(listener: socket.socket) -> str:
+    """Browsers refuse the address that stands for all interfaces."""
+    return url_of(listener).replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
 
 
 class _Protocol(HttpToolsProtocol):
@@ -144,6 +150,8 @@ def serve(home: Path, flags: Mapping[str, Any]) -> None:
     _allow_more_sockets()
     listener = listen(settings.host, settings.port)
     log.info("listening", url=f"{url_of(listener)}/v1", mode=settings.mode, home=str(home))
+    if sys.stderr.isatty():
+        print(f"Dashboard: {address_for(sys.stderr, home, _local_url(listener))}", file=sys.stderr)
     if settings.workers == 1:
         uvicorn.Server(_config(_warmed(services))).run([listener])
     else:

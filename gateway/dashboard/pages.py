@@ -18,6 +18,7 @@ from gateway.ledger.report import build_report
 from gateway.ledger.rollups import DAY, HOUR, MINUTE, conversations
 from gateway.ledger.rows import select_rows
 from gateway.settings import Settings
+from gateway.storage.databases import HOME_CALLER
 
 Page = tuple[str, dict[str, Any]]
 """A template's name, and its values."""
@@ -40,7 +41,7 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals |= {"words": wording, "context_size": context_size}
+TEMPLATES.globals |= {"HOME_CALLER": HOME_CALLER, "words": wording, "context_size": context_size}
 TEMPLATES.filters |= {
     "compact": compact,
     "percent": wording.percent,

@@ -3,9 +3,10 @@
 from contextlib import suppress
 from pathlib import Path
 
-from gateway.dashboard.app import Dashboard, Site
+from gateway.access.callers import Callers
+from gateway.dashboard.app import Dashboard
+from gateway.dashboard.site import Site
 from gateway.errors import InputError
-from gateway.proxy.guard import Guard
 from gateway.settings import Settings, load_settings
 from gateway.storage.databases import HOME_CALLER, open_databases
 from gateway.storage.keys import KeyRing
@@ -14,7 +15,6 @@ LOOPBACK = "127.0.0.1"
 
 
 def standalone_dashboard(home: Path, caller: str | None) -> Dashboard:
-    """Other users of the machine can reach loopback, so it asks for a key wherever the gateway would."""
     first = load_settings(home, {"host": LOOPBACK})
     databases = open_databases(home, first)
     (keys := KeyRing(databases.keys)).start()
@@ -24,4 +24,4 @@ def standalone_dashboard(home: Path, caller: str | None) -> Dashboard:
             return load_settings(home)
         return first
 
-    return Dashboard(Site(home, {}, databases, Guard(first, keys), settings, lambda: None, caller or HOME_CALLER))
+    return Dashboard(Site(home, {}, databases, Callers(first, keys), settings, lambda: None, caller or HOME_CALLER))

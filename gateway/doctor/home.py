@@ -28,9 +28,13 @@ def check_home(home: Path) -> Iterator[Finding]:
         cure = "free some room; nothing is folded or recorded on a full disk"
         yield Finding("disk", Level.WARNING, f"only {approximate_size(free)} free", cure)
     if os.name == "posix" and home.exists():
-        private = [*home.glob("*.db*"), *home.glob("config.toml*")] if home.stat().st_mode & 0o011 else []
+        private = (
+            [*home.glob("*.db*"), *home.glob("config.toml*"), *home.glob("dashboard.*")]
+            if home.stat().st_mode & 0o011
+            else []
+        )
         if exposed := sorted(str(path) for path in private if path.stat().st_mode & 0o066):
-            level = Level.PROBLEM if any(".db" in Path(path).name for path in exposed) else Level.WARNING
+            level = Level.PROBLEM if any("config.toml" not in Path(path).name for path in exposed) else Level.WARNING
             yield Finding("permissions", level, "other users can open its files", f"chmod 600 {shlex.join(exposed)}")
         else:
             yield Finding("permissions", Level.OK, "only you can read the data")

@@ -12,10 +12,10 @@ from urllib.parse import quote, unquote, urlsplit
 
 from starlette.responses import JSONResponse
 
+from gateway.access.callers import KEY_HEADER
 from gateway.errors import InputError
 from gateway.proxy.app import App
 from gateway.proxy.client import Receive, Scope, Send
-from gateway.proxy.guard import KEY_HEADER
 from gateway.settings import UpstreamSettings
 from gateway.upstream.addresses import checked_base_url
 from gateway.upstream.client import Upstream

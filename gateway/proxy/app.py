@@ -40,7 +40,7 @@ class App:
             await receive()
             await self.services.stop()
             await send({"type": "lifespan.shutdown.complete"})
-        elif is_own_route(scope["path"]):
+        elif is_own_route(scope):
             await serve_own_route(self.services, scope, receive, send)
         else:
             await self._proxy(scope, receive, send)

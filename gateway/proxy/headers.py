@@ -1,7 +1,10 @@
 """Which headers cross the gateway: all but those that describe one connection, and the gateway's own."""
 
+from collections.abc import Iterator
+
 import httpx
 
+from gateway.access.sessions import without_session_cookies
 from gateway.errors import Refusal
 from gateway.upstream.client import Headers
 
@@ -19,13 +22,22 @@ def _dropped(headers: Headers, always: frozenset[bytes]) -> frozenset[bytes]:
     return always if always.issuperset(named) else always.union(named)
 
 
+def _without_sessions(headers: Headers) -> Iterator[tuple[bytes, bytes]]:
+    """A dashboard's cookie is scoped to its path, but not every client keeps to that."""
+    for name, value in headers:
+        if name != b"cookie":
+            yield name, value
+        elif others := without_session_cookies(value):
+            yield name, others
+
+
 def for_upstream(headers: Headers, marker: bytes) -> Headers:
     hops = [hop.strip() for name, value in headers if name == LOOP_HEADER for hop in value.split(b",")]
     if marker in hops or len(hops) >= _MOST_HOPS:
         raise Refusal(508, "loop_detected", "The request came back to this gateway: its upstream points at itself.")
     dropped = _dropped(headers, _SET_BY_TRANSPORT)
     kept = [header for header in headers if header[0] not in dropped and not header[0].startswith(b"x-gateway-")]
-    return [*kept, (LOOP_HEADER, b", ".join([*hops, marker]))]
+    return [*_without_sessions(kept), (LOOP_HEADER, b", ".join([*hops, marker]))]
 
 
 def for_client(response: httpx.Response, *also_dropped: bytes) -> Headers:

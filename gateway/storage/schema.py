@@ -52,6 +52,11 @@ KEYS = Schema(
                 sha256 {blob} PRIMARY KEY, name TEXT NOT NULL, created DOUBLE PRECISION NOT NULL,
                 revoked DOUBLE PRECISION)""",
             "CREATE UNIQUE INDEX access_keys_in_use ON access_keys (name) WHERE revoked IS NULL",
-        )
+        ),
+        "002_sessions": (
+            """CREATE TABLE sessions (
+                sha256 {blob} PRIMARY KEY, caller TEXT NOT NULL, seal {blob} NOT NULL,
+                expires DOUBLE PRECISION NOT NULL)""",
+        ),
     },
 )

@@ -11,6 +11,7 @@ import httpx
 import openai
 
 from cortex.conversation import Call
+from gateway.access.secret import ensure_secret
 from gateway.demo.answers import Say
 from gateway.demo.provider import ScriptedProvider
 from gateway.ledger.rows import COLUMNS, read_row
@@ -70,6 +71,11 @@ class Rig:
         self.services = Services(self.home, self.flags)
         self.url = self._inner.enter_context(running(App(self.services)))
         return self
+
+    @property
+    def as_owner(self):
+        """Headers that open the dashboard."""
+        return {"x-gateway-key": ensure_secret(self.home)}
 
     def close(self):
         self._inner.close()

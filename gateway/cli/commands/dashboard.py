@@ -1,3 +1,4 @@
+import sys
 from typing import Annotated
 
 import typer
@@ -11,21 +12,23 @@ def register(app: typer.Typer) -> None:
 
 def dashboard(
     port: Annotated[int, typer.Option(min=0, max=65_535, help="On loopback; 0 picks a free one.")] = 8789,
-    open_: Annotated[bool, typer.Option("--open", help="Open it in the browser.")] = False,
+    open_: Annotated[bool, typer.Option("--open", help="Open it in the browser, signed in.")] = False,
     caller: Annotated[str | None, typer.Option(help="Show this access key's requests.", metavar="NAME")] = None,
     home: Home = None,
 ) -> None:
     """Serve the dashboard when no gateway runs. A running one has it at /dashboard."""
     import uvicorn
 
+    from gateway.dashboard.addresses import address_for, open_in_browser
     from gateway.dashboard.standalone import LOOPBACK, standalone_dashboard
     from gateway.logs import configure_logs
     from gateway.server import listen, url_of
     from gateway.settings import find_home
 
     configure_logs("warning")
-    pages, listener = standalone_dashboard(find_home(home), caller), listen(LOOPBACK, port)
-    typer.echo(url := f"{url_of(listener)}/dashboard/")
+    folder = find_home(home)
+    pages, listener = standalone_dashboard(folder, caller), listen(LOOPBACK, port)
+    typer.echo(address_for(sys.stdout, folder, url_of(listener)))
     if open_:
-        typer.launch(url)
+        open_in_browser(folder, url_of(listener))
     uvicorn.Server(uvicorn.Config(pages, ws="none", log_config=None, access_log=False)).run([listener])

@@ -1,5 +1,4 @@
-// Paths are resolved against the origin alone: fetch refuses an address that holds a user name.
-const ask = (path, options) => fetch(location.origin + path, options);
+const ask = (path, options) => fetch(path, { ...options, headers: { "x-requested-with": "dashboard", ...options?.headers } });
 const UNREACHABLE = "The gateway does not answer.";
 const REFRESH_MS = 2000;
 
@@ -20,6 +19,7 @@ function keepLive(toggle) {
 
   async function refresh() {
     const response = await ask(location.pathname + location.search);
+    if (response.status === 401) return location.reload(); // The sign-in page says why.
     if (!response.ok) throw new Error(response.statusText);
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const html = page.querySelector("main").innerHTML;

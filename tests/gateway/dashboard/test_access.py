@@ -33,7 +33,8 @@ def test_other_sites_and_hosts_get_nothing(rig):
     ids=lambda value: str(value)[:10],
 )
 def test_a_page_changes_tuning_values_only(rig, home, name, value, status):
-    assert rig.start().http.put(f"{rig.url}/dashboard/settings/{name}", json={"value": value}).status_code == status
+    address = f"{rig.start().url}/dashboard/settings/{name}"
+    assert rig.http.put(address, json={"value": value}, headers=rig.as_owner).status_code == status
     assert not (home / "config.toml").exists()
 
 
@@ -81,7 +82,7 @@ def test_the_dashboard_runs_without_a_gateway(rig):
     with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as process:
         try:
             url = re.search(r"http\S+", process.stdout.readline())[0]
-            assert row.id in rig.http.get(url).text
+            assert row.id in rig.http.get(url, headers=rig.as_owner).text
         finally:
             process.kill()
 

@@ -1,38 +1,21 @@
-import shutil
+import queue
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from starlette.responses import HTMLResponse
 
 from archive.pointer import pointer_to
 from cortex.tuning import Tuning
+from gateway.access.secret import read_secret
+from gateway.dashboard.addresses import open_in_browser
 from gateway.demo.answers import Say
+from gateway.server import running
 from gateway.settings import load_settings
-from tests.support.postgres import require
+from gateway.storage.databases import databases_of
+from gateway.storage.keys import create_key, revoke_key
+from tests.support.browser import sign_in, visit
 from tests.support.rig import call, file_text
 
 MARKUP = '"><img src=x onerror=alert(1)><script>alert(2)</script>'
-QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = require(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
-    with sync_playwright() as playwright:
-        flags = ["--no-first-run", *[f"--disable-{name}" for name in QUIET]]
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
-
-
-@pytest.fixture
-def page(browser, rig):
-    page, faults = browser.new_page(), []
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("pageerror", faults.append)
-    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-    page.on("request", lambda request: request.url.startswith(f"{rig.url}/dashboard") or faults.append(request.url))
-    yield page
-    page.close()
-    assert not faults
 
 
 def test_from_the_overview_to_an_archived_text_markup_stays_text(rig, page):
@@ -50,7 +33,7 @@ def test_from_the_overview_to_an_archived_text_markup_stays_text(rig, page):
         assert page.locator("main img, main script").count() == 0
         assert page.evaluate("() => document.documentElement.scrollWidth") <= 360
 
-    page.goto(f"{rig.url}/dashboard")
+    visit(page, rig)
     is_sound()
     expect(page.locator("rect.with").first).to_be_visible()
     page.get_by_role("link", name=last.conversation).press("Enter")
@@ -68,7 +51,7 @@ def test_from_the_overview_to_an_archived_text_markup_stays_text(rig, page):
 
 
 def test_an_empty_overview_fills_by_itself_and_keeps_the_focus(rig, page):
-    page.goto(f"{rig.start(mode='observe').url}/dashboard")
+    visit(page, rig.start(mode="observe"))
     expect(page.get_by_text("No requests to a model yet")).to_be_visible()
     page.get_by_role("link", name="Week").focus()
     rig.agent("chat").read_files(2)
@@ -82,7 +65,7 @@ def test_an_empty_overview_fills_by_itself_and_keeps_the_focus(rig, page):
 
 
 def test_settings_are_checked_inline_applied_and_kept(rig, page, home):
-    page.goto(f"{rig.start().url}/dashboard/settings")
+    visit(page, rig.start(), "settings")
     assert page.locator(".setting label").all_inner_texts() == ["mode", *Tuning.model_fields]
     expect(page.get_by_label("mode", exact=True)).to_be_disabled()
     field, state = page.get_by_label("thinking_batch", exact=True), page.locator("#thinking_batch-state")
@@ -101,11 +84,41 @@ def test_settings_are_checked_inline_applied_and_kept(rig, page, home):
     assert rig.services.settings.thinking_batch == Tuning().thinking_batch
 
 
-def test_a_browser_signs_in_with_the_access_key(rig, browser, monkeypatch):
-    monkeypatch.setenv("GATEWAY_ACCESS_KEY", "owner-key")
-    rig.start()
-    with browser.new_page(http_credentials={"username": "anyone", "password": "owner-key"}) as page:
-        page.goto(f"{rig.url}/dashboard/settings")
-        page.get_by_label("fold", exact=True).select_option("false")
-        expect(page.locator("#fold-state")).to_have_text("Saved.")
-    assert rig.http.get(f"{rig.url}/dashboard/settings").status_code == 401
+def test_the_gateways_address_leads_to_sign_in_and_signing_out_ends_it(rig, page, home):
+    page.goto(rig.start().url)
+    expect(page.get_by_text(str(home / "dashboard.secret"))).to_be_visible()
+    sign_in(page, "a guess")
+    expect(page.get_by_role("alert")).to_contain_text("not this home's")
+    sign_in(page, (home / "dashboard.secret").read_text().strip())
+    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+    assert page.evaluate("() => document.cookie") == ""
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    page.go_back()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    assert rig.agent("chat").user("Hello").step(Say("Hi.")) and len(rig.rows()) == 1
+
+
+def test_the_opener_file_signs_in_and_the_secret_goes_no_further(rig, page, home, monkeypatch):
+    opened, referrers = queue.Queue(), []
+    monkeypatch.setattr("webbrowser.open", opened.put)
+    page.on("request", lambda request: referrers.append(request.headers.get("referer", "")))
+    open_in_browser(home, rig.start().url)
+    page.goto(opened.get(timeout=20))
+    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+    assert page.url == f"{rig.url}/dashboard/"
+    assert read_secret(home) not in " ".join(referrers) + page.content()
+
+
+def test_a_link_from_another_site_leads_through_sign_in_and_a_revoked_key_is_told_so(rig, page, home):
+    keys = databases_of(home).keys
+    key = create_key(keys, "ann")
+    row = rig.start().agent("chat", headers={"x-gateway-key": key}).read_files(1).row
+    other_site = HTMLResponse(f'<a href="{rig.url}/dashboard/conversations/{row.conversation}">Look</a>')
+    with running(other_site) as other_url:
+        page.goto(other_url.replace("127.0.0.1", "localhost"))
+        page.get_by_role("link").click()
+        sign_in(page, key)
+    expect(page.get_by_text(row.conversation)).to_be_visible()
+    revoke_key(keys, "ann")
+    expect(page.get_by_role("alert")).to_contain_text("This key was revoked")

@@ -1,0 +1,15 @@
+"""Steps that a person takes in the dashboard."""
+
+from gateway.access.secret import ensure_secret
+
+
+def sign_in(page, key):
+    page.locator("#key").fill(key)
+    with page.expect_navigation():
+        page.get_by_role("button", name="Sign in").click()
+
+
+def visit(page, rig, path="", key=None, url=None):
+    """Opens a page as the home's owner, or as the holder of a key."""
+    page.goto(f"{url or rig.url}/dashboard/{path}")
+    sign_in(page, key or ensure_secret(rig.home))
