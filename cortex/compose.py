@@ -154,7 +154,8 @@ def compose(conversation: Conversation, state: State) -> list[Span]:
 
     def whole(start: int, end: int) -> Iterator[Span]:
         for number in range(start, end):
-            yield _round_span(rounds[number], plan, state.hidden.get(number), number in with_shown)
+            hidden = state.hidden.get(number) if number >= plan.hidden_from else None
+            yield _round_span(rounds[number], plan, hidden, number in with_shown)
 
     opening: list[Entry] = list(conversation.opening)
     if plan.program:

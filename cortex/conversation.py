@@ -292,10 +292,31 @@ class Conversation:
     def tokens(self) -> int:
         return sum([message.tokens for message in self.opening]) + sum([round_.tokens for round_ in self.rounds])
 
-    def echo_of(self, reply: Sequence[Part]) -> bytes:
-        """The `echo` that the next round will have."""
-        return _echo(self.anchor, self.key, reply)
+    @property
+    def unfinished(self) -> Round | None:
+        """The last round, if nothing answers it: the model is to go on with that reply, as after `pause_turn`."""
+        return self.rounds[-1] if self.rounds and not self.rounds[-1].inputs else None
 
-    def id(self, reply: Sequence[Part] = ()) -> str:
-        """Stable from the first reply on, which tells apart conversations that open alike."""
-        return "cv_" + (self.rounds[0].echo if self.rounds else self.echo_of(reply))[:8].hex()
+    @property
+    def next_number(self) -> int:
+        """Of the round that the coming reply will stand in."""
+        return self.unfinished.number if self.unfinished else len(self.rounds)
+
+    def echo_of(self, reply: Sequence[Part]) -> bytes:
+        """The `echo` of the round that this reply will stand in."""
+        said = [*self.unfinished.said, *reply] if self.unfinished else reply
+        if not self.next_number:
+            return _echo(self.opening_key, self.opening_key, said)
+        before = self.rounds[self.next_number - 1]
+        return _echo(before.anchor, before.key, said)
+
+    def first_reply(self, reply: Sequence[Part] = ()) -> Sequence[Part]:
+        """`reply` is the one that has just come, which may be the first or the rest of it."""
+        if self.next_number:
+            return self.rounds[0].said
+        return [*self.unfinished.said, *reply] if self.unfinished else reply
+
+    def family(self, reply: Sequence[Part] = ()) -> str:
+        """Names all conversations that open with the same exchange."""
+        echo = self.rounds[0].echo if self.next_number else self.echo_of(reply)
+        return "cv_" + echo[:8].hex()

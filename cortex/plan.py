@@ -38,6 +38,8 @@ class Plan:
     """The end of the last packet that the latest fold left as it was, with all before it."""
     thinking_from: int = 0
     """Rounds before this one go without their thinking."""
+    hidden_from: int = 0
+    """Rounds before this one go as the client has them, without their hidden rounds."""
     shown: Mapping[str, str] = field(default_factory=dict)
     """Text that is sent in place of a result's own, by `place`."""
     program: str = ""
@@ -59,6 +61,7 @@ class Plan:
             working_set=next((plan.working_set for plan in latest if plan.working_set is not None), None),
             unchanged_to=next((plan.unchanged_to for plan in latest if plan.unchanged_to), 0),
             thinking_from=max((plan.thinking_from for plan in revisions), default=0),
+            hidden_from=max((plan.hidden_from for plan in revisions), default=0),
             shown={name: text for plan in revisions for name, text in plan.shown.items()},
             program=next((plan.program for plan in latest if plan.program), ""),
             stopped=next((plan.stopped for plan in latest if plan.stopped), ""),
@@ -72,7 +75,9 @@ class Plan:
         return self.packets[-1].end if self.packets else 0
 
     def __bool__(self) -> bool:
-        return bool(self.packets or self.thinking_from or self.shown or self.program or self.stopped)
+        return bool(
+            self.packets or self.thinking_from or self.hidden_from or self.shown or self.program or self.stopped
+        )
 
 
 def place(round_: Round, message: int, part: int) -> str:
@@ -88,6 +93,16 @@ def _tidied(argument: object) -> object:
 
 
 @dataclass(frozen=True, slots=True)
+class Origin:
+    """Hashes of what the model had been shown when it gave a reply."""
+
+    request: str
+    """The history, the system text and the tools, less today's date."""
+    wording: str
+    """The opening system text, less anything that may be a nonce."""
+
+
+@dataclass(frozen=True, slots=True)
 class Hidden:
     """A reply as it really went, with the rounds that the client never saw."""
 
@@ -96,6 +111,8 @@ class Hidden:
     answers: tuple[Result, ...] = ()
     """The gateway's results for recalls that stood beside the client's calls."""
     shown_calls: tuple[Call, ...] = ()
+    origin: Origin | None = None
+    """None in records of version 0.1.0."""
 
     def matches(self, round_: Round) -> bool:
         """Ids repeat on some servers, so the arguments must agree too. Clients may add or drop defaults."""

@@ -23,6 +23,7 @@ class Profile(BaseModel):
         False, description="The prompt and the output limit must fit the window together."
     )
     accepts_tools: bool = Field(True, description="The recall tool may be added; if not, recall is in text.")
+    accepts_markers: bool = Field(True, description="The gateway may add cache markers of its own.")
     alternates_roles: bool = Field(False, description="The chat template refuses two user messages in a row.")
     cache_breakpoints: bool = Field(False, description="Takes prompt_cache_breakpoint on a content part.")
     cache_lifetime: Duration = Field(86_400, description="Idle time after which the cache is surely gone.")

@@ -58,6 +58,7 @@ class Prompt:
     """Tool definitions and instructions that stand outside the messages."""
     instructions: str = ""
     """System text that stands outside the messages."""
+    tools_digest: str = ""
 
     @property
     def tokens(self) -> int:

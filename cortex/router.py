@@ -69,6 +69,8 @@ class Situation:
     """Real tokens for each estimated one."""
     budget: int | None = None
     errand: Errand = Errand.REPLY
+    window_is_guess: bool = False
+    """Neither the user nor the upstream has stated it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -257,10 +259,14 @@ def route(prompt: Prompt, state: State, situation: Situation, tuning: Tuning) ->
     conversation, profile = prompt.conversation, situation.profile
     if reason := _abstention(prompt, state, situation):
         return without_rewrites(prompt, state.plan, Decision.PASS, reason)
-    rounds, limit = conversation.rounds, prompt_limit(prompt, situation, tuning)
+    rounds = conversation.rounds
     promised_text_recall = any(how_to_recall(textual=True) in packet.text for packet in state.plan.packets[:1])
     is_agent = bool(prompt.tools) or promised_text_recall or is_textual_agent(conversation)
     has_calls = any(round_.exchanges for round_ in rounds)
+    # An agent can recall what a wrong guess took from it. A chat or a side request cannot.
+    if situation.window_is_guess and not (is_agent and (has_calls or not prompt.tools)):
+        situation = replace(situation, window=None)
+    limit = prompt_limit(prompt, situation, tuning)
     if (has_calls or state.plan.packets) and not is_agent:
         if prompt.tokens <= limit:
             stale = Plan(thinking_from=len(rounds) * profile.binds_thinking)

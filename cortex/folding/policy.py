@@ -92,6 +92,8 @@ def _to_fit(draft: Draft, terms: Terms) -> Iterator[Draft]:
     for fewer in (keep, *range(min(keep - 1, 6), 0, -1)):
         yield (draft := _fold(draft, terms, _candidates(draft, terms, fewer, 0, overflowing=True)))
     yield (draft := shorten_packets(draft, 0))
+    if draft.state.hidden:  # Recalled text can be asked for again, so it gives way before fresh text does.
+        yield (draft := draft.revised(Plan(hidden_from=len(draft.conversation.rounds))))
     for share in (4, 8, 16, 32):
         yield (draft := excerpt_largest(draft, max(limit / share, _SMALLEST_EXCERPT)))
 
@@ -205,6 +207,6 @@ def decide_fold(draft: Draft, terms: Terms) -> tuple[Draft, str]:
         folded = folded.revised(Plan(unchanged_to=unchanged_to))
     newest = f"{len(draft.conversation.rounds) - 1}:"
     changes_prefix = folded.revision.packets or not all(name.startswith(newest) for name in folded.revision.shown)
-    if terms.binds_thinking and changes_prefix:
+    if terms.binds_thinking and (changes_prefix or folded.revision.hidden_from):
         folded = folded.revised(Plan(thinking_from=len(draft.conversation.rounds)))
     return folded, reason

@@ -3,7 +3,7 @@
 from cortex.accounts import Shape, modelled_usage, projected_usage, with_cache_counts
 from cortex.prompt import Usage
 from cortex.router import Decision, Route, Situation
-from gateway.ledger.rows import LedgerRow, Purpose
+from gateway.ledger.rows import LedgerRow, Purpose, Status
 
 
 def _billed_rounds(
@@ -64,7 +64,15 @@ def add_figures(
         row.tokens_with, row.bill_with = projected.input, prices.input_bill(projected)
     elif comparable:
         row.tokens_without, row.bill_without = _without_gateway(row, route, situation, usages[0])
-    if row.decision == Decision.FALLBACK:  # Never a win.
+    failed = row.status not in (Status.OK, Status.CANCELLED)
+    hidden = (Purpose.RECALL, Purpose.REPAIR, Purpose.EXPANSION)
+    if failed and any(round_.purpose in hidden for round_ in row.detail.rounds):
+        # The client got nothing for these rounds, and will send its request again.
+        row.tokens_without, row.bill_without = 0, 0
+        row.bill_with, row.output_bill = sum(bills), 0
+    elif failed and observing:
+        row.tokens_with, row.bill_with = row.tokens_without, row.bill_without
+    elif failed or row.decision == Decision.FALLBACK:  # Never a win.
         row.tokens_without = min(row.tokens_without, row.tokens_with)
         row.bill_without = min(row.bill_without, row.bill_with)
     if (price := prices.usd_per_token) is not None:

@@ -9,10 +9,11 @@ from gateway.ledger.rows import LedgerRow, Status
 from gateway.logs import describe, log
 from gateway.proxy import modes
 from gateway.proxy.client import Client, ClientLeft, Receive, Scope, Send
-from gateway.proxy.headers import for_upstream
+from gateway.proxy.headers import BOOKED_HEADER, for_upstream, hops_in, is_booked
 from gateway.proxy.own_routes import is_own_route, serve_own_route
 from gateway.proxy.services import Services
 from gateway.proxy.visit import Visit, label
+from gateway.storage.databases import HOME_CALLER
 from gateway.wire import WIRES, sse
 from gateway.wire.base import Wire
 from gateway.wire.jsonio import dumps
@@ -101,7 +102,8 @@ class App:
             raise Refusal(426, "websocket_unsupported", "The gateway does not relay WebSockets; use HTTP.")
         if not path.startswith(b"/") or _CLIMBS.search(client.scope["path"]):
             raise Refusal(400, "invalid_path", "The path must stay below the upstream's base URL.")
-        headers = upstream.with_key(for_upstream(client.headers, services.marker), dialect)
+        books_in = services.ledger_mark if row.mode == "intervene" else None
+        headers = upstream.with_key(for_upstream(client.headers, services.marker, books_in), dialect)
         query = client.scope["query_string"]
         target = (
             (b"/v1" + path if path.decode("latin-1") in _ROUTES and path[:4] != b"/v1/" else path)
@@ -114,8 +116,15 @@ class App:
 
     async def _serve(self, visit: Visit, wire: Wire | None, is_main: bool, path: bytes) -> None:
         row, client = visit.row, visit.client
-        if wire and is_main:
+        hops, ledger_mark = hops_in(client.headers), self.services.ledger_mark
+        # A named key could claim this to spend unseen.
+        if row.caller == HOME_CALLER and is_booked(hops, ledger_mark):
+            row.detail.reasons.append("a gateway in front of this one books the request in the same ledger")
+            await client.while_present(modes.relay(visit))
+        elif wire and is_main:
             row.format = wire.name
+            if hops:
+                client.own_headers.append((BOOKED_HEADER, ledger_mark))
             await (
                 modes.observe(visit, wire)
                 if row.mode == "observe"

@@ -9,6 +9,7 @@ from cortex.check.contract import Contract
 from cortex.check.live import Checked
 from cortex.compose import entry_tokens, sendable
 from cortex.conversation import Call, Message, Result
+from cortex.identity import origin_of
 from cortex.plan import Hidden
 from cortex.prompt import Amendment, Reply
 from cortex.recall import LAST_ROUND, PAGE_TOKENS, Wish, wish_of_call
@@ -27,7 +28,8 @@ from gateway.proxy.recalling import Recaller
 from gateway.proxy.visit import Leg
 from gateway.storage.records import Link, Record
 from gateway.storage.states import LINK_KEY, hidden_key, link_holder
-from gateway.wire.jsonio import Json, dumps
+from gateway.wire.base import without_markers
+from gateway.wire.jsonio import Json, dumps, loads
 
 GAVE_UP = "[Cortexgate] The model kept asking for archived text and was stopped. Ask it to go on."
 _SMALLEST_PAGE = 150
@@ -84,6 +86,11 @@ class Dialogue:
     def _as_history(self, round_: Round) -> list[Message]:
         return [self._wire.read_message(item, dumps(item)) for item in self._wire.history(round_.body)]
 
+    def _unmarked(self, messages: Sequence[Message]) -> list[Message]:
+        """A marker that was stored would take up a slot in every later request."""
+        items = [without_markers(loads(message.source)) for message in messages]
+        return [self._wire.read_message(item, dumps(item)) for item in items]
+
     def _spend_round(self) -> bool:
         self._rounds_left -= 1
         return self._rounds_left >= 0 and time.monotonic() < self._deadline
@@ -99,7 +106,7 @@ class Dialogue:
         used = exchange.route.shape.tokens + sum(map(entry_tokens, self._hidden))
         room = min(self._tokens_left, window_limit(self._prompt, exchange.situation) - used)
         page = int(max(min(PAGE_TOKENS, room / len(wishes)), _SMALLEST_PAGE))
-        recaller = Recaller(self._visit, self._shelf, self._prompt.conversation.id())
+        recaller = Recaller(self._visit, self._shelf, exchange.planner.conversation_id)
         answers = await self._visit.work(lambda: recaller.answers(wishes, page), heavy=True)
         self._visit.row.recalls += len(wishes)
         self._tokens_left = int(room) - sum(map(estimate_tokens, answers))
@@ -199,11 +206,16 @@ class Dialogue:
         """What the next request will need is committed before the client has the reply."""
         planner, conversation, options = self._exchange.planner, self._prompt.conversation, self._prompt.options
         link, row, earlier = planner.link, self._visit.row, self._delivery.rounds
-        row.conversation = link.conversation if link else conversation.id(self.reply.parts)
+        row.conversation = link.conversation if link else planner.id_with(self.reply.parts)
         records: dict[bytes, Record] = {}
-        if (self._hidden or answers) and not options.held_on_server:
-            hidden = Hidden((*self._hidden, *self._as_history(round_)), answers, tuple(self.reply.calls))
-            records[hidden_key(self._wire, conversation.echo_of(self.reply.parts))] = hidden
+        paused = conversation.unfinished
+        before_pause = planner.state.hidden.get(paused.number) if paused else None
+        if (self._hidden or answers or before_pause) and not options.held_on_server:
+            origin = origin_of(self._prompt, conversation.next_number)
+            begun = before_pause.entries if before_pause else self._unmarked(paused.reply if paused else ())
+            entries = (*begun, *self._hidden, *self._as_history(round_))
+            hidden = Hidden(entries, answers, tuple(self.reply.calls), origin)
+            records[hidden_key(self._wire, conversation.echo_of(self.reply.parts), origin)] = hidden
         saves = {row.conversation: planner.with_deferred(records)}
         offers_recall = link.offers_recall if link else self._exchange.route.recall is Recall.TOOL
         if options.reply_is_stored and (offers_recall or earlier) and (stored_as := round_.body.get("id")):

@@ -1,7 +1,6 @@
 """One request in intervene mode, up to its first answer: route it, send it, and fall back if it is refused."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from archive.sql import StorageError
@@ -19,6 +18,7 @@ from cortex.router import (
     window_limit,
     without_rewrites,
 )
+from cortex.router import route as route_request
 from cortex.view import Entry
 from gateway.ledger.rows import Purpose
 from gateway.proxy.headers import without
@@ -26,7 +26,7 @@ from gateway.proxy.planner import Planner
 from gateway.proxy.visit import Leg, Visit
 from gateway.upstream.bodies import decoded, read_body
 from gateway.upstream.catalog import SMALL_PROMPT_TOKENS
-from gateway.upstream.overflow import read_overflow, rejects_signature
+from gateway.upstream.overflow import read_overflow, rejects_signature, shows_binding
 from gateway.wire.request import Request
 
 _REJECTIONS = (400, 413, 422)
@@ -47,19 +47,22 @@ class Exchange:
 
     def __init__(self, visit: Visit, request: Request, errand: Errand = Errand.REPLY) -> None:
         self.visit, self.request, self.prompt, self.wire = visit, request, request.prompt, request.wire
-        self.facts = visit.services.catalog.facts(visit.upstream, self.prompt.model)
+        self.facts = visit.services.catalog.facts(visit.upstream, self.prompt.model, visit.row.caller, visit.headers)
         self.planner = Planner(
             visit, visit.services.states, self.wire, self.prompt, counts_as_use=errand is Errand.REPLY
         )
         self._budget, self._errand = visit.budget(), errand
         self._guessed_window: int | None = None
+        self._family = self.prompt.conversation.family()
         self._wanted: list[str] = []
         self._is_heavy = self.planner.needs_database or self.prompt.tokens > SMALL_PROMPT_TOKENS
         self.situation = self._situation()
 
     def _situation(self) -> Situation:
-        situation = self.facts.situation(self.visit.settings, self._budget, self._errand)
-        return replace(situation, window=self._guessed_window) if self._guessed_window else situation
+        situation = self.facts.situation(self.visit.settings, self._budget, self._errand, self._family)
+        if self._guessed_window:
+            return replace(situation, window=self._guessed_window, window_is_guess=False)
+        return situation
 
     async def plan(self) -> None:
         if self.prompt.tokens > SMALL_PROMPT_TOKENS:
@@ -107,16 +110,16 @@ class Exchange:
                 break
             leg = await self.send(Purpose.RETRY)
         if leg.response.status_code in (400, 422) and self.route.rewrites and not read_overflow(await _error_text(leg)):
-            leg = await self._fall_back(leg)
+            leg = await self._without_additions() or await self._fall_back(leg)
         if leg.response.status_code == 200 and self._guessed_window:
-            self.facts.learned_window = self._guessed_window
+            self.facts.learn_window(self._guessed_window)
         return leg
 
     async def overflowed(self, leg: Leg) -> bool:
         """Whether the upstream found this leg's prompt too long, which is then learned from."""
         overflow = read_overflow(await _error_text(leg)) if leg.response.status_code in _REJECTIONS else None
         if overflow:
-            self.facts.learn_overflow(overflow, leg.record.estimated_tokens)
+            self.facts.learn_overflow(overflow, self._family, leg.record.estimated_tokens)
             self.visit.row.detail.reasons.append("the upstream found the prompt too long")
             self.situation = self._situation()
         return overflow is not None
@@ -142,7 +145,11 @@ class Exchange:
         """Learn from an overflow or a rejected signature. True if there is now something better to send."""
         before, rounds = self.route.shape.tokens, len(self.prompt.conversation.rounds)
         if await self.overflowed(leg):
-            if before <= window_limit(self.prompt, self.situation) and before >= _SMALLEST_WINDOW:
+            seemed_to_fit = before <= window_limit(self.prompt, self.situation)
+            if self.situation.window_is_guess and not seemed_to_fit:
+                self._guessed_window = self.situation.window
+                self.situation = self._situation()
+            elif seemed_to_fit and before >= _SMALLEST_WINDOW:
                 # The error did not say by how much. The guess is kept only if the next try is answered.
                 self._guessed_window = int(before * self.situation.ratio * _SHRINK)
                 self.situation = self._situation()
@@ -152,7 +159,8 @@ class Exchange:
             return routed.shape.tokens < before
         if not rejects_signature(await _error_text(leg)) or self.planner.state.plan.thinking_from >= rounds:
             return False
-        self.facts.learned["binds_thinking"] = True
+        if shows_binding(await _error_text(leg)):
+            self.facts.learn_quirks({"binds_thinking": True})
         self.situation = self._situation()
         self.visit.warn("a thinking signature was rejected, so all earlier thinking was removed")
         if not await self._commit(Plan(thinking_from=rounds)):
@@ -160,6 +168,30 @@ class Exchange:
         routed = await self.visit.work(lambda: self.planner.plan(self.situation), heavy=True)
         self._follow(replace(routed, shape=replace(routed.shape, fresh=routed.shape.tokens)))
         return True
+
+    async def _without_additions(self) -> Leg | None:
+        """The answer to a request without the gateway's cache markers, or its hidden rounds, if that helps."""
+        marked, situation, route = self._body(()), self.situation, self.route
+        self.situation = replace(situation, profile=situation.profile.model_copy(update={"accepts_markers": False}))
+        if self._body(()) != marked and (leg := await self.send(Purpose.RETRY)).response.status_code not in _REJECTIONS:
+            if leg.response.status_code == 200:
+                self.facts.learn_quirks({"accepts_markers": False})
+            self.visit.row.detail.reasons.append("the upstream refused the gateway's cache markers")
+            return leg
+        self.situation = situation
+        state, rounds = self.planner.state, len(self.prompt.conversation.rounds)
+        if not any(number >= max(state.plan.hidden_from, state.plan.frontier) for number in state.hidden):
+            return None
+        revision = Plan(hidden_from=rounds, thinking_from=rounds if situation.profile.binds_thinking else 0)
+        bare = replace(state, plan=state.plan.then(revision))
+        self.route = route_request(self.prompt, bare, replace(situation, errand=Errand.COUNT), self.visit.settings)
+        if (leg := await self.send(Purpose.RETRY)).response.status_code in _REJECTIONS:
+            self.route = route
+            return None
+        if leg.response.status_code == 200:
+            await self._commit(revision)
+        self.visit.row.detail.reasons.append("the upstream refused earlier hidden rounds, so they are left out")
+        return leg
 
     async def _fall_back(self, refused: Leg) -> Leg:
         status, rounds = refused.response.status_code, len(self.prompt.conversation.rounds)
@@ -173,8 +205,11 @@ class Exchange:
         return refused if await self.overflowed(leg) else leg
 
     async def _commit(self, revision: Plan) -> bool:
-        with suppress(StorageError):
-            if self._errand is Errand.REPLY:
-                await self.visit.work(lambda: self.planner.commit(revision, self.situation), self._is_heavy)
-                return True
-        return False
+        if self._errand is not Errand.REPLY:
+            return False
+        try:
+            await self.visit.work(lambda: self.planner.commit(revision, self.situation), self._is_heavy)
+        except StorageError as error:
+            self.visit.warn(f"a decision could not be stored, so the next request must find it again: {error}")
+            self.planner.adopt(revision)
+        return True

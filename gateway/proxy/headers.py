@@ -9,6 +9,9 @@ from gateway.errors import Refusal
 from gateway.upstream.client import Headers
 
 LOOP_HEADER = b"x-gateway-via"
+BOOKED_HEADER = b"x-gateway-booked"
+"""Tells a gateway in front of this one which ledger has the request."""
+_BOOKS = b";books="
 _MOST_HOPS = 8
 _HOP_BY_HOP = frozenset(
     b"connection keep-alive proxy-connection proxy-authenticate proxy-authorization te trailer transfer-encoding "
@@ -31,10 +34,22 @@ def _without_sessions(headers: Headers) -> Iterator[tuple[bytes, bytes]]:
             yield name, others
 
 
-def for_upstream(headers: Headers, marker: bytes) -> Headers:
-    hops = [hop.strip() for name, value in headers if name == LOOP_HEADER for hop in value.split(b",")]
-    if marker in hops or len(hops) >= _MOST_HOPS:
+def hops_in(headers: Headers) -> list[bytes]:
+    """The gateways that a request has passed."""
+    return [hop.strip() for name, value in headers if name == LOOP_HEADER for hop in value.split(b",")]
+
+
+def is_booked(hops: list[bytes], ledger_mark: bytes) -> bool:
+    return any(hop.endswith(_BOOKS + ledger_mark) for hop in hops)
+
+
+def for_upstream(headers: Headers, marker: bytes, books_in: bytes | None = None) -> Headers:
+    """`books_in` tells a gateway behind this one that the request is in that ledger already."""
+    hops = hops_in(headers)
+    if any(hop.partition(_BOOKS)[0] == marker for hop in hops) or len(hops) >= _MOST_HOPS:
         raise Refusal(508, "loop_detected", "The request came back to this gateway: its upstream points at itself.")
+    if books_in:
+        marker += _BOOKS + books_in
     dropped = _dropped(headers, _SET_BY_TRANSPORT)
     kept = [header for header in headers if header[0] not in dropped and not header[0].startswith(b"x-gateway-")]
     return [*_without_sessions(kept), (LOOP_HEADER, b", ".join([*hops, marker]))]

@@ -13,6 +13,7 @@ from gateway.errors import Refusal
 from gateway.proxy.client import ClientLeft
 from gateway.proxy.dialogue import Dialogue
 from gateway.proxy.exchange import Exchange
+from gateway.proxy.headers import BOOKED_HEADER
 from gateway.proxy.passive import Tap
 from gateway.proxy.planner import Planner
 from gateway.proxy.reading import is_stream
@@ -46,6 +47,11 @@ async def observe(visit: Visit, wire: Wire) -> None:
         await tap.relay(await visit.send())
 
     async def weigh() -> None:
+        booked_in = [name for leg in visit.legs for name in leg.response.headers.get_list(BOOKED_HEADER.decode())]
+        if visit.services.ledger_mark.decode() in booked_in:
+            visit.row.format = ""
+            visit.row.detail.reasons.append("a gateway behind this one books the request in the same ledger")
+            return
         with suppress(Refusal):
             if request := await visit.read_request(wire):
                 await _weigh(visit, request, _reply_in(wire, tap.body), tap.complete, budget, contract)
@@ -62,10 +68,10 @@ async def _weigh(
     visit: Visit, request: Request, reply: Reply | None, complete: bool, budget: int | None, contract: Contract | None
 ) -> None:
     services, prompt, row = visit.services, request.prompt, visit.row
-    facts = services.catalog.facts(visit.upstream, prompt.model)
+    facts = services.catalog.facts(visit.upstream, prompt.model, row.caller, visit.headers)
     if prompt.tokens > SMALL_PROMPT_TOKENS:
         await facts.refresh(visit.upstream, visit.probe_headers(), may_load=False)
-    situation = facts.situation(visit.settings, budget)
+    situation = facts.situation(visit.settings, budget, family=prompt.conversation.family())
 
     def shadow() -> None:
         route = Planner(visit, services.shadow_states, request.wire, prompt).plan(situation)
@@ -100,6 +106,7 @@ async def intervene(visit: Visit, wire: Wire) -> None:
         reply = dialogue.reply if dialogue else _reply_in(wire, tap.body) or Reply(())
         visit.row.decision = exchange.route.decision
         route = answered or exchange.route
+        visit.row.conversation = visit.row.conversation or exchange.planner.id_with(reply.parts)
         record(visit, exchange.facts, prompt, exchange.situation, route, reply)
         is_agent = route.recall is Recall.TOOL or (route.draft and route.draft.textual)
         if is_agent and route.draft:

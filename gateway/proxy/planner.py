@@ -1,10 +1,12 @@
 """Route a request on its conversation's state, and commit what was decided before any of it is sent."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from archive.sql import StorageError
+from cortex.conversation import Part
+from cortex.identity import name_of
 from cortex.plan import Plan, State
 from cortex.prompt import Prompt
 from cortex.router import Decision, Errand, Recall, Route, Situation, own_history, route
@@ -27,12 +29,20 @@ class Planner:
         return bool(self._prompt.conversation.rounds or self._prompt.options.continues)
 
     @cached_property
+    def conversation_id(self) -> str:
+        return self._states.id_of(self._visit.row.caller, self._prompt)
+
+    def id_with(self, reply: Sequence[Part]) -> str:
+        """The first reply is part of the id."""
+        return self.conversation_id if self._prompt.conversation.next_number else name_of(self._prompt, reply)
+
+    @cached_property
     def _stored(self) -> State:
         conversation = self._prompt.conversation
         if not conversation.rounds:
             return State()
-        loaded = self._states.load(self._visit.row.caller, conversation.id(), self._counts_as_use)
-        return state_of(conversation, self._wire, *loaded)
+        loaded = self._states.load(self._visit.row.caller, self.conversation_id, self._counts_as_use)
+        return state_of(self._prompt, self._wire, *loaded)
 
     @property
     def state(self) -> State:
@@ -51,9 +61,7 @@ class Planner:
                 if routed.draft and routed.revision and routed.lasts:
                     self.commit(routed.revision, situation, routed.draft.texts)
                 elif routed.draft and routed.revision:
-                    self._states.save(
-                        self._visit.row.caller, self._prompt.conversation.id(), self._wire, {}, routed.draft.texts
-                    )
+                    self._states.save(self._visit.row.caller, self.conversation_id, self._wire, {}, routed.draft.texts)
                 routed = self._linked(routed)
                 return routed if attempt is situation else replace(routed, reasons=("nothing new could be decided",))
             except StorageError as error:
@@ -77,9 +85,13 @@ class Planner:
         # Bound thinking is valid for one exact request, so there it hangs on all of it.
         key = plan_key(conversation.key if situation.profile.binds_thinking else conversation.anchor)
         if conversation.rounds:
-            self._states.save(self._visit.row.caller, conversation.id(), self._wire, {key: revision}, texts)
+            self._states.save(self._visit.row.caller, self.conversation_id, self._wire, {key: revision}, texts)
         else:
             self._deferred[key] = self._added.then(revision)
+        self.adopt(revision)
+
+    def adopt(self, revision: Plan) -> None:
+        """For the rest of this request."""
         self._added = self._added.then(revision)
 
     @property

@@ -1,6 +1,7 @@
 """Put what the router saw and what the request cost into its ledger row."""
 
-from cortex.conversation import part_tokens, unsure_tokens
+from cortex.conversation import Opaque, part_tokens, unsure_tokens
+from cortex.identity import name_of
 from cortex.prompt import Prompt, Reply, Usage
 from cortex.router import Decision, Route, Situation
 from gateway.ledger.figures import add_figures
@@ -17,7 +18,9 @@ _CACHE_MISS = (
 )
 
 
-def _learn(visit: Visit, facts: ModelFacts, prompt: Prompt, route: Route, sent_tokens: int, usage: Usage) -> bool:
+def _learn(
+    visit: Visit, facts: ModelFacts, prompt: Prompt, route: Route, reply: Reply, sent_tokens: int, usage: Usage
+) -> bool:
     """Calibrate on the reported size. False if that is far below what was sent."""
     conversation = prompt.conversation
     if prompt.options.held_on_server or sent_tokens < SMALL_PROMPT_TOKENS:
@@ -26,8 +29,13 @@ def _learn(visit: Visit, facts: ModelFacts, prompt: Prompt, route: Route, sent_t
     whole = conversation.rounds[folds[-1].end :] if folds else conversation.rounds
     unsure = unsure_tokens(conversation.opening) + sum([round_.unsure_tokens for round_ in whole])
     if sent_tokens - unsure < _TRUNCATION_FROM_TOKENS or usage.input >= _TRUNCATED_SHARE * (sent_tokens - unsure):
+        # A provider counts what its own tools fetch as input. A model server of the user's runs none.
+        may_have_fetched = not facts.found.server and any(tool.schema is None for tool in prompt.tools)
+        if may_have_fetched or any(isinstance(part, Opaque) for part in reply.parts):
+            return True
+        facts.learn_answered(usage.input)
         if unsure < _UNSURE_SHARE * sent_tokens:
-            facts.calibrate(sent_tokens, usage.input)
+            facts.calibrate(conversation.family(reply.parts), sent_tokens, usage.input)
         return True
     cure = CURES.get(facts.found.server, "raise the server's context length, or tell the gateway its window")
     visit.warn(
@@ -40,7 +48,7 @@ def _learn(visit: Visit, facts: ModelFacts, prompt: Prompt, route: Route, sent_t
 def record(visit: Visit, facts: ModelFacts, prompt: Prompt, situation: Situation, route: Route, reply: Reply) -> None:
     """`route` is the one of the first round that was answered."""
     row, settings, conversation = visit.row, visit.settings, prompt.conversation
-    row.conversation = row.conversation or conversation.id(reply.parts)
+    row.conversation = row.conversation or name_of(prompt, reply.parts)
     row.decision = row.decision if row.decision == Decision.FALLBACK else route.decision
     row.resolved_model, row.window_tokens, row.refetches = label(reply.model[:500]), situation.window, route.refetches
     row.detail.features = {
@@ -64,7 +72,7 @@ def record(visit: Visit, facts: ModelFacts, prompt: Prompt, situation: Situation
         row.detail.packets = [FoldedRounds(p.start + 1, p.end, p.tokens, p.pointers) for p in route.revision.packets]
     sent, comparable = route.own if row.mode == "observe" else route.shape, True
     if usage := next((round_.usage for round_ in row.detail.rounds if round_.http_status == 200), None):
-        comparable = _learn(visit, facts, prompt, route, sent.tokens, usage)
+        comparable = _learn(visit, facts, prompt, route, reply, sent.tokens, usage)
         expected = sent.tokens - sent.fresh
         if comparable and not route.cold and expected > _CACHEABLE_TOKENS and usage.cache_read == 0:
             row.detail.warnings.append(_CACHE_MISS)

@@ -39,6 +39,8 @@ class Services:
         # Workers of one gateway share a marker; another gateway in a chain has its own, even on the same home.
         place = secrets.token_hex() if is_private else ascii((socket.gethostname(), home, settings.port))
         self.marker = xxh3_64_hexdigest(place.encode()).encode()
+        ledger = settings.database or ascii((socket.gethostname(), home.resolve()))
+        self.ledger_mark = xxh3_64_hexdigest(ledger.encode()).encode()
         self.catalog = Catalog()
         self.databases = open_databases(home, settings)
         self.keys = KeyRing(self.databases.keys)
@@ -52,8 +54,9 @@ class Services:
         self.housekeeping = Housekeeping(self)
 
     def _save_snapshots(self, snapshots: Sequence[Snapshot]) -> None:
-        for latest in {(snapshot.caller, snapshot.id): snapshot for snapshot in snapshots}.values():
-            save_snapshot(self.databases.archive, latest)
+        for at, snapshot in enumerate(snapshots, 1):
+            if not any(later.replaces(snapshot) for later in snapshots[at:]):
+                save_snapshot(self.databases.archive, snapshot)
 
     async def start(self) -> None:
         self.keys.start()

@@ -6,7 +6,7 @@ import msgspec
 
 from archive.store import pack, unpack
 from cortex.conversation import Call, Message, Result
-from cortex.plan import Hidden, Plan
+from cortex.plan import Hidden, Origin, Plan
 from cortex.view import Note
 from gateway.wire import WIRES
 from gateway.wire.base import Wire
@@ -53,6 +53,7 @@ def write_record(record: Record, wire: Wire) -> bytes:
             )
         )
     calls = [[call.id, call.name, call.arguments, call.freeform] for call in record.shown_calls]
+    value["origin"] = msgspec.to_builtins(record.origin)
     return pack(dumps(value | {"format": wire.name, "entries": list(map(_entry, record.entries)), "calls": calls}))
 
 
@@ -72,4 +73,5 @@ def read_record(body: bytes) -> Record:
         else Note(entry["note"])
         for entry in value["entries"]
     )
-    return Hidden(entries, answers, tuple(Call(*call) for call in value["calls"]))
+    origin = Origin(**value["origin"]) if value.get("origin") else None
+    return Hidden(entries, answers, tuple(Call(*call) for call in value["calls"]), origin)

@@ -1,6 +1,7 @@
 """Conversation state, keyed by the history that it was decided on, so any process finds it without a session.
 
-Each request lists its conversation's records, which is what keeps several workers in step; bodies are fetched once.
+A record belongs to one conversation, and is read by all of its family.
+Each request lists those records, which is what keeps several workers in step; bodies are fetched once.
 """
 
 import threading
@@ -15,18 +16,24 @@ from xxhash import xxh3_128_digest
 from archive.pointer import encode
 from archive.sql import Sql, Statement, StorageError
 from archive.store import Archive
-from cortex.conversation import Conversation
-from cortex.plan import Hidden, Plan, State
+from cortex.conversation import Part
+from cortex.identity import family_of, is_own, name_of
+from cortex.plan import Hidden, Origin, Plan, State
+from cortex.prompt import Prompt
 from gateway.logs import log
 from gateway.storage.records import Link, Record, read_record, write_record
+from gateway.storage.transcripts import own_id
 from gateway.wire.base import MALFORMED, Wire
 
 _REMEMBERED_BYTES = 16 << 20
-_LIST = """
-    SELECT s.key, s.digest, c.last_used FROM conversations c
-    LEFT JOIN states s ON s.scope = c.scope AND s.conversation = c.id WHERE c.scope = ? AND c.id = ?
+_ECHO_BYTES = 16
+_IN_FAMILY = "scope = ? AND conversation BETWEEN ? AND ?"
+_LIST = f"""
+    SELECT key, digest, 0 FROM states WHERE {_IN_FAMILY}
+    UNION ALL SELECT NULL, NULL, last_used FROM conversations WHERE scope = ? AND id IN (?, ?)
 """
-_BODY = "SELECT body FROM states WHERE scope = ? AND conversation = ? AND key = ?"
+_BODY = f"SELECT body FROM states WHERE {_IN_FAMILY} AND key = ?"
+_TAKE_OVER = f"DELETE FROM states WHERE {_IN_FAMILY} AND key = ?"
 _SAVE = """
     INSERT INTO states (scope, conversation, key, digest, body) VALUES (?, ?, ?, ?, ?)
     ON CONFLICT (scope, conversation, key) DO UPDATE SET digest = excluded.digest, body = excluded.body
@@ -48,8 +55,15 @@ def plan_key(history_key: bytes) -> bytes:
     return b"p" + history_key
 
 
-def hidden_key(wire: Wire, echo: bytes) -> bytes:
-    return wire.name.encode() + echo
+def hidden_key(wire: Wire, echo: bytes, origin: Origin) -> bytes:
+    """The origin keeps apart the records of strangers who got the same reply."""
+    return wire.name.encode() + echo + origin.request.encode()
+
+
+def _family_range(caller: str, conversation: str) -> tuple[str, str, str]:
+    """Every id in a family is the family's own, followed by nothing or by hexadecimal digits."""
+    family = family_of(conversation)
+    return caller, family, family + "z"
 
 
 def link_holder(reply_id: str) -> str:
@@ -59,17 +73,30 @@ def link_holder(reply_id: str) -> str:
 LINK_KEY = b"link"
 
 
-def state_of(conversation: Conversation, wire: Wire, records: Mapping[bytes, Record], idle_s: float = 0) -> State:
+def _own_hidden(prompt: Prompt, wire: Wire, records: Mapping[bytes, Record]) -> dict[int, Hidden]:
+    format_name = wire.name.encode()
+    by_echo: dict[bytes, list[Hidden]] = {}
+    for key in sorted(records, key=lambda key: (-len(key), key)):  # Those with an origin come first.
+        if isinstance(record := records[key], Hidden) and key.startswith(format_name):
+            by_echo.setdefault(key.removeprefix(format_name)[:_ECHO_BYTES], []).append(record)
+    own: dict[int, Hidden] = {}
+    for round_ in prompt.conversation.rounds if by_echo else ():
+        for hidden in by_echo.get(round_.echo, ()):
+            if hidden.matches(round_) and is_own(hidden, prompt, round_):
+                own.setdefault(round_.number, hidden)
+    return own
+
+
+def state_of(prompt: Prompt, wire: Wire, records: Mapping[bytes, Record], idle_s: float = 0) -> State:
+    """Those of a family's records that hold for this request."""
     if not records:
         return State(idle_s=idle_s)
+    conversation = prompt.conversation
     plans = {key[1:]: record for key, record in records.items() if isinstance(record, Plan)}
     keys = [conversation.opening_key, *[key for round_ in conversation.rounds for key in (round_.anchor, round_.key)]]
     plan = Plan.of([plans[key] for key in dict.fromkeys(keys) if key in plans])
-    hidden = {}
-    for round_ in conversation.rounds if len(plans) < len(records) else ():
-        if isinstance(record := records.get(hidden_key(wire, round_.echo)), Hidden) and record.matches(round_):
-            hidden[round_.number] = record
-    return State(plan, hidden, idle_s, decided_before=conversation.anchor in plans or conversation.key in plans)
+    decided_before = conversation.anchor in plans or conversation.key in plans
+    return State(plan, _own_hidden(prompt, wire, records), idle_s, decided_before)
 
 
 class States:
@@ -83,10 +110,18 @@ class States:
         self._last_used: LRUCache[tuple[str, str], float] = LRUCache(10_000)
         self._lock = threading.Lock()
 
+    def id_of(self, caller: str, prompt: Prompt, reply: Sequence[Part] = ()) -> str:
+        name = name_of(prompt, reply)
+        try:
+            return own_id(self._sql, caller, name, prompt.conversation) if self._sql else name
+        except StorageError:
+            return name
+
     def load(self, caller: str, conversation: str, counts_as_use: bool = True) -> tuple[dict[bytes, Record], float]:
         """A conversation's records and idle time. While the database fails, the last that were read stand."""
         with self._lock:
-            kept, last_used = self._kept.get((caller, conversation), {}), self._last_used.get((caller, conversation), 0)
+            kept = self._kept.get((caller, family_of(conversation)), {})
+            last_used = self._last_used.get((caller, conversation), 0)
             now = time.time()
             if counts_as_use:
                 self._last_used[caller, conversation] = now
@@ -101,26 +136,27 @@ class States:
     def _refresh(
         self, sql: Sql, caller: str, conversation: str, kept: dict[bytes, _Kept]
     ) -> tuple[dict[bytes, _Kept], float]:
-        rows = sql.query(_LIST, (caller, conversation))
+        family = _family_range(caller, conversation)
+        rows = sql.query(_LIST, (*family, caller, conversation, family_of(conversation)))
         digests = {key: digest for key, digest, _ in rows if key is not None}
         if digests != {key: held.digest for key, held in kept.items()}:
             kept = {key: held for key, held in kept.items() if digests.get(key) == held.digest}
             for key in digests.keys() - kept.keys():
-                for (body,) in sql.query(_BODY, (caller, conversation, key)):
+                for (body,) in sql.query(_BODY, (*family, key)):
                     try:
                         kept[key] = _Kept(read_record(body), digests[key], 4 * len(body))
                     except (zstandard.ZstdError, *MALFORMED) as error:
                         raise StorageError(f"a state record of {conversation} is damaged") from error
             with self._lock:
-                self._kept[caller, conversation] = kept
-        return kept, rows[0][2] if rows else 0
+                self._kept[caller, family_of(conversation)] = kept
+        return kept, max((last_used for _, _, last_used in rows), default=0)
 
     def save(
         self, caller: str, conversation: str, wire: Wire, records: Mapping[bytes, Record], texts: Sequence[str] = ()
     ) -> None:
         """Commit records with the texts that they point to. A plan adds to the one that is already at its key."""
         with self._lock:
-            kept = dict(self._kept.get((caller, conversation), {}))
+            kept = dict(self._kept.get((caller, family_of(conversation)), {}))
         rows = []
         for key, record in records.items():
             if isinstance(record, Plan) and key in kept and isinstance(earlier := kept[key].record, Plan):
@@ -129,10 +165,14 @@ class States:
             kept[key] = _Kept(record, xxh3_128_digest(body), 4 * len(body))
             rows.append((caller, conversation, key, kept[key].digest, body))
         if self._sql:
-            statements: list[Statement] = [(_SAVE, rows), (_TOUCH, [(caller, conversation, time.time())])]
+            statements: list[Statement] = [
+                (_TAKE_OVER, [(*_family_range(caller, conversation), key) for key in records]),
+                (_SAVE, rows),
+                (_TOUCH, [(caller, conversation, time.time())]),
+            ]
             Archive(self._sql, caller).put(texts, conversation, statements)
         with self._lock:
-            self._kept[caller, conversation] = kept
+            self._kept[caller, family_of(conversation)] = kept
 
     def link(self, caller: str, reply_id: str) -> Link | None:
         record = self.load(caller, link_holder(reply_id))[0].get(LINK_KEY)

@@ -13,12 +13,21 @@ from archive.pointer import pointer_to
 from archive.sql import Sql, Statement
 from archive.store import Archive, pack, unpack
 from cortex.conversation import Call, Conversation, Message, Opaque, Part, Result, Role, Text, Thinking
+from cortex.identity import branch_of, has_random_id
 from gateway.errors import InputError
 from gateway.storage.databases import databases_of
 from gateway.transcripts import Transcript
 from gateway.wire.jsonio import Json, dumps, loads
 
 _DIGESTS = "SELECT number, digest FROM turns WHERE scope = ? AND conversation = ?"
+# Strangers may open alike. Histories that part later than this are taken for one conversation that was rewound.
+OPENING_ROUNDS = 4
+_OPENING_DIGESTS = f"""
+    SELECT t.number, t.digest, c.turns FROM conversations c JOIN turns t ON t.scope = c.scope AND t.conversation = c.id
+    WHERE c.scope = ? AND c.id = ? AND t.number BETWEEN 1 AND {OPENING_ROUNDS} AND t.number < c.turns - 1
+    ORDER BY t.number
+"""
+_IS_STORED = "SELECT 1 FROM conversations WHERE scope = ? AND id = ?"
 _SAVE = """
     INSERT INTO turns (scope, conversation, number, digest, body) VALUES (?, ?, ?, ?, ?)
     ON CONFLICT (scope, conversation, number) DO UPDATE SET digest = excluded.digest, body = excluded.body
@@ -37,6 +46,13 @@ class Snapshot:
     model: str
     conversation: Conversation
     reply: tuple[Part, ...]
+
+    def replaces(self, earlier: "Snapshot") -> bool:
+        """Whether the earlier one need not be written at all."""
+        count = len(earlier.conversation.rounds)
+        if (self.caller, self.id) != (earlier.caller, earlier.id) or count > len(self.conversation.rounds):
+            return False
+        return not count or self.conversation.rounds[count - 1].key == earlier.conversation.key
 
 
 def _write_part(part: Part) -> Json | None:
@@ -66,8 +82,34 @@ def _read_part(value: Json, archive: Archive) -> Part:
     return Text(value["text"]) if "text" in value else Thinking(value["thinking"])
 
 
+def _may_be_anyones(conversation: Conversation) -> bool:
+    return not conversation.rounds or not has_random_id(conversation.rounds[0].said)
+
+
+def _branch(sql: Sql, caller: str, name: str, conversation: Conversation) -> str | None:
+    """The id for a history that parts from the one stored under this name, if it does."""
+    rounds = conversation.rounds
+    for number, digest, turns in sql.query(_OPENING_DIGESTS, (caller, name)):
+        if number <= len(rounds) and rounds[number - 1].key != digest:
+            branch = branch_of(name, rounds[number - 1].key.hex())
+            # Some clients add a note to their newest message, and take it out again for the next request.
+            goes_on = number == turns - 2 and len(rounds) > number
+            return None if goes_on and not sql.query(_IS_STORED, (caller, branch)) else branch
+    return None
+
+
+def own_id(sql: Sql, caller: str, name: str, conversation: Conversation) -> str:
+    """An id under which this history replaces no stranger's."""
+    if conversation.rounds and _may_be_anyones(conversation):
+        while branch := _branch(sql, caller, name, conversation):
+            name = branch
+    return name
+
+
 def save_snapshot(sql: Sql, snapshot: Snapshot) -> None:
-    conversation, owner = snapshot.conversation, (snapshot.caller, snapshot.id)
+    conversation = snapshot.conversation
+    name = own_id(sql, snapshot.caller, snapshot.id, conversation)
+    owner = snapshot.caller, name
     reply = Message(Role.ASSISTANT, snapshot.reply)
     turns = [
         (conversation.opening_key, conversation.opening),
@@ -75,6 +117,8 @@ def save_snapshot(sql: Sql, snapshot: Snapshot) -> None:
         (xxh3_128_digest(conversation.key + reply.digest), (reply,)),
     ]
     stored: dict[int, bytes] = dict(sql.query(_DIGESTS, owner))
+    if len(conversation.rounds) <= OPENING_ROUNDS and len(turns) < len(stored) and _may_be_anyones(conversation):
+        return  # It is the opening of a longer history, which may be someone else's.
     rows, texts = [], []
     for number, (digest, messages) in enumerate(turns):
         if stored.get(number) != digest:
@@ -90,7 +134,7 @@ def save_snapshot(sql: Sql, snapshot: Snapshot) -> None:
         (_TRIM, [(*owner, len(turns))]),
         (_TOUCH, [(*owner, time.time(), snapshot.model, len(turns))]),
     ]
-    Archive(sql, snapshot.caller).put(texts, snapshot.id, statements)
+    Archive(sql, snapshot.caller).put(texts, name, statements)
 
 
 def stored_transcript(home: Path | None, conversation_id: str | None) -> Transcript:

@@ -1,17 +1,20 @@
 """What the gateway knows of each model: its window, its prices, and how its token counts compare with the estimates."""
 
 import asyncio
+import re
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from cachetools import LRUCache
+from xxhash import xxh3_128_intdigest
 
 from cortex.accounts import Prices, plausible_ratio
 from cortex.profiles import Profile, profile_for
 from cortex.router import Errand, Situation
 from gateway.settings import Settings
-from gateway.upstream.client import Headers, Upstream
+from gateway.upstream.client import CREDENTIAL_HEADERS, Headers, Upstream
 from gateway.upstream.discovery import Discovered, discover
 from gateway.upstream.overflow import Overflow
 from gateway.upstream.prices import published, with_overrides
@@ -19,6 +22,11 @@ from gateway.upstream.prices import published, with_overrides
 # Smaller prompts fit any window, and say little about the ratio: a chat template's own tokens outweigh them.
 SMALL_PROMPT_TOKENS = 1_000
 _KNOWN_FOR_S = 300
+_WINDOW_LAPSES_S = 3_600
+_QUIRK_LAPSES_S = 86_400
+_RATIOS_KEPT = 200
+_ACCESS_HEADERS = frozenset({*CREDENTIAL_HEADERS, b"anthropic-beta", b"openai-organization", b"openai-project"})
+_LONG_CONTEXT_BETA = re.compile(rb"context-(\d{1,2})m\b")
 _SMOOTHING = 0.3
 _LONGEST_MODEL_NAME = 200
 
@@ -29,32 +37,61 @@ CURES = {
 
 
 @lru_cache(maxsize=256)
-def _terms(model: str, url: str, found: Discovered, overrides: tuple[tuple[str, Profile], ...]) -> Situation:
+def _published(model: str, url: str, found: Discovered, overrides: tuple[tuple[str, Profile], ...]) -> Situation:
+    """The profile, the prices, and the window of the price table."""
     profile = profile_for(model, found.server, dict(overrides))
     # A model on the user's own server has neither the price nor the window of its namesake in the cloud.
     listing = None if found.server else published(model, url)
     prices = found.prices or (listing and listing.prices) or Prices()
-    window = profile.window or found.window or (listing.window if listing else None)
-    return Situation(profile, with_overrides(prices, profile), window)
+    return Situation(profile, with_overrides(prices, profile), listing.window if listing else None)
 
 
 @dataclass
 class ModelFacts:
+    """What is known of one model as one caller reaches it. Another plan or another beta may have another window."""
+
     model: str
     url: str = ""
+    asked_window: int | None = None
+    """The window that a header of the request asks for."""
     found: Discovered = field(default_factory=Discovered)
-    learned_window: int | None = None
-    ratio: float = 1.0
-    learned: dict[str, bool] = field(default_factory=dict)
-    """Profile fields that the upstream's errors have shown."""
+    _learned_window: int | None = None
+    _window_learned_at: float = 0
+    _largest_answered: int = 0
+    _quirks: dict[str, tuple[bool, float]] = field(default_factory=dict)
+    """Profile fields that the upstream's errors have shown, each with the time."""
+    _usual_ratio: float = 1.0
+    _ratios: dict[str, float] = field(default_factory=dict)
+    """By family of conversations, since the ratio depends on the text."""
     _asking: asyncio.Task[None] | None = None
     _asked_at: float | None = None
 
-    def situation(self, settings: Settings, budget: int | None = None, errand: Errand = Errand.REPLY) -> Situation:
-        terms = _terms(self.model, self.url, self.found, tuple(settings.profiles.items()))
-        windows = filter(None, (settings.window or terms.window, self.learned_window))
-        profile = terms.profile.model_copy(update=self.learned) if self.learned else terms.profile
-        return Situation(profile, terms.prices, min(windows, default=None), self.ratio, budget, errand)
+    def situation(
+        self, settings: Settings, budget: int | None = None, errand: Errand = Errand.REPLY, family: str = ""
+    ) -> Situation:
+        known = _published(self.model, self.url, self.found, tuple(settings.profiles.items()))
+        now = time.time()
+        quirks = {name: value for name, (value, seen) in self._quirks.items() if now - seen < _QUIRK_LAPSES_S}
+        profile = known.profile.model_copy(update=quirks) if quirks else known.profile
+        stated = self._stated_window(settings.window or profile.window, now)
+        window = stated or self._guessed_window(known.window)
+        return Situation(profile, known.prices, window, self._ratio(family), budget, errand, not stated)
+
+    def _stated_window(self, configured: int | None, now: float) -> int | None:
+        listed = self.found.window if self.found.server or not self.asked_window else None
+        learned = self._learned_window if now - self._window_learned_at < _WINDOW_LAPSES_S else None
+        return min(filter(None, (configured or listed, learned)), default=None)
+
+    def _guessed_window(self, in_table: int | None) -> int | None:
+        """A guess that an answered prompt has outgrown was wrong."""
+        guess = self._learned_window or self.asked_window or in_table
+        return guess if guess and guess >= self._largest_answered else None
+
+    def _ratio(self, family: str) -> float:
+        if family in self._ratios:
+            return self._ratios[family]
+        # A hosted model refuses a prompt that is too long, so there another's text is no reason to cut this one.
+        return self._usual_ratio if self.found.server else min(self._usual_ratio, 1.0)
 
     async def refresh(self, upstream: Upstream, headers: Headers, may_load: bool) -> None:
         """Waits for the first answer only; later ones arrive in the background."""
@@ -62,8 +99,9 @@ class ModelFacts:
         async def ask() -> None:
             found = await discover(upstream, self.model, headers, may_load)
             if found.window and found.window != self.found.window:
-                self.learned_window = None
-            self.found = found if found.window else self.found if self.found.window else found
+                self._learned_window = None
+            if found.window or not self.found.window:
+                self.found = found
             self._asked_at, self._asking = time.monotonic(), None
 
         if self._asking is None and (self._asked_at is None or time.monotonic() - self._asked_at > _KNOWN_FOR_S):
@@ -71,16 +109,34 @@ class ModelFacts:
         if self._asking and self._asked_at is None:
             await asyncio.shield(self._asking)
 
-    def learn_overflow(self, overflow: Overflow, estimated: int) -> None:
-        """Only what the error states is kept. A guess could ruin the model for every conversation."""
-        self.learned_window = overflow.window or self.learned_window
-        if overflow.prompt_tokens and estimated >= SMALL_PROMPT_TOKENS:
-            self.ratio = plausible_ratio(overflow.prompt_tokens, estimated)
-        if overflow.window and overflow.prompt_tokens and overflow.prompt_tokens < overflow.window:
-            self.learned["counts_output_limit"] = True
+    def learn_window(self, window: int) -> None:
+        self._learned_window, self._window_learned_at, self._largest_answered = window, time.time(), 0
 
-    def calibrate(self, estimated: int, reported: int) -> None:
-        self.ratio += _SMOOTHING * (plausible_ratio(reported, estimated) - self.ratio)
+    def learn_quirks(self, quirks: Mapping[str, bool]) -> None:
+        self._quirks = self._quirks | {name: (value, time.time()) for name, value in quirks.items()}
+
+    def learn_answered(self, prompt_tokens: int) -> None:
+        self._largest_answered = max(self._largest_answered, prompt_tokens)
+
+    def learn_overflow(self, overflow: Overflow, family: str, estimated: int) -> None:
+        """Only what the error states is kept."""
+        if overflow.window:
+            self.learn_window(overflow.window)
+        if overflow.prompt_tokens and estimated >= SMALL_PROMPT_TOKENS:
+            self._keep_ratio(family, plausible_ratio(overflow.prompt_tokens, estimated))
+        if overflow.window and overflow.prompt_tokens and overflow.prompt_tokens < overflow.window:
+            self.learn_quirks({"counts_output_limit": True})
+
+    def calibrate(self, family: str, estimated: int, reported: int) -> None:
+        seen, before = plausible_ratio(reported, estimated), self._ratio(family)
+        self._keep_ratio(family, before + _SMOOTHING * (seen - before))
+        self._usual_ratio += _SMOOTHING * (seen - self._usual_ratio)
+
+    def _keep_ratio(self, family: str, ratio: float) -> None:
+        self._ratios.pop(family, None)
+        self._ratios[family] = ratio
+        for oldest in list(self._ratios)[:-_RATIOS_KEPT]:
+            self._ratios.pop(oldest, None)
 
     def ask_again(self) -> None:
         self._asked_at = -_KNOWN_FOR_S
@@ -88,10 +144,15 @@ class ModelFacts:
 
 class Catalog:
     def __init__(self) -> None:
-        self._facts: LRUCache[tuple[str, str], ModelFacts] = LRUCache(512)
+        self._facts: LRUCache[tuple[object, ...], ModelFacts] = LRUCache(2_048)
 
-    def facts(self, upstream: Upstream, model: str) -> ModelFacts:
-        key = upstream.name, model[:_LONGEST_MODEL_NAME]
+    def facts(self, upstream: Upstream, model: str, caller: str, headers: Headers) -> ModelFacts:
+        model = model[:_LONGEST_MODEL_NAME]
+        access = b"\n".join(sorted([value for name, value in headers if name in _ACCESS_HEADERS]))
+        key = upstream.name, model, caller, xxh3_128_intdigest(access)
         if (facts := self._facts.get(key)) is None:
-            facts = self._facts[key] = ModelFacts(key[1], str(upstream.url))
+            betas = b",".join([value for name, value in headers if name == b"anthropic-beta"])
+            millions = _LONG_CONTEXT_BETA.search(betas)
+            asked_window = int(millions[1]) * 1_000_000 if millions else None
+            facts = self._facts[key] = ModelFacts(model, str(upstream.url), asked_window)
         return facts

@@ -17,7 +17,12 @@ _SIZE = re.compile(
     r"(?:too long: |\"n_prompt_tokens\": ?|resulted in |request has |token count \(|n_keep: )(\d{3,9})"
     r"|\((\d{3,9}) (?:in the messages|of text input)|requested (\d{3,9}) tokens\.(?! \()"
 )
-_SIGNATURE = re.compile(r"invalid .?signature.? in .?thinking|bound to a different conversation", re.IGNORECASE)
+_BINDING = re.compile(r"bound to a different conversation", re.IGNORECASE)
+_SIGNATURE = re.compile(
+    r"invalid .?(?:signature|data).? in .?(?:redacted_)?thinking|invalid_encrypted_content"
+    r"|encrypted content.{0,80}could not be (?:verified|decrypted)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,4 +39,9 @@ def read_overflow(error: str) -> Overflow | None:
 
 
 def rejects_signature(error: str) -> bool:
-    return bool(_SIGNATURE.search(error))
+    """Sealed thinking was refused, as it is behind another prefix or under another key."""
+    return bool(_SIGNATURE.search(error)) or shows_binding(error)
+
+
+def shows_binding(error: str) -> bool:
+    return bool(_BINDING.search(error))

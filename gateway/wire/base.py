@@ -202,6 +202,14 @@ def markers_in(item: Json) -> Iterator[Json]:
                     yield from markers_in(block)
 
 
+def without_markers(item: Json) -> Json:
+    bare = {key: value for key, value in item.items() if key not in MARKER_KEYS}
+    for key in ("content", "output"):
+        if isinstance(blocks := item.get(key), list):
+            bare[key] = [without_markers(block) if isinstance(block, dict) else block for block in blocks]
+    return bare
+
+
 def blocks_of(content: Any) -> list[Json]:
     """Content as a list, whether it was written as one or as a plain string."""
     return [{"type": "text", "text": content}] if isinstance(content, str) else content or []

@@ -12,7 +12,7 @@ from typing import Any
 
 from cachetools import LRUCache
 from msgspec import Raw
-from xxhash import xxh3_128_intdigest
+from xxhash import xxh3_128_hexdigest, xxh3_128_intdigest
 
 from cortex.conversation import Conversation, Message, Opaque, Result, Role
 from cortex.profiles import Profile
@@ -20,7 +20,7 @@ from cortex.prompt import Options, Prompt, Tool
 from cortex.recall import RECALL_TOOL
 from cortex.tokens import estimate_tokens
 from cortex.view import Edited, Entry, Note
-from gateway.wire.base import Wire, blocks_of, markers_in, require_text
+from gateway.wire.base import Wire, blocks_of, markers_in, require_text, without_markers
 from gateway.wire.chat import read_output_format
 from gateway.wire.jsonio import Json, dumps, loads, split
 
@@ -44,6 +44,7 @@ class _Preamble:
     tokens: int
     markers: int
     instructions: str = ""
+    digest: str = ""
 
 
 _NO_PREAMBLE = _Preamble((), 0, 0)
@@ -86,8 +87,13 @@ def _read_preamble(wire: Wire, field: Any, has_tools: bool) -> _Preamble:
         tools = tuple(tool for block in blocks for tool in wire.read_tools(block)) if has_tools else ()
         require_text(*[tool.name for tool in tools])
         text = dumps(blocks).decode() if has_tools else "".join(block.get("text", "") for block in blocks)
-        markers = len(list(markers_in({"content": blocks})))
-        preamble = _Preamble(tools, estimate_tokens(text) if blocks else 0, markers, "" if has_tools else text)
+        preamble = _Preamble(
+            tools,
+            tokens=estimate_tokens(text) if blocks else 0,
+            markers=len(list(markers_in({"content": blocks}))),
+            instructions="" if has_tools else "\n".join(block.get("text", "") for block in blocks),
+            digest=xxh3_128_hexdigest(dumps([without_markers(block) for block in blocks])),
+        )
         with _lock:
             _preambles[key] = preamble
     return preamble
@@ -141,7 +147,9 @@ class Request:
         if self._only_warms_cache():
             options = replace(options, only_warms_cache=True)
         preamble_tokens = tools.tokens + system.tokens
-        self.prompt = Prompt(model, conversation, offered.tools, options, preamble_tokens, system.instructions)
+        self.prompt = Prompt(
+            model, conversation, offered.tools, options, preamble_tokens, system.instructions, offered.digest
+        )
 
     def _only_warms_cache(self) -> bool:
         limits = map(self.field, ("max_tokens", "max_completion_tokens", "max_output_tokens"))
@@ -164,7 +172,8 @@ class Request:
         elif offer_recall and entries is None:
             entries = self.prompt.conversation.messages
         if entries is not None:
-            items = self._items(entries, self._own_markers(entries, profile.cache_breakpoints), offer_recall, profile)
+            markers = self._own_markers(entries, profile.cache_breakpoints) if profile.accepts_markers else {}
+            items = self._items(entries, markers, offer_recall, profile)
             fields[self.wire.history_field] = list(map(Raw, items))
         return dumps(fields)
 

@@ -162,7 +162,8 @@ def test_a_request_that_cannot_recall_gets_no_new_pointers(rig):
 
 
 def test_a_refused_rewrite_falls_back_once_and_stays_off(rig, folded):
-    rig.say(JSONResponse({"error": {"message": "no thanks"}}, 400), Say("Fine."))
+    refusal = JSONResponse({"error": {"message": "no thanks"}}, 400)
+    rig.provider.script = lambda asked: refusal if asked.pointers else Say("Fine.")
     assert folded.ask().text == "Fine."
     assert (rig.last.pointers, rig.last.tools) == ([], ["read"])
     row = folded.row
