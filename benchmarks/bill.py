@@ -11,7 +11,7 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
-from cortex.profiles import Profile
+from cortex.settings.profiles import Profile
 from gateway.errors import InputError
 from gateway.replay import Assumptions, Outcome, conversation_files, replay_files, totals
 from gateway.settings import Settings

@@ -18,9 +18,9 @@ from pathlib import Path
 from capsule.continuation import Capsule, compile_capsule
 from capsule.extract import extract
 from capsule.passages import Source
-from cortex.conversation import Conversation, Message, Thinking, plain_text
-from cortex.names import names_in
-from cortex.tokens import estimate_tokens
+from cortex.model.conversation import Conversation, Message, Thinking, plain_text
+from cortex.text.names import names_in
+from cortex.text.tokens import estimate_tokens
 from gateway.transcripts import read_transcript
 
 BUDGET_TOKENS = 3_000

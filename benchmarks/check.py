@@ -17,8 +17,8 @@ from pathlib import Path
 
 from cortex.check.inspection import Assignment, inspect
 from cortex.check.live import check_reply
-from cortex.conversation import Call, Conversation, Message, Role
-from cortex.prompt import Prompt, Reply, Tool
+from cortex.model.conversation import Call, Conversation, Message, Role
+from cortex.model.prompt import Prompt, Reply, Tool
 from gateway.wire import WIRES
 
 _STRING = {"type": "string"}

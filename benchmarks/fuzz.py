@@ -31,15 +31,15 @@ from capsule.render import pcsf_prompt
 from cortex.check import jsontext
 from cortex.check.live import check_reply
 from cortex.check.patterns import Unmeasurable
-from cortex.conversation import Call, Text
-from cortex.prompt import Reply, Usage
+from cortex.model.conversation import Call, Text
+from cortex.model.prompt import Reply, Usage
 from gateway.demo.answers import BODIES, Answer, frames
 from gateway.errors import InputError
 from gateway.logs import configure_logs, describe
 from gateway.proxy.app import App
 from gateway.proxy.client import Receive, Scope, Send
-from gateway.proxy.services import Services
-from gateway.server import running
+from gateway.runtime.server import running
+from gateway.runtime.services import Services
 from gateway.transcripts import read_transcripts
 from gateway.wire import WIRES, sse
 from gateway.wire.jsonio import dumps

@@ -21,10 +21,10 @@ import httpx
 from archive.pointer import pointers_in
 from archive.store import Archive, unpack
 from benchmarks.processes import GatewayProcess
-from cortex.conversation import Call
+from cortex.model.conversation import Call
 from gateway.demo.answers import Say
 from gateway.demo.provider import Asked, ScriptedProvider
-from gateway.server import running
+from gateway.runtime.server import running
 from gateway.storage.databases import HOME_CALLER, in_files
 from gateway.wire.jsonio import Json
 

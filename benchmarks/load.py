@@ -19,10 +19,10 @@ from typing import Any
 import aiohttp
 
 from benchmarks.processes import GatewayProcess
-from cortex.prompt import Usage
+from cortex.model.prompt import Usage
 from gateway.demo.answers import Answer, Say, frames
 from gateway.proxy.client import Receive, Scope, Send
-from gateway.server import running
+from gateway.runtime.server import running
 from gateway.wire import WIRES
 from gateway.wire.jsonio import Json, dumps
 

@@ -18,7 +18,7 @@ from statistics import median
 import httpx
 
 from benchmarks.processes import GatewayProcess
-from cortex.prompt import Usage
+from cortex.model.prompt import Usage
 from gateway.access.secret import ensure_secret
 from gateway.ledger.rows import Detail, LedgerRow, Purpose, UpstreamRound, write_rows
 from gateway.storage.databases import HOME_CALLER, in_files

@@ -23,11 +23,11 @@ from pathlib import Path
 
 import psutil
 
-from cortex.conversation import Message, Role, Text
+from cortex.model.conversation import Message, Role, Text
+from cortex.model.view import Edited
 from cortex.selection import Refused, select_chat
 from cortex.selection.cues import MARKER
-from cortex.tokens import estimate_tokens
-from cortex.view import Edited
+from cortex.text.tokens import estimate_tokens
 from gateway.context import Source, optimize
 from gateway.files import read_text
 

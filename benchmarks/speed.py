@@ -23,9 +23,9 @@ import aiohttp
 import psutil
 from aiohttp import web
 
-from cortex.conversation import Call, Conversation, Round, Text, text_of
-from cortex.prompt import Tool, Usage
-from cortex.view import Note
+from cortex.model.conversation import Call, Conversation, Round, Text, text_of
+from cortex.model.prompt import Tool, Usage
+from cortex.model.view import Note
 from gateway.demo.answers import BODIES, Answer, Say, frames
 from gateway.transcripts import read_transcript
 from gateway.wire import WIRES

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from cortex.conversation import Call, Result
-from cortex.prompt import Tool, Usage
+from cortex.model.conversation import Call, Result
+from cortex.model.prompt import Tool, Usage
 from gateway.demo.answers import BODIES, Answer, Say
 from gateway.wire import WIRES
 from gateway.wire.jsonio import Json, dumps, loads

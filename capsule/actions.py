@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from capsule.passages import Passage, Source, one_line
 from capsule.records import Exactness, Kind, Quote, Record, Status, Voice
-from cortex.conversation import Call, Result
+from cortex.model.conversation import Call, Result
 
 _PATH_KEYS = ("file_path", "filePath", "path", "notebook_path", "target_file", "filename")
 _WRITES = re.compile(r"edit|write|patch|create|replace|insert", re.IGNORECASE)

@@ -7,8 +7,8 @@ from archive.pointer import pointer_to
 from capsule.continuation import Capsule, source_hash
 from capsule.passages import Source
 from capsule.records import Record
-from cortex.conversation import Message
-from cortex.names import names_in
+from cortex.model.conversation import Message
+from cortex.text.names import names_in
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from archive.pointer import encode, pointer_to
 from capsule.passages import Source, clip, one_line
 from capsule.records import NARRATIVE, CapsuleError, Kind, Record, State, Status, Voice
 from capsule.render import continuation_prompt, entry, split_path
-from cortex.names import names_in
-from cortex.tokens import estimate_tokens
+from cortex.text.names import names_in
+from cortex.text.tokens import estimate_tokens
 
 _RECORDS_SHARE = 0.55  # Of the budget; names take the rest, and each takes what the other leaves.
 _HEADING_TOKENS = 8

@@ -9,7 +9,7 @@ from capsule.extract import in_order
 from capsule.passages import Passage, Source, clip, one_line
 from capsule.records import Exactness, Kind, Quote, Record, State, Voice
 from capsule.statements import superseded
-from cortex.tokens import estimate_tokens
+from cortex.text.tokens import estimate_tokens
 
 ATTEMPTS = 3
 _PORTION_TOKENS = 6_000  # Leaves room for the answer in an 8k window.

@@ -10,7 +10,7 @@ from capsule.passages import Passage, Source
 from capsule.records import CapsuleError, Exactness, Kind, Record, State, Status, Voice
 from capsule.render import HEADINGS, TITLE
 from capsule.statements import closing_questions, is_standing, prose, statements, with_supersessions
-from cortex.conversation import Opaque
+from cortex.model.conversation import Opaque
 
 _SUMMARY = re.compile(
     r"\W{0,4}(?:This session is being continued|Summary of the earlier conversation|Context Checkpoint"

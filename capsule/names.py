@@ -4,9 +4,9 @@ from collections import defaultdict
 
 from capsule.passages import Source
 from capsule.records import Voice
-from cortex.conversation import Call
-from cortex.names import names_in
-from cortex.tokens import estimate_tokens
+from cortex.model.conversation import Call
+from cortex.text.names import names_in
+from cortex.text.tokens import estimate_tokens
 
 _SEEN = 0.2  # A name that was only seen, against one that somebody wrote.
 _FADES_AFTER = 6  # Passages.

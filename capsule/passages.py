@@ -9,9 +9,9 @@ from archive.pointer import Pointer, pointer_to
 from capsule.records import Quote, Voice
 from cortex.agents.authors import Author, authors_of
 from cortex.agents.tags import GAP, without_authority
-from cortex.conversation import Call, Message, Result, Role, Text, Thinking
-from cortex.names import names_in
-from cortex.secrets import MASK, mask_secrets
+from cortex.model.conversation import Call, Message, Result, Role, Text, Thinking
+from cortex.text.names import names_in
+from cortex.text.secrets import MASK, mask_secrets
 
 CUT = GAP
 

@@ -8,9 +8,9 @@ from itertools import accumulate
 from typing import Any
 
 from archive.pointer import pointers_in
-from cortex.prompt import Tool
+from cortex.model.prompt import Tool
 from cortex.selection.terms import rank
-from cortex.tokens import estimate_tokens
+from cortex.text.tokens import estimate_tokens
 
 RECALL_LINE = "RECALL:"
 RECALL_TOOL = Tool(

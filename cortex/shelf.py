@@ -3,10 +3,10 @@
 from functools import cached_property
 
 from archive.pointer import pointer_to, pointers_in
-from cortex.conversation import Role
 from cortex.folding.fold import Draft
 from cortex.folding.packet import full_log
 from cortex.folding.steps import step_of
+from cortex.model.conversation import Role
 
 
 class Shelf:

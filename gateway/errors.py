@@ -17,7 +17,7 @@ class ModelError(GatewayError):
     """A model could not be reached, failed, or was not the one asked for."""
 
 
-class Refusal(GatewayError):
+class HttpError(GatewayError):
     """The gateway answers an HTTP request itself, in the client's wire format."""
 
     def __init__(self, status: int, code: str, message: str, upstream_fields: dict[str, object] | None = None) -> None:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Protocol
 
 from archive.pointer import encode
-from cortex.prompt import Stop, Usage
-from cortex.tokens import estimate_tokens
+from cortex.model.prompt import Stop, Usage
+from cortex.text.tokens import estimate_tokens
 from gateway.errors import InputError, ModelError
 from gateway.files import as_text, read_text
 

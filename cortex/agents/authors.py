@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from cortex.conversation import Message, Text
+from cortex.model.conversation import Message, Text
 
 # Clients wrap the person's own words in these. A block in any other tag may be anybody's.
 _WRAPPERS = (

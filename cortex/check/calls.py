@@ -14,8 +14,8 @@ from cortex.check.patterns import Unmeasurable
 from cortex.check.schema import Schema, usable_schema
 from cortex.check.values import about, fit, unreadable
 from cortex.check.verdict import excerpt
-from cortex.conversation import Call, Opaque, Role, plain_text
-from cortex.prompt import Prompt, Tool, ToolChoice
+from cortex.model.conversation import Call, Opaque, Role, plain_text
+from cortex.model.prompt import Prompt, Tool, ToolChoice
 from cortex.recall import RECALL_TOOL
 
 _NAME_DEBRIS = re.compile(r"^(?:functions?|tools?|default_api)[.:]|<[|｜].*|:\d+$|\(\)$", re.DOTALL)

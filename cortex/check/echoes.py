@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator, Sequence
 from urllib.parse import unquote
 
-from cortex.conversation import Call, Conversation, Result, Text, plain_text
-from cortex.prompt import Prompt
+from cortex.model.conversation import Call, Conversation, Result, Text, plain_text
+from cortex.model.prompt import Prompt
 
 _NEARBY_CHARS = 1_000
 _GROWTH = 4

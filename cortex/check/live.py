@@ -15,8 +15,8 @@ from cortex.check.promote import Doubt, promote
 from cortex.check.schema import usable_schema
 from cortex.check.verdict import Verdict
 from cortex.check.verify import Verification
-from cortex.conversation import Call, Opaque, Role, Thinking
-from cortex.prompt import Amendment, Prompt, Reply, Stop, ToolChoice
+from cortex.model.conversation import Call, Opaque, Role, Thinking
+from cortex.model.prompt import Amendment, Prompt, Reply, Stop, ToolChoice
 
 TINY_OUTPUT_TOKENS = 256
 """Under a limit this low, a second reply would be cut off like the first."""

@@ -18,8 +18,8 @@ from cortex.check.defects import Defect, Kind
 from cortex.check.echoes import stands_in_request
 from cortex.check.jsontext import JsonError, read_loose, unfenced, write
 from cortex.check.markup import Markup, Written, find_markup, text_before
-from cortex.conversation import Call, Opaque, Result, Role, Thinking
-from cortex.prompt import Prompt, Reply, Stop, ToolChoice
+from cortex.model.conversation import Call, Opaque, Result, Role, Thinking
+from cortex.model.prompt import Prompt, Reply, Stop, ToolChoice
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cortex.accounts import Prices
-from cortex.compose import Span, text_tokens
-from cortex.conversation import Role
 from cortex.folding.fold import Draft, rounds_of
 from cortex.folding.steps import step_of
-from cortex.view import Note
+from cortex.model.accounts import Prices
+from cortex.model.compose import Span, text_tokens
+from cortex.model.conversation import Role
+from cortex.model.view import Note
 
 # The share of a round's tokens that stays in its packet as names.
 _NAMES_SHARE = 0.02

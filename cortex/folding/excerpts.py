@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 
 from archive.pointer import pointer_to
-from cortex.conversation import Call, Round
 from cortex.folding.compact import compact_json
 from cortex.folding.files import READS_FILE, STUB_CHARS, is_stub, passages_of
 from cortex.folding.fold import Draft
@@ -11,9 +10,10 @@ from cortex.folding.packet import how_to_recall
 from cortex.folding.pins import instructions_in, is_protected
 from cortex.folding.steps import call_record, target_of
 from cortex.folding.textual import textual_exchange
-from cortex.plan import Plan, place
-from cortex.tokens import estimate_tokens
-from cortex.tuning import Tuning
+from cortex.model.conversation import Call, Round
+from cortex.model.plan import Plan, place
+from cortex.settings.tuning import Tuning
+from cortex.text.tokens import estimate_tokens
 
 _SANDBOX_PREVIEW_CHARS = 4_000
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from cortex.conversation import Call
-from cortex.tokens import estimate_tokens
+from cortex.model.conversation import Call
+from cortex.text.tokens import estimate_tokens
 
 _PATH_KEYS = ("file_path", "filepath", "path")
 _OLD_KEY = re.compile(r"old_?(str|text)")

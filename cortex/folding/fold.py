@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from cortex.compose import Span, compose
-from cortex.conversation import Conversation, Round
 from cortex.folding.packet import full_log, names_shown_by, runs, write_brief_packet, write_packet
 from cortex.folding.pins import is_protected
 from cortex.folding.steps import step_of
 from cortex.folding.working_set import write_working_set
-from cortex.plan import Packet, Plan, State
+from cortex.model.compose import Span, compose
+from cortex.model.conversation import Conversation, Round
+from cortex.model.plan import Packet, Plan, State
 
 # A larger round would hold up other requests.
 _PREPARED_TOKENS = 20_000

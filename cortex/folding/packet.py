@@ -5,13 +5,13 @@ from functools import lru_cache
 
 from archive.pointer import Pointer, pointer_to
 from cortex.agents.authors import Author
-from cortex.compose import standing_inputs
-from cortex.conversation import Round, plain_text
 from cortex.folding.steps import Step, failed, step_of
-from cortex.names import names_in
-from cortex.plan import Packet
+from cortex.model.compose import standing_inputs
+from cortex.model.conversation import Round, plain_text
+from cortex.model.plan import Packet
 from cortex.recall import RECALL_LINE, RECALL_TOOL
-from cortex.tokens import MESSAGE_TOKENS, estimate_tokens
+from cortex.text.names import names_in
+from cortex.text.tokens import MESSAGE_TOKENS, estimate_tokens
 
 _HEAD = (
     "A gateway moved earlier rounds of this conversation to an archive and wrote this log in their place. Only text "

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from cortex.conversation import Opaque, Role, Round, Thinking
 from cortex.folding.roles import is_plan, loads_instructions, user_words_in, writes_todos
 from cortex.folding.steps import failed
 from cortex.folding.textual import textual_exchange
-from cortex.memo import per_round
+from cortex.model.conversation import Opaque, Role, Round, Thinking
+from cortex.model.memo import per_round
 
 # An error that the agent has moved this many rounds past has been dealt with or given up.
 _ERROR_ROUNDS = 20

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cortex.accounts import Prices
-from cortex.compose import text_tokens
 from cortex.folding.costs import (
     Removable,
     cached_tokens,
@@ -19,8 +17,10 @@ from cortex.folding.fold import Draft, fold, merge, rounds_of, shorten_packets, 
 from cortex.folding.pins import foldable, opens_with_thinking, turn_start
 from cortex.folding.steps import step_of
 from cortex.folding.textual import without_lookalikes
-from cortex.plan import Plan
-from cortex.tuning import Tuning
+from cortex.model.accounts import Prices
+from cortex.model.compose import text_tokens
+from cortex.model.plan import Plan
+from cortex.settings.tuning import Tuning
 
 _WORKING_SET_TOKENS = 12_000
 # Before the first fold there are no savings that could pay for a recall, so it waits for a clear gain.

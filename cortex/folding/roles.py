@@ -3,7 +3,7 @@
 import re
 
 from cortex.agents.authors import split_notes
-from cortex.conversation import Call, Result
+from cortex.model.conversation import Call, Result
 
 _ASKS_USER = re.compile(r"askuser|askfollowup|^question$|requestuserinput")
 _PLANS = re.compile(r"planmode|planexit")

@@ -10,14 +10,14 @@ from typing import Any
 from archive.pointer import Pointer, pointer_to
 from cortex.agents.authors import Authored, authors_of
 from cortex.agents.tags import claims_authority
-from cortex.compose import standing_inputs
-from cortex.conversation import Call, Result, Round, Thinking, plain_text, split_thinking, text_of
 from cortex.folding.files import Passage, arguments_of, passages_of, patched_paths
 from cortex.folding.roles import user_words_in
 from cortex.folding.textual import textual_exchange
-from cortex.memo import per_round
-from cortex.names import names_in
-from cortex.tokens import estimate_tokens
+from cortex.model.compose import standing_inputs
+from cortex.model.conversation import Call, Result, Round, Thinking, plain_text, split_thinking, text_of
+from cortex.model.memo import per_round
+from cortex.text.names import names_in
+from cortex.text.tokens import estimate_tokens
 
 _TARGET_KEYS = ("file_path", "filepath", "path", "command", "cmd", "pattern", "query", "url")
 _TARGET_CHARS = 90

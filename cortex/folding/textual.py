@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from cortex.agents.authors import OUTPUT_OPENING, looks_like_output
-from cortex.conversation import Call, Conversation, Result, Role, Round, Text, text_of
-from cortex.memo import per_round
+from cortex.model.conversation import Call, Conversation, Result, Role, Round, Text, text_of
+from cortex.model.memo import per_round
 
 _ACTION = re.compile(r"^```|<function=[\w-]+>|<execute_\w+>|<tool_call>|^Action: ", re.MULTILINE)
 _OUTPUT_END = re.compile(r"</(?:output|output_tail|tool_response)>")

@@ -1,13 +1,13 @@
 """Retire the thinking of finished turns from rounds that stay. Each batch costs one rewrite, so batches are large."""
 
-from cortex.compose import thinking_size
-from cortex.conversation import Round
 from cortex.folding.fold import Draft
 from cortex.folding.pins import turn_start
-from cortex.memo import per_round
-from cortex.plan import Plan
-from cortex.profiles import Profile
-from cortex.tuning import Tuning
+from cortex.model.compose import thinking_size
+from cortex.model.conversation import Round
+from cortex.model.memo import per_round
+from cortex.model.plan import Plan
+from cortex.settings.profiles import Profile
+from cortex.settings.tuning import Tuning
 
 
 @per_round

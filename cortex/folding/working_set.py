@@ -10,10 +10,10 @@ from posixpath import splitext
 from typing import NamedTuple
 
 from cortex.agents.tags import GAP, without_authority
-from cortex.conversation import Round
 from cortex.folding.files import Passage, telling_lines
 from cortex.folding.steps import quoted, step_of
-from cortex.tokens import estimate_tokens
+from cortex.model.conversation import Round
+from cortex.text.tokens import estimate_tokens
 
 _ALLOWANCE_TOKEN_ROUNDS = 20_000
 # Text that the model only read is edited about a third as often as text that it wrote.

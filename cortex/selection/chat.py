@@ -11,14 +11,14 @@ from weakref import WeakKeyDictionary
 from cachetools import LRUCache, cached
 from msgspec import structs
 
-from cortex.conversation import Message, Role, Text, Thinking, part_tokens
+from cortex.model.conversation import Message, Role, Text, Thinking, part_tokens
+from cortex.model.view import Edited, Entry, Note
 from cortex.selection.choice import Choice, Layout, Refused
 from cortex.selection.chunks import Chunk, chunk_of, split
 from cortex.selection.cues import WHOLE_TEXT
 from cortex.selection.scoring import Index
 from cortex.selection.terms import terms
-from cortex.tokens import MESSAGE_TOKENS
-from cortex.view import Edited, Entry, Note
+from cortex.text.tokens import MESSAGE_TOKENS
 
 GAP = "[...]"
 NOTICE = f"[Text was left out at each {GAP}. If you need it, reply with only the line\nRECALL: words to look for]"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import compress, pairwise
 
-from cortex.conversation import Role
+from cortex.model.conversation import Role
 from cortex.selection.scoring import WEIGHTS, Index
 from cortex.selection.terms import terms
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import msgspec
 
-from cortex.conversation import Role
+from cortex.model.conversation import Role
 from cortex.selection import cues
 from cortex.selection.terms import terms
-from cortex.tokens import estimate_tokens
+from cortex.text.tokens import estimate_tokens
 
 _LONGEST_CHARS = 800
 _LONGEST_WIDE_CHARS = 250

@@ -6,12 +6,12 @@ from itertools import groupby
 
 import msgspec
 
-from cortex.conversation import Call, Message, Opaque, Result, Role, Text, plain_text
+from cortex.model.conversation import Call, Message, Opaque, Result, Role, Text, plain_text
 from cortex.selection.chat import GAP, NOTICE
 from cortex.selection.choice import Choice, Disposition, Layout, Refused
 from cortex.selection.chunks import Chunk, split
 from cortex.selection.scoring import Index
-from cortex.tokens import estimate_tokens
+from cortex.text.tokens import estimate_tokens
 
 _GAP_TOKENS = 12
 _LABEL_TOKENS = 7

@@ -6,7 +6,7 @@ import os
 
 from archive.pointer import sha256
 from gateway.access.origins import HeaderOf
-from gateway.errors import InputError, Refusal
+from gateway.errors import HttpError, InputError
 from gateway.settings import Settings, key_from
 from gateway.storage.databases import HOME_CALLER
 from gateway.storage.keys import KeyRing
@@ -66,8 +66,8 @@ class Callers:
             return HOME_CALLER
         return self._keys.name_of(key)
 
-    def refusal(self, where_to_send_it: str) -> Refusal:
+    def refusal(self, where_to_send_it: str) -> HttpError:
         """For a request without a valid key. A key that cannot be checked is not called wrong."""
         if not self._keys.is_trusted:
-            return Refusal(503, "keys_unavailable", "The gateway cannot read its access keys just now; see its log.")
-        return Refusal(401, "invalid_access_key", f"This gateway needs its access key in {where_to_send_it}.")
+            return HttpError(503, "keys_unavailable", "The gateway cannot read its access keys just now; see its log.")
+        return HttpError(401, "invalid_access_key", f"This gateway needs its access key in {where_to_send_it}.")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from urllib.parse import urlsplit
 
-from gateway.errors import Refusal
+from gateway.errors import HttpError
 from gateway.upstream.addresses import is_loopback
 
 HeaderOf = Callable[[bytes], str]
@@ -23,11 +23,11 @@ def check_origin(header: HeaderOf, allowed_origins: Sequence[str] = ()) -> None:
     if is_own_origin or origin in allowed_origins:
         return
     if origin or header(b"sec-fetch-site") in ("cross-site", "same-site"):
-        raise Refusal(403, "foreign_origin", "Requests from other web origins are refused; see allowed_origins.")
+        raise HttpError(403, "foreign_origin", "Requests from other web origins are refused; see allowed_origins.")
 
 
 def check_host(header: HeaderOf, allowed_hosts: Sequence[str]) -> None:
     """A foreign name that resolves to this machine is how a page would get around the origin check."""
     name = _host_name(header(b"host"))
     if not is_loopback(name) and name not in [_host_name(allowed) for allowed in allowed_hosts]:
-        raise Refusal(403, "foreign_host", "This Host is refused; send the access key, or add it to allowed_hosts.")
+        raise HttpError(403, "foreign_host", "This Host is refused; send the access key, or add it to allowed_hosts.")

@@ -6,10 +6,10 @@ from typing import Any
 import typer
 from pydantic.fields import FieldInfo
 
-from cortex.tuning import Tuning
+from cortex.settings.tuning import Tuning
 from gateway.cli import build_app
-from gateway.config import as_typed, written
 from gateway.settings import LIVE, TABLES, Settings
+from gateway.settings.editing import as_typed, written
 
 _BOUNDS = {"ge": "from", "le": "to"}
 

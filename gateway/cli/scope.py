@@ -19,7 +19,7 @@ Since = Annotated[
 
 def start_time(since: str | None) -> float | None:
     """A date or time without a zone is UTC, as a report's days are."""
-    from cortex.units import parse_duration
+    from cortex.settings.units import parse_duration
 
     if since is None:
         return None

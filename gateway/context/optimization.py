@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cortex.conversation import Role, plain_text
+from cortex.model.conversation import Role, plain_text
 from cortex.selection.choice import Refused
 from cortex.selection.packet import Packer, Packet, Record, Source
 from gateway.errors import InputError

@@ -14,11 +14,11 @@ from archive.sql import StorageError
 from archive.store import Archive
 from gateway.access.callers import BASIC_CHALLENGE
 from gateway.access.origins import check_host, check_origin
-from gateway.config import as_typed, describe_settings, overruled, set_setting, unset_setting
 from gateway.dashboard import pages, signin
 from gateway.dashboard.site import Site
 from gateway.dashboard.viewers import SignedIn, Viewer, header_of
-from gateway.errors import GatewayError, Refusal
+from gateway.errors import GatewayError, HttpError
+from gateway.settings.editing import as_typed, describe_settings, overruled, set_setting, unset_setting
 
 _LARGEST_BODY = 16 << 10
 _POLICY = (
@@ -75,9 +75,9 @@ def _routes(site: Site) -> APIRouter:
     @routes.put("/settings/{name}")
     def change(viewer: SignedIn, name: str, change: Change) -> Response:
         if not viewer.is_owner or name not in pages.PANEL:
-            raise Refusal(403, "not_allowed", "A page changes tuning values only, and only for the gateway's owner.")
+            raise HttpError(403, "not_allowed", "A page changes tuning values only, and only for the gateway's owner.")
         if winner := overruled(name, site.flags):
-            raise Refusal(409, "overruled", f"This is set by {winner}.")
+            raise HttpError(409, "overruled", f"This is set by {winner}.")
         if change.value.strip() in ("", as_typed(describe_settings(site.home)[name].default)):
             unset_setting(site.home, name)
         else:
@@ -106,14 +106,14 @@ def _check_request(site: Site, request: Request) -> None:
     if not site.callers.need_keys:
         check_host(header, site.settings().allowed_hosts)
     if header(b"transfer-encoding") or int(header(b"content-length") or 0) > _LARGEST_BODY:
-        raise Refusal(413, "too_large", "A change needs a Content-Length of at most 16 KB.")
+        raise HttpError(413, "too_large", "A change needs a Content-Length of at most 16 KB.")
 
 
 def _wants_page(request: Request) -> bool:
     return "text/html" in request.headers.get("accept", "")
 
 
-def _ask_to_sign_in(site: Site, request: Request, refusal: Refusal) -> Response:
+def _ask_to_sign_in(site: Site, request: Request, refusal: HttpError) -> Response:
     if _wants_page(request):
         destination = f"{request.scope['path']}?{request.url.query}".rstrip("?")
         problem = "" if refusal.code == "signed_out" else str(refusal)
@@ -129,7 +129,7 @@ def _ask_to_sign_in(site: Site, request: Request, refusal: Refusal) -> Response:
 def _status_and_message(error: Exception, viewer: Viewer | None) -> tuple[int, str]:
     if isinstance(error, HTTPException):
         return error.status_code, "There is no such page."
-    if isinstance(error, Refusal):
+    if isinstance(error, HttpError):
         return error.status, str(error)
     if not (viewer and viewer.is_owner):  # The cause names paths or hosts.
         return 503, "The gateway cannot use its data just now. Its owner can find the cause with: gateway doctor"
@@ -148,7 +148,7 @@ class Dashboard:
         self._app.include_router(_routes(site))
 
     def _failed(self, request: Request, error: Exception) -> Response:
-        if isinstance(error, Refusal) and error.status == 401:
+        if isinstance(error, HttpError) and error.status == 401:
             return _ask_to_sign_in(self._site, request, error)
         viewer = getattr(request.state, "viewer", None)
         status, message = _status_and_message(error, viewer)
@@ -161,7 +161,7 @@ class Dashboard:
             return RedirectResponse("/dashboard/")
         try:
             _check_request(self._site, request)
-        except Refusal as refusal:
+        except HttpError as refusal:
             is_foreign = refusal.code == "foreign_origin"
             return PlainTextResponse(
                 "Other sites cannot use this page." if is_foreign else str(refusal), refusal.status

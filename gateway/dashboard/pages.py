@@ -9,15 +9,15 @@ import jinja2
 
 from archive.pointer import POINTER
 from archive.sql import Sql
-from cortex.tuning import Tuning
-from gateway.config import as_typed, describe_settings, overruled
+from cortex.settings.tuning import Tuning
 from gateway.dashboard.charts import bill_chart, compact, context_chart, context_size
-from gateway.errors import Refusal
+from gateway.errors import HttpError
 from gateway.ledger import wording
 from gateway.ledger.report import build_report
 from gateway.ledger.rollups import DAY, HOUR, MINUTE, conversations
 from gateway.ledger.rows import select_rows
 from gateway.settings import Settings
+from gateway.settings.editing import as_typed, describe_settings, overruled
 from gateway.storage.databases import HOME_CALLER
 
 Page = tuple[str, dict[str, Any]]
@@ -73,7 +73,7 @@ def overview(sql: Sql, caller: str, chosen: str) -> Page:
 
 def conversation(sql: Sql, caller: str, name: str) -> Page:
     if not (modes := conversations(sql, caller, 2, conversation=name)):
-        raise Refusal(404, "not_found", "The ledger holds no such conversation.")
+        raise HttpError(404, "not_found", "The ledger holds no such conversation.")
     rows = select_rows(sql, _PLOTTED, caller, conversation=name)
     earlier = max(sum(it.totals.requests for it in modes) - len(rows), 0)
     return "conversation", {"modes": modes, "rows": rows, "earlier": earlier, "chart": context_chart(rows, earlier + 1)}
@@ -81,7 +81,7 @@ def conversation(sql: Sql, caller: str, name: str) -> Page:
 
 def request(sql: Sql, caller: str, name: str) -> Page:
     if not (rows := select_rows(sql, 1, caller, id=name)):
-        raise Refusal(404, "not_found", "The ledger holds no such request.")
+        raise HttpError(404, "not_found", "The ledger holds no such request.")
     return "request", {
         "row": rows[0],
         "recalled": list(filter(POINTER.fullmatch, dict.fromkeys(rows[0].detail.recalled))),

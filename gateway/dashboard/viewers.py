@@ -12,7 +12,7 @@ from gateway.access.origins import HeaderOf
 from gateway.access.secret import read_secret
 from gateway.access.sessions import COOKIE_PREFIX, Session, find_session
 from gateway.dashboard.site import Site
-from gateway.errors import Refusal
+from gateway.errors import HttpError
 from gateway.storage.databases import HOME_CALLER
 from gateway.storage.keys import list_keys
 
@@ -46,16 +46,16 @@ def caller_with(site: Site, key: str) -> str | None:
     return HOME_CALLER if is_secret(site, key) else site.callers.with_key(key)
 
 
-def wrong_key(site: Site, key: str) -> Refusal:
+def wrong_key(site: Site, key: str) -> HttpError:
     """Says why this key signs nobody in."""
     if not site.callers.need_keys:
-        return Refusal(401, "wrong_secret", "That is not this home's dashboard secret.")
+        return HttpError(401, "wrong_secret", "That is not this home's dashboard secret.")
     refusal = site.callers.refusal("the X-Gateway-Key header")
     if refusal.status != 401:
         return refusal
     if any(known.revoked and known.sha256 == sha256(key) for known in list_keys(site.databases.keys)):
-        return Refusal(401, "revoked_key", _REVOKED)
-    return Refusal(401, "wrong_key", "That is not an access key of this gateway.")
+        return HttpError(401, "revoked_key", _REVOKED)
+    return HttpError(401, "wrong_key", "That is not an access key of this gateway.")
 
 
 def _check_session(site: Site, session: Session) -> None:
@@ -63,10 +63,10 @@ def _check_session(site: Site, session: Session) -> None:
     if session.caller == HOME_CALLER:
         secret = read_secret(site.home)
         digests = [site.callers.owner_key_digest, sha256(secret) if secret else None]
-        ended = Refusal(401, "replaced_key", "The key or secret that you signed in with was replaced.")
+        ended = HttpError(401, "replaced_key", "The key or secret that you signed in with was replaced.")
     else:
         digests = [key.sha256 for key in list_keys(site.databases.keys) if not key.revoked]
-        ended = Refusal(401, "revoked_key", _REVOKED)
+        ended = HttpError(401, "revoked_key", _REVOKED)
     if not any(session.was_opened_with(digest) for digest in digests if digest):
         raise ended
 
@@ -82,7 +82,7 @@ def _identify(site: Site, request: Request) -> str:
             return caller
     if keys:
         raise wrong_key(site, keys[0])
-    raise Refusal(401, "signed_out", "Sign in to see the dashboard.")
+    raise HttpError(401, "signed_out", "Sign in to see the dashboard.")
 
 
 def _signed_in(request: Request) -> Viewer:

@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from cortex.conversation import Call
-from cortex.prompt import Usage
+from cortex.model.conversation import Call
+from cortex.model.prompt import Usage
 from gateway.wire.jsonio import Json
 
 

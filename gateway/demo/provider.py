@@ -12,14 +12,14 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from archive.pointer import pointers_in
-from cortex.conversation import Call, Message, Part, Result, Role, Text, Thinking, part_tokens, plain_text
-from cortex.prompt import Usage
-from cortex.tokens import estimate_tokens
-from gateway.codings import decode
+from cortex.model.conversation import Call, Message, Part, Result, Role, Text, Thinking, part_tokens, plain_text
+from cortex.model.prompt import Usage
+from cortex.text.tokens import estimate_tokens
 from gateway.demo.answers import BODIES, Answer, Say, frames
-from gateway.errors import Refusal
+from gateway.errors import HttpError
 from gateway.wire import WIRES
 from gateway.wire.base import Wire, blocks_of, markers_in
+from gateway.wire.codings import decode
 from gateway.wire.jsonio import Json
 
 _BOUND = "Invalid `signature` in `thinking` block: bound to a different conversation"
@@ -29,7 +29,7 @@ _LARGEST_BODY = 1 << 30
 
 def _require(condition: object, message: str) -> None:
     if not condition:
-        raise Refusal(400, "invalid_request", message)
+        raise HttpError(400, "invalid_request", message)
 
 
 @dataclass
@@ -138,7 +138,7 @@ class ScriptedProvider:
                 response: Any = self._other_route(path)
             else:
                 response = self._respond(self._read(wire, request, await request.body()), path.endswith(wire.path))
-        except Refusal as refusal:
+        except HttpError as refusal:
             self.rejections.append(str(refusal))
             response = _json((wire or WIRES["chat"]).error_body(refusal), refusal.status)
         await response(scope, receive, send)
@@ -161,7 +161,7 @@ class ScriptedProvider:
             items = self._items(wire, body)
             messages = [wire.read_message(item) for item in items]
         except Exception as error:
-            raise Refusal(400, "invalid_request", "the body is not a request") from error
+            raise HttpError(400, "invalid_request", "the body is not a request") from error
         declared = [tool for item in items if item.get("type") == "additional_tools" for tool in item["tools"]]
         tools = [tool.name for it in [*(body.get("tools") or ()), *declared] for tool in wire.read_tools(it)]
         loaded = [tool for tool in body.get("tools") or () if not tool.get("defer_loading")]

@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 
 from archive.pointer import sha256
-from cortex.conversation import Call
+from cortex.model.conversation import Call
 from cortex.recall import RECALL_TOOL
 from gateway.demo.answers import Say
 from gateway.demo.provider import Asked, ScriptedProvider
@@ -18,8 +18,8 @@ from gateway.ledger.printing import print_report
 from gateway.ledger.report import report_of_requests
 from gateway.logs import configure_logs
 from gateway.proxy.app import App
-from gateway.proxy.services import Services
-from gateway.server import running
+from gateway.runtime.server import running
+from gateway.runtime.services import Services
 from gateway.wire.jsonio import Json
 
 _ROOT = Path(__file__).parents[2]

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from archive.sql import StorageError
-from gateway.config import describe_settings
 from gateway.errors import InputError
 from gateway.ledger.report import build_report
 from gateway.ledger.rows import select_rows
+from gateway.settings.editing import describe_settings
 from gateway.storage.databases import databases_of
 from gateway.storage.inventory import text_totals
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from archive.sql import Sql, StorageError
-from cortex.units import approximate_size
+from cortex.settings.units import approximate_size
 from gateway.doctor.finding import Finding, Level
 from gateway.settings import Settings
 from gateway.storage.databases import Databases

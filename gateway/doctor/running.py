@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from gateway.doctor.finding import Finding, Level
-from gateway.health import SERVICE
+from gateway.runtime.health import SERVICE
 from gateway.settings import Settings
 
 _TIMEOUT_S = 5

@@ -4,11 +4,11 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator
 
-from cortex.conversation import Role
+from cortex.model.conversation import Role
 from cortex.recall import RECALL_TOOL
 from gateway.doctor.finding import Finding, Level
 from gateway.doctor.traffic import CACHE_CURE
-from gateway.errors import InputError, ModelError, Refusal
+from gateway.errors import HttpError, InputError, ModelError
 from gateway.settings import Settings, UpstreamSettings
 from gateway.upstream.bodies import read_body
 from gateway.upstream.catalog import CURES, ModelFacts
@@ -38,7 +38,7 @@ async def _check_answer(upstream: Upstream) -> Finding:
         async with asyncio.timeout(_ANSWER_S):
             response = await upstream.send("GET", b"/v1/models", _headers(upstream))
             await read_body(response)
-    except (Refusal, TimeoutError) as error:
+    except (HttpError, TimeoutError) as error:
         message = str(error) or f"{upstream.url} did not answer in {_ANSWER_S} s"
         return Finding("upstream", Level.PROBLEM, message, "start the server, or correct the URL")
     status = response.status_code

@@ -20,8 +20,8 @@ from gateway.launch.closing import closing_lines
 from gateway.launch.routes import Routes
 from gateway.logs import configure_logs
 from gateway.proxy.app import App
-from gateway.proxy.services import Services
-from gateway.server import running
+from gateway.runtime.server import running
+from gateway.runtime.services import Services
 from gateway.settings import Settings, UpstreamSettings, load_settings
 from gateway.upstream.addresses import checked_base_url
 from gateway.upstream.prices import published

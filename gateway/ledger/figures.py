@@ -1,13 +1,13 @@
 """Fill in a row's figures. Every upstream round is charged, and a saving may be negative."""
 
-from cortex.accounts import Shape, modelled_usage, projected_usage, with_cache_counts
-from cortex.prompt import Usage
-from cortex.router import Decision, Route, Situation
+from cortex.model.accounts import PromptSize, modelled_usage, projected_usage, with_cache_counts
+from cortex.model.prompt import Usage
+from cortex.routing.router import Decision, ModelContext, Route
 from gateway.ledger.rows import LedgerRow, Purpose, Status
 
 
 def _billed_rounds(
-    row: LedgerRow, first: Shape, ratio: float, cold: bool, output_tokens: int
+    row: LedgerRow, first: PromptSize, ratio: float, cold: bool, output_tokens: int
 ) -> list[tuple[Purpose, Usage]]:
     billed: list[tuple[Purpose, Usage]] = []
     before = 0
@@ -16,7 +16,7 @@ def _billed_rounds(
             continue
         size = round_.estimated_tokens
         extends = round_.purpose in (Purpose.RECALL, Purpose.REPAIR)
-        shape = Shape(size, max(size - before, 0) if extends else size) if billed else first
+        shape = PromptSize(size, max(size - before, 0) if extends else size) if billed else first
         usage = round_.usage or modelled_usage(shape, ratio, cold and not billed, output_tokens)
         row.estimated |= round_.usage is None or round_.usage.cache_read is None
         billed.append((round_.purpose, with_cache_counts(usage, shape, cold and not billed)))
@@ -29,7 +29,7 @@ def _within_window(projected: Usage, most_tokens: int) -> Usage:
     return Usage(most_tokens, read, min(projected.cache_write, most_tokens - read), projected.output)
 
 
-def _without_gateway(row: LedgerRow, route: Route, situation: Situation, usage: Usage) -> tuple[int, float]:
+def _without_gateway(row: LedgerRow, route: Route, situation: ModelContext, usage: Usage) -> tuple[int, float]:
     """Tokens and bill of the client's own request, from the usage of the one that was sent."""
     projected = projected_usage(usage, route.shape, route.own, route.cold)
     if situation.window and projected.input > (most := max(situation.window, usage.input)):
@@ -43,7 +43,7 @@ def _without_gateway(row: LedgerRow, route: Route, situation: Situation, usage: 
 
 
 def add_figures(
-    row: LedgerRow, route: Route, situation: Situation, output_tokens: int, comparable: bool = True
+    row: LedgerRow, route: Route, situation: ModelContext, output_tokens: int, comparable: bool = True
 ) -> None:
     """`comparable` is false where the reported size is not the prompt's, so that no saving can be worked out."""
     observing, prices = row.mode == "observe", situation.prices

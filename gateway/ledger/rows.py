@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from archive.sql import Row, Sql, placeholders
-from cortex.prompt import Usage
+from cortex.model.prompt import Usage
 from gateway.ledger.rollups import conditions, roll_up, this_writer
 from gateway.wire.jsonio import dumps, loads
 

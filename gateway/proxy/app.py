@@ -4,15 +4,15 @@ import random
 import re
 import time
 
-from gateway.errors import Refusal
+from gateway.errors import HttpError
 from gateway.ledger.rows import LedgerRow, Status
 from gateway.logs import describe, log
 from gateway.proxy import modes
 from gateway.proxy.client import Client, ClientLeft, Receive, Scope, Send
 from gateway.proxy.headers import BOOKED_HEADER, for_upstream, hops_in, is_booked
 from gateway.proxy.own_routes import is_own_route, serve_own_route
-from gateway.proxy.services import Services
 from gateway.proxy.visit import Visit, label
+from gateway.runtime.services import Services
 from gateway.storage.databases import HOME_CALLER
 from gateway.wire import WIRES, sse
 from gateway.wire.base import Wire
@@ -61,7 +61,7 @@ class App:
             await self._serve(visit, wire if scope["method"] == "POST" else None, is_main, path)
         except ClientLeft:
             row.status = Status.CANCELLED
-        except Refusal as refusal:
+        except HttpError as refusal:
             reached = bool(row.detail.rounds)
             row.status = (
                 Status.REFUSED
@@ -77,7 +77,7 @@ class App:
             row.status = Status.FAILED
             row.detail.warnings.append(f"the gateway failed ({describe(error)})")
             log.error("gateway_failed", request=row.id, cause=describe(error))
-            await _answer_error(client, dialect, Refusal(500, "gateway_error", f"The gateway failed on {row.id}."))
+            await _answer_error(client, dialect, HttpError(500, "gateway_error", f"The gateway failed on {row.id}."))
         finally:
             row.http_status, row.latency_ms = client.status, round((time.perf_counter() - began) * 1e3, 2)
             if visit:
@@ -93,15 +93,15 @@ class App:
         row.caller = services.guard.admit(client, settings, bool(upstream and upstream.key))
         if upstream is None:
             known = ", ".join(f"/u/{other}/v1" if other else "/v1" for other in services.upstreams)
-            raise Refusal(404, "unknown_upstream", f"No upstream is served at this path. There are: {known}.")
+            raise HttpError(404, "unknown_upstream", f"No upstream is served at this path. There are: {known}.")
         row.upstream, row.mode = name, client.header(b"x-gateway-mode").strip().lower() or settings.mode
         if row.mode not in ("observe", "intervene"):
             row.mode = settings.mode
-            raise Refusal(400, "invalid_mode", "X-Gateway-Mode must be observe or intervene.")
+            raise HttpError(400, "invalid_mode", "X-Gateway-Mode must be observe or intervene.")
         if "websocket" in client.header(b"upgrade").lower():
-            raise Refusal(426, "websocket_unsupported", "The gateway does not relay WebSockets; use HTTP.")
+            raise HttpError(426, "websocket_unsupported", "The gateway does not relay WebSockets; use HTTP.")
         if not path.startswith(b"/") or _CLIMBS.search(client.scope["path"]):
-            raise Refusal(400, "invalid_path", "The path must stay below the upstream's base URL.")
+            raise HttpError(400, "invalid_path", "The path must stay below the upstream's base URL.")
         books_in = services.ledger_mark if row.mode == "intervene" else None
         headers = upstream.with_key(for_upstream(client.headers, services.marker, books_in), dialect)
         query = client.scope["query_string"]
@@ -138,7 +138,7 @@ class App:
             await client.while_present(modes.relay(visit))
 
 
-async def _answer_error(client: Client, wire: Wire, refusal: Refusal) -> None:
+async def _answer_error(client: Client, wire: Wire, refusal: HttpError) -> None:
     """A response that has begun and cannot carry an error is left unfinished, which closes the connection."""
     if not client.status:
         await client.reply(refusal.status, _JSON, dumps(wire.error_body(refusal)))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from gateway.errors import Refusal
+from gateway.errors import HttpError
 from gateway.ledger.rows import Status
 from gateway.proxy.headers import for_client
 from gateway.proxy.holding import Hold, TextWatch
@@ -202,7 +202,7 @@ class StreamDelivery(Delivery):
             self._beating.cancel()
         if self._reader and self._client.finished and self._reader.collector.closed:
             # A connection is used again only if its body was read to the end.
-            with suppress(TimeoutError, Refusal):
+            with suppress(TimeoutError, HttpError):
                 async with asyncio.timeout(_DRAIN_S):
                     async for _ in self._reader.chunks:
                         pass

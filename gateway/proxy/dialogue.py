@@ -7,17 +7,17 @@ from dataclasses import replace
 from archive.sql import StorageError
 from cortex.check.contract import Contract
 from cortex.check.live import Checked
-from cortex.compose import entry_tokens, sendable
-from cortex.conversation import Call, Message, Result
-from cortex.identity import origin_of
-from cortex.plan import Hidden
-from cortex.prompt import Amendment, Reply
+from cortex.model.compose import entry_tokens, sendable
+from cortex.model.conversation import Call, Message, Result
+from cortex.model.identity import origin_of
+from cortex.model.plan import Hidden
+from cortex.model.prompt import Amendment, Reply
+from cortex.model.view import Entry, Note
 from cortex.recall import LAST_ROUND, PAGE_TOKENS, Wish, wish_of_call
-from cortex.router import Decision, Recall, window_limit
+from cortex.routing.router import Decision, Recall, window_limit
 from cortex.shelf import Shelf
-from cortex.tokens import estimate_tokens
-from cortex.view import Entry, Note
-from gateway.errors import Refusal
+from cortex.text.tokens import estimate_tokens
+from gateway.errors import HttpError
 from gateway.ledger.rows import Purpose
 from gateway.proxy.delivery import Delivery, StreamDelivery, WholeDelivery
 from gateway.proxy.exchange import Exchange
@@ -183,7 +183,7 @@ class Dialogue:
                 return
             try:
                 body = await collect(await self._send(purpose, hidden), self._wire)
-            except Refusal:
+            except HttpError:
                 self._visit.warn("asking again failed, so the first reply stands")
                 return
             yield await self._inspector.inspect(body), hidden

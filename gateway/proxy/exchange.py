@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from archive.sql import StorageError
-from cortex.compose import bridged, entry_tokens
-from cortex.plan import Plan
-from cortex.router import (
+from cortex.model.compose import bridged, entry_tokens
+from cortex.model.plan import Plan
+from cortex.model.view import Entry
+from cortex.routing.router import (
     Decision,
-    Errand,
+    ModelContext,
     Recall,
+    RequestKind,
     Route,
-    Situation,
     own_history,
     prompt_limit,
     select,
     window_limit,
     without_rewrites,
 )
-from cortex.router import route as route_request
-from cortex.view import Entry
+from cortex.routing.router import route as route_request
 from gateway.ledger.rows import Purpose
 from gateway.proxy.headers import without
 from gateway.proxy.planner import Planner
@@ -45,11 +45,11 @@ async def _error_text(leg: Leg) -> str:
 class Exchange:
     route: Route
 
-    def __init__(self, visit: Visit, request: Request, errand: Errand = Errand.REPLY) -> None:
+    def __init__(self, visit: Visit, request: Request, errand: RequestKind = RequestKind.REPLY) -> None:
         self.visit, self.request, self.prompt, self.wire = visit, request, request.prompt, request.wire
         self.facts = visit.services.catalog.facts(visit.upstream, self.prompt.model, visit.row.caller, visit.headers)
         self.planner = Planner(
-            visit, visit.services.states, self.wire, self.prompt, counts_as_use=errand is Errand.REPLY
+            visit, visit.services.states, self.wire, self.prompt, counts_as_use=errand is RequestKind.REPLY
         )
         self._budget, self._errand = visit.budget(), errand
         self._guessed_window: int | None = None
@@ -58,7 +58,7 @@ class Exchange:
         self._is_heavy = self.planner.needs_database or self.prompt.tokens > SMALL_PROMPT_TOKENS
         self.situation = self._situation()
 
-    def _situation(self) -> Situation:
+    def _situation(self) -> ModelContext:
         situation = self.facts.situation(self.visit.settings, self._budget, self._errand, self._family)
         if self._guessed_window:
             return replace(situation, window=self._guessed_window, window_is_guess=False)
@@ -67,7 +67,7 @@ class Exchange:
     async def plan(self) -> None:
         if self.prompt.tokens > SMALL_PROMPT_TOKENS:
             await self.facts.refresh(
-                self.visit.upstream, self.visit.probe_headers(), may_load=self._errand is Errand.REPLY
+                self.visit.upstream, self.visit.probe_headers(), may_load=self._errand is RequestKind.REPLY
             )
             self.situation = self._situation()
         self._follow(await self.visit.work(lambda: self.planner.plan(self.situation), self._is_heavy))
@@ -184,7 +184,7 @@ class Exchange:
             return None
         revision = Plan(hidden_from=rounds, thinking_from=rounds if situation.profile.binds_thinking else 0)
         bare = replace(state, plan=state.plan.then(revision))
-        self.route = route_request(self.prompt, bare, replace(situation, errand=Errand.COUNT), self.visit.settings)
+        self.route = route_request(self.prompt, bare, replace(situation, errand=RequestKind.COUNT), self.visit.settings)
         if (leg := await self.send(Purpose.RETRY)).response.status_code in _REJECTIONS:
             self.route = route
             return None
@@ -205,7 +205,7 @@ class Exchange:
         return refused if await self.overflowed(leg) else leg
 
     async def _commit(self, revision: Plan) -> bool:
-        if self._errand is not Errand.REPLY:
+        if self._errand is not RequestKind.REPLY:
             return False
         try:
             await self.visit.work(lambda: self.planner.commit(revision, self.situation), self._is_heavy)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import httpx
 
 from gateway.access.sessions import without_session_cookies
-from gateway.errors import Refusal
+from gateway.errors import HttpError
 from gateway.upstream.client import Headers
 
 LOOP_HEADER = b"x-gateway-via"
@@ -47,7 +47,7 @@ def for_upstream(headers: Headers, marker: bytes, books_in: bytes | None = None)
     """`books_in` tells a gateway behind this one that the request is in that ledger already."""
     hops = hops_in(headers)
     if any(hop.partition(_BOOKS)[0] == marker for hop in hops) or len(hops) >= _MOST_HOPS:
-        raise Refusal(508, "loop_detected", "The request came back to this gateway: its upstream points at itself.")
+        raise HttpError(508, "loop_detected", "The request came back to this gateway: its upstream points at itself.")
     if books_in:
         marker += _BOOKS + books_in
     dropped = _dropped(headers, _SET_BY_TRANSPORT)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from cortex.check.contract import Contract
 from cortex.check.live import Checked, check_reply, improves
-from cortex.conversation import Call
-from cortex.prompt import Amendment, Reply
+from cortex.model.conversation import Call
+from cortex.model.prompt import Amendment, Reply
 from cortex.recall import RECALL_TOOL, Wish, wish_of_text
-from cortex.router import Recall
+from cortex.routing.router import Recall
 from gateway.proxy.exchange import Exchange
 from gateway.wire.jsonio import Json
 

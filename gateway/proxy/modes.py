@@ -7,9 +7,9 @@ from cortex.check.contract import Contract
 from cortex.check.live import check_reply
 from cortex.check.verdict import Verdict
 from cortex.folding.fold import prepare
-from cortex.prompt import Reply
-from cortex.router import Decision, Errand, Recall, Route
-from gateway.errors import Refusal
+from cortex.model.prompt import Reply
+from cortex.routing.router import Decision, Recall, RequestKind, Route
+from gateway.errors import HttpError
 from gateway.proxy.client import ClientLeft
 from gateway.proxy.dialogue import Dialogue
 from gateway.proxy.exchange import Exchange
@@ -52,7 +52,7 @@ async def observe(visit: Visit, wire: Wire) -> None:
             visit.row.format = ""
             visit.row.detail.reasons.append("a gateway behind this one books the request in the same ledger")
             return
-        with suppress(Refusal):
+        with suppress(HttpError):
             if request := await visit.read_request(wire):
                 await _weigh(visit, request, _reply_in(wire, tap.body), tap.complete, budget, contract)
 
@@ -131,6 +131,6 @@ async def replay_view(visit: Visit, wire: Wire) -> None:
     """For counting tokens and for compaction: the conversation's present view. No state changes."""
     if (request := await visit.read_request(wire)) is None:
         return await relay(visit)
-    exchange = Exchange(visit, request, Errand.SIDE if b"/compact" in visit.target else Errand.COUNT)
+    exchange = Exchange(visit, request, RequestKind.SIDE if b"/compact" in visit.target else RequestKind.COUNT)
     await exchange.plan()
     return await visit.relay(await exchange.open())

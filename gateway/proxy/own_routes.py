@@ -8,10 +8,10 @@ from functools import lru_cache
 from archive.sql import StorageError
 from gateway.access.callers import BASIC_CHALLENGE, offered_keys
 from gateway.access.origins import check_host, check_origin
-from gateway.errors import Refusal
-from gateway.health import Health
+from gateway.errors import HttpError
 from gateway.proxy.client import Client, Receive, Scope, Send
-from gateway.proxy.services import Services
+from gateway.runtime.health import Health
+from gateway.runtime.services import Services
 from gateway.storage.databases import HOME_CALLER
 from gateway.wire.jsonio import dumps
 
@@ -55,7 +55,7 @@ def _metrics(services: Services, caller: str) -> tuple[bytes, bytes]:
     try:
         return CONTENT_TYPE, metrics_text(services.databases.ledger, None if caller == HOME_CALLER else caller)
     except StorageError:
-        raise Refusal(503, "ledger_unavailable", "The ledger cannot be read; see /healthz.") from None
+        raise HttpError(503, "ledger_unavailable", "The ledger cannot be read; see /healthz.") from None
 
 
 def _identify(services: Services, client: Client) -> str:
@@ -74,7 +74,7 @@ def _identify(services: Services, client: Client) -> str:
 async def _serve_metrics(services: Services, client: Client) -> None:
     try:
         content_type, body = await asyncio.to_thread(_metrics, services, _identify(services, client))
-    except Refusal as refusal:
+    except HttpError as refusal:
         headers = [(b"content-type", b"text/plain; charset=utf-8")]
         if refusal.status == 401:
             headers.append((b"www-authenticate", BASIC_CHALLENGE.encode()))
@@ -85,7 +85,7 @@ async def _serve_metrics(services: Services, client: Client) -> None:
 
 async def _serve_health(services: Services, client: Client) -> None:
     caller = None
-    with suppress(Refusal):
+    with suppress(HttpError):
         caller = _identify(services, client)
     report = await _health(services).report(detailed=caller == HOME_CALLER)
     await client.reply(200, [(b"content-type", b"application/json")], dumps(report))

@@ -1,13 +1,13 @@
 """Relay a reply byte for byte, reading a copy on the side."""
 
-from gateway.codings import Undecodable
-from gateway.errors import Refusal
+from gateway.errors import HttpError
 from gateway.ledger.rows import Status
 from gateway.proxy.headers import for_client
 from gateway.proxy.reading import StreamReader, is_stream, note_usage
 from gateway.proxy.visit import Leg, Visit
 from gateway.upstream.bodies import json_of, read_body
 from gateway.wire.base import Wire
+from gateway.wire.codings import Undecodable
 from gateway.wire.jsonio import Json
 
 
@@ -50,7 +50,7 @@ class Tap:
             async for chunk in reader.chunks:
                 events = reader.events(chunk)
                 await client.write(chunk if reader.is_encoded else b"".join([event[0] for event in events]))
-        except Refusal:
+        except HttpError:
             if not reader.collector.closed:
                 raise
         rest = b"".join([event[0] for event in reader.last_events()])

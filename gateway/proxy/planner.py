@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import cached_property
 
 from archive.sql import StorageError
-from cortex.conversation import Part
-from cortex.identity import name_of
-from cortex.plan import Plan, State
-from cortex.prompt import Prompt
-from cortex.router import Decision, Errand, Recall, Route, Situation, own_history, route
-from cortex.view import Entry
+from cortex.model.conversation import Part
+from cortex.model.identity import name_of
+from cortex.model.plan import Plan, State
+from cortex.model.prompt import Prompt
+from cortex.model.view import Entry
+from cortex.routing.router import Decision, ModelContext, Recall, RequestKind, Route, own_history, route
 from gateway.proxy.visit import Visit
 from gateway.storage.records import Link, Record
 from gateway.storage.states import States, plan_key, state_of
@@ -53,9 +53,9 @@ class Planner:
         continues = self._prompt.options.continues
         return self._states.link(self._visit.row.caller, continues) if continues else None
 
-    def plan(self, situation: Situation) -> Route:
+    def plan(self, situation: ModelContext) -> Route:
         """If anything fails, the request goes as the last good prefix and the new messages, or else as it came."""
-        for attempt in (situation, replace(situation, errand=Errand.COUNT)):
+        for attempt in (situation, replace(situation, errand=RequestKind.COUNT)):
             try:
                 routed = route(self._prompt, self.state, attempt, self._visit.settings)
                 if routed.draft and routed.revision and routed.lasts:
@@ -79,7 +79,7 @@ class Planner:
         recall = Recall.TOOL if offers else Recall.NONE
         return replace(routed, entries=entries if self.link.answers else None, recall=recall)
 
-    def commit(self, revision: Plan, situation: Situation, texts: tuple[str, ...] = ()) -> None:
+    def commit(self, revision: Plan, situation: ModelContext, texts: tuple[str, ...] = ()) -> None:
         conversation = self._prompt.conversation
         # Some clients vary their last message from one request to the next, so a decision hangs on the last reply.
         # Bound thinking is valid for one exact request, so there it hangs on all of it.

@@ -6,13 +6,13 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
-from gateway.codings import Decoder, Undecodable, is_plain
-from gateway.errors import Refusal
+from gateway.errors import HttpError
 from gateway.proxy.visit import Leg
 from gateway.upstream.bodies import MAX_REPLY_BYTES, error_message, json_of, read_body, reply_too_large
 from gateway.upstream.client import broken_reply, chunks
 from gateway.wire import sse
 from gateway.wire.base import MALFORMED, Kind, Wire
+from gateway.wire.codings import Decoder, Undecodable, is_plain
 from gateway.wire.jsonio import Json
 
 Event = tuple[bytes, Kind, str]
@@ -87,7 +87,7 @@ class StreamReader:
                 frames = self._splitter.feed(piece)
                 self._count += len(frames)
                 if self._count > MAX_EVENTS:
-                    raise Refusal(502, "upstream_reply_too_large", f"The upstream sent over {MAX_EVENTS:,} events.")
+                    raise HttpError(502, "upstream_reply_too_large", f"The upstream sent over {MAX_EVENTS:,} events.")
                 events += map(self._read, frames)
         except Undecodable as error:
             raise broken_reply(str(error)) from error
@@ -96,7 +96,7 @@ class StreamReader:
     def last_events(self) -> list[Event]:
         """A final event may lack its blank line. Half of one is no event."""
         event = None
-        with suppress(Refusal):
+        with suppress(HttpError):
             event = self._read(rest) if (rest := self._splitter.rest) else None
         return [event] if event and self.collector.finished else []
 
@@ -135,13 +135,13 @@ class StreamReader:
             raise broken_reply("the stream ended before its final event")
 
 
-async def upstream_error(leg: Leg) -> Refusal:
+async def upstream_error(leg: Leg) -> HttpError:
     """Clients decide by an error's type whether to try again, so the upstream's own object is kept."""
     response, body = leg.response, await read_body(leg.response) if leg.body is None else leg.body
     words, value = error_message(response, body), json_of(response, body)
     error = value.get("error") if isinstance(value, dict) else None
     message = f"The upstream answered {response.status_code}: {words}"
-    return Refusal(response.status_code, "upstream_error", message, error if isinstance(error, dict) else None)
+    return HttpError(response.status_code, "upstream_error", message, error if isinstance(error, dict) else None)
 
 
 async def collect(leg: Leg, wire: Wire) -> Json:

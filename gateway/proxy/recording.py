@@ -1,9 +1,9 @@
 """Put what the router saw and what the request cost into its ledger row."""
 
-from cortex.conversation import Opaque, part_tokens, unsure_tokens
-from cortex.identity import name_of
-from cortex.prompt import Prompt, Reply, Usage
-from cortex.router import Decision, Route, Situation
+from cortex.model.conversation import Opaque, part_tokens, unsure_tokens
+from cortex.model.identity import name_of
+from cortex.model.prompt import Prompt, Reply, Usage
+from cortex.routing.router import Decision, ModelContext, Route
 from gateway.ledger.figures import add_figures
 from gateway.ledger.rows import FoldedRounds
 from gateway.proxy.visit import Visit, label
@@ -45,7 +45,9 @@ def _learn(
     return False
 
 
-def record(visit: Visit, facts: ModelFacts, prompt: Prompt, situation: Situation, route: Route, reply: Reply) -> None:
+def record(
+    visit: Visit, facts: ModelFacts, prompt: Prompt, situation: ModelContext, route: Route, reply: Reply
+) -> None:
     """`route` is the one of the first round that was answered."""
     row, settings, conversation = visit.row, visit.settings, prompt.conversation
     row.conversation = row.conversation or name_of(prompt, reply.parts)

@@ -11,18 +11,18 @@ from typing import TypeVar
 import httpx
 
 from cortex.check.contract import Contract, parse_contract
-from cortex.secrets import mask_secrets
-from gateway.codings import Undecodable, decode, is_plain
+from cortex.text.secrets import mask_secrets
 from gateway.contracts import load_contract
-from gateway.errors import InputError, Refusal
+from gateway.errors import HttpError, InputError
 from gateway.ledger.rows import LedgerRow, Purpose, Status, UpstreamRound
 from gateway.logs import describe, log
 from gateway.proxy.client import Client
 from gateway.proxy.headers import for_client, without
-from gateway.proxy.services import Services
+from gateway.runtime.services import Services
 from gateway.settings import Settings
 from gateway.upstream.client import CREDENTIAL_HEADERS, Headers, Upstream, chunks
 from gateway.wire.base import MALFORMED, Wire
+from gateway.wire.codings import Undecodable, decode, is_plain
 from gateway.wire.jsonio import loads
 from gateway.wire.request import Request
 
@@ -100,7 +100,7 @@ class Visit:
         try:
             request = Request(wire, decode(self.body, self.client.header(b"content-encoding"), self.settings.max_body))
         except RecursionError:
-            raise Refusal(400, "too_deeply_nested", "The body's JSON is nested too deeply.") from None
+            raise HttpError(400, "too_deeply_nested", "The body's JSON is nested too deeply.") from None
         except Undecodable as error:
             self.row.detail.reasons.append(f"the body cannot be read: {error}")
         except MALFORMED:
@@ -121,7 +121,7 @@ class Visit:
         request, pinned = self._requests[wire], self.upstream.model
         if pinned and (request is None or request.prompt.model != pinned):
             asked = f"asks for {request.prompt.model[:_LONGEST_LABEL]!r}" if request else "cannot be read"
-            raise Refusal(
+            raise HttpError(
                 400, "model_not_allowed", f"This gateway is pinned to the model {pinned!r}; the request {asked}."
             )
         return request
@@ -130,7 +130,7 @@ class Visit:
         if not (value := self.client.header(b"x-gateway-budget").strip()):
             return None
         if not re.fullmatch(r"[0-9]{1,12}", value) or not int(value):
-            raise Refusal(400, "invalid_budget", "X-Gateway-Budget must be a whole number of tokens above 0.")
+            raise HttpError(400, "invalid_budget", "X-Gateway-Budget must be a whole number of tokens above 0.")
         return int(value)
 
     def contract(self) -> Contract | None:
@@ -145,7 +145,7 @@ class Visit:
             cause = "it is neither JSON nor the name of a file in the home's contracts folder"
         except (ValueError, RecursionError, InputError) as error:
             cause = str(error).replace(str(path.parent), "contracts")
-        raise Refusal(400, "invalid_contract", f"X-Gateway-Contract: {cause}")
+        raise HttpError(400, "invalid_contract", f"X-Gateway-Contract: {cause}")
 
     def probe_headers(self) -> Headers:
         wanted = (*CREDENTIAL_HEADERS, b"anthropic-version", b"anthropic-beta", b"x-gateway-via")

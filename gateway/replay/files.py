@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cortex.conversation import Role
+from cortex.model.conversation import Role
 from gateway.errors import InputError
 from gateway.replay.outcome import Outcome
 from gateway.replay.run import Assumptions, Billed, replay

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from cortex.conversation import Call, Message, Result, Thinking, plain_text
 from cortex.folding.files import passages_of
-from cortex.names import names_in
+from cortex.model.conversation import Call, Message, Result, Thinking, plain_text
+from cortex.model.view import Edited, Entry
 from cortex.recall import PAGE_TOKENS
-from cortex.tokens import estimate_tokens
-from cortex.view import Edited, Entry
+from cortex.text.names import names_in
+from cortex.text.tokens import estimate_tokens
 
 # A shorter line can be guessed.
 _COPIED_LINE_CHARS = 20

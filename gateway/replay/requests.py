@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from cortex.conversation import Conversation, Message, Role, Text
-from cortex.prompt import Prompt, Tool
-from cortex.tokens import estimate_tokens
+from cortex.model.conversation import Conversation, Message, Role, Text
+from cortex.model.prompt import Prompt, Tool
+from cortex.text.tokens import estimate_tokens
 from gateway.transcripts import Transcript
 from gateway.wire.jsonio import dumps
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 
-from cortex.accounts import Prices, Shape, modelled_usage
-from cortex.plan import Plan, State
-from cortex.profiles import Profile
-from cortex.router import Situation, route
+from cortex.model.accounts import Prices, PromptSize, modelled_usage
+from cortex.model.plan import Plan, State
+from cortex.routing.router import ModelContext, route
+from cortex.settings.profiles import Profile
 from gateway.replay.misses import Misses
 from gateway.replay.outcome import Outcome
 from gateway.replay.requests import requests_of
@@ -31,7 +31,7 @@ class Assumptions:
     unlogged_tokens: int | None = None
 
 
-def _situation(transcript: Transcript, model: str, settings: Settings, assumed: Assumptions) -> Situation:
+def _situation(transcript: Transcript, model: str, settings: Settings, assumed: Assumptions) -> ModelContext:
     situation = ModelFacts(model, settings.upstream or "").situation(settings)
     profile = situation.profile.model_copy(update=assumed.profile.model_dump(exclude_unset=True))
     prices = with_overrides(situation.prices, assumed.profile)
@@ -48,7 +48,7 @@ def _peak(transcript: Transcript) -> int:
     return max(sum(message.tokens for message in transcript.history_before(end)) for end in ends)
 
 
-def _bill(shape: Shape, prices: Prices, cold: bool) -> float:
+def _bill(shape: PromptSize, prices: Prices, cold: bool) -> float:
     return prices.input_bill(modelled_usage(shape, cold=cold))
 
 
@@ -69,7 +69,7 @@ def replay(transcript: Transcript, settings: Settings, assumed: Assumptions, bil
             plan = plan.then(routed.revision)
         if routed.revision.packets:
             misses.forget_recalls()
-        shape = Shape(routed.shape.tokens + misses.carried_tokens, routed.shape.fresh)
+        shape = PromptSize(routed.shape.tokens + misses.carried_tokens, routed.shape.fresh)
         bill, tokens = _bill(shape, prices, cold), shape.tokens
         conversation = sent.prompt.conversation
         recalled = misses.recall(conversation.messages, routed.entries, sent.reply) if routed.entries else 0
@@ -79,7 +79,7 @@ def replay(transcript: Transcript, settings: Settings, assumed: Assumptions, bil
             billed.add(request)
         outcome.folds += bool(routed.revision.packets)
         if recalled:
-            shape = Shape(shape.tokens + recalled, recalled)
+            shape = PromptSize(shape.tokens + recalled, recalled)
             bill += _bill(shape, prices, cold=False) + prices.output * _RECALL_CALL_TOKENS
             tokens += shape.tokens
             outcome.misses += 1

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import msgspec
 
 from archive.store import pack, unpack
-from cortex.conversation import Call, Message, Result
-from cortex.plan import Hidden, Origin, Plan
-from cortex.view import Note
+from cortex.model.conversation import Call, Message, Result
+from cortex.model.plan import Hidden, Origin, Plan
+from cortex.model.view import Note
 from gateway.wire import WIRES
 from gateway.wire.base import Wire
 from gateway.wire.jsonio import Json, dumps, loads

@@ -16,10 +16,10 @@ from xxhash import xxh3_128_digest
 from archive.pointer import encode
 from archive.sql import Sql, Statement, StorageError
 from archive.store import Archive
-from cortex.conversation import Part
-from cortex.identity import family_of, is_own, name_of
-from cortex.plan import Hidden, Origin, Plan, State
-from cortex.prompt import Prompt
+from cortex.model.conversation import Part
+from cortex.model.identity import family_of, is_own, name_of
+from cortex.model.plan import Hidden, Origin, Plan, State
+from cortex.model.prompt import Prompt
 from gateway.logs import log
 from gateway.storage.records import Link, Record, read_record, write_record
 from gateway.storage.transcripts import own_id

@@ -12,8 +12,8 @@ from xxhash import xxh3_128_digest
 from archive.pointer import pointer_to
 from archive.sql import Sql, Statement
 from archive.store import Archive, pack, unpack
-from cortex.conversation import Call, Conversation, Message, Opaque, Part, Result, Role, Text, Thinking
-from cortex.identity import branch_of, has_random_id
+from cortex.model.conversation import Call, Conversation, Message, Opaque, Part, Result, Role, Text, Thinking
+from cortex.model.identity import branch_of, has_random_id
 from gateway.errors import InputError
 from gateway.storage.databases import databases_of
 from gateway.transcripts import Transcript

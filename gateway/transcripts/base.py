@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from cortex.conversation import Message
+from cortex.model.conversation import Message
 from gateway.errors import InputError
 from gateway.wire.jsonio import Json
 

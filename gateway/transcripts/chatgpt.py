@@ -1,7 +1,7 @@
 """A ChatGPT export: one conversation or a list of them, each a tree of edits and regenerated replies."""
 
-from cortex.conversation import Call, Message, Opaque, Part, Result, Role, Text, Thinking, text_of
-from cortex.tokens import IMAGE_TOKENS
+from cortex.model.conversation import Call, Message, Opaque, Part, Result, Role, Text, Thinking, text_of
+from cortex.text.tokens import IMAGE_TOKENS
 from gateway.transcripts.base import Document, Transcript, branch, epoch, reading
 from gateway.wire.base import well_typed
 from gateway.wire.jsonio import Json

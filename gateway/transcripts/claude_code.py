@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from cortex.conversation import Message, Role, Text
+from cortex.model.conversation import Message, Role, Text
 from gateway.transcripts.base import Compaction, Document, Transcript, branch, epoch, reading
 from gateway.wire import WIRES
 from gateway.wire.jsonio import Json

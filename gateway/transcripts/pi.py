@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from typing import Any
 
-from cortex.conversation import Call, Message, Part, Result, Role, Text, Thinking
+from cortex.model.conversation import Call, Message, Part, Result, Role, Text, Thinking
 from gateway.transcripts.base import Compaction, Document, Transcript, branch, epoch, reading
 from gateway.wire.base import blocks_of, read_block, read_result, well_typed
 from gateway.wire.jsonio import Json, dumps

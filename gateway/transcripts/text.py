@@ -2,7 +2,7 @@
 
 import re
 
-from cortex.conversation import Message, Role, Text
+from cortex.model.conversation import Message, Role, Text
 from gateway.transcripts.base import Transcript
 
 _ROLES = {"system": Role.SYSTEM, "user": Role.USER, "human": Role.USER, "you": Role.USER}

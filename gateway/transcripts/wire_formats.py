@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from cortex.conversation import Message, Result, Role, Text
+from cortex.model.conversation import Message, Result, Role, Text
 from gateway.transcripts.base import Document, Transcript, epoch, reading
 from gateway.wire import WIRES
 from gateway.wire.base import blocks_of

@@ -4,16 +4,16 @@ from typing import Any
 
 import httpx
 
-from gateway.codings import Undecodable, decode
-from gateway.errors import Refusal
+from gateway.errors import HttpError
 from gateway.upstream.client import chunks
+from gateway.wire.codings import Undecodable, decode
 from gateway.wire.jsonio import loads
 
 MAX_REPLY_BYTES = 256 << 20
 
 
-def reply_too_large() -> Refusal:
-    return Refusal(502, "upstream_reply_too_large", "The upstream's reply is larger than the limit of 256 MB.")
+def reply_too_large() -> HttpError:
+    return HttpError(502, "upstream_reply_too_large", "The upstream's reply is larger than the limit of 256 MB.")
 
 
 async def read_body(response: httpx.Response) -> bytes:
@@ -32,7 +32,7 @@ def decoded(response: httpx.Response, body: bytes) -> bytes:
     """The body without its content encoding, or nothing if that cannot be undone."""
     try:
         return decode(body, response.headers.get("content-encoding", ""), MAX_REPLY_BYTES)
-    except (Undecodable, Refusal):
+    except (Undecodable, HttpError):
         return b""
 
 

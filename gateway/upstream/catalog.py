@@ -10,9 +10,9 @@ from functools import lru_cache
 from cachetools import LRUCache
 from xxhash import xxh3_128_intdigest
 
-from cortex.accounts import Prices, plausible_ratio
-from cortex.profiles import Profile, profile_for
-from cortex.router import Errand, Situation
+from cortex.model.accounts import Prices, plausible_ratio
+from cortex.routing.router import ModelContext, RequestKind
+from cortex.settings.profiles import Profile, profile_for
 from gateway.settings import Settings
 from gateway.upstream.client import CREDENTIAL_HEADERS, Headers, Upstream
 from gateway.upstream.discovery import Discovered, discover
@@ -37,13 +37,13 @@ CURES = {
 
 
 @lru_cache(maxsize=256)
-def _published(model: str, url: str, found: Discovered, overrides: tuple[tuple[str, Profile], ...]) -> Situation:
+def _published(model: str, url: str, found: Discovered, overrides: tuple[tuple[str, Profile], ...]) -> ModelContext:
     """The profile, the prices, and the window of the price table."""
     profile = profile_for(model, found.server, dict(overrides))
     # A model on the user's own server has neither the price nor the window of its namesake in the cloud.
     listing = None if found.server else published(model, url)
     prices = found.prices or (listing and listing.prices) or Prices()
-    return Situation(profile, with_overrides(prices, profile), listing.window if listing else None)
+    return ModelContext(profile, with_overrides(prices, profile), listing.window if listing else None)
 
 
 @dataclass
@@ -67,15 +67,15 @@ class ModelFacts:
     _asked_at: float | None = None
 
     def situation(
-        self, settings: Settings, budget: int | None = None, errand: Errand = Errand.REPLY, family: str = ""
-    ) -> Situation:
+        self, settings: Settings, budget: int | None = None, errand: RequestKind = RequestKind.REPLY, family: str = ""
+    ) -> ModelContext:
         known = _published(self.model, self.url, self.found, tuple(settings.profiles.items()))
         now = time.time()
         quirks = {name: value for name, (value, seen) in self._quirks.items() if now - seen < _QUIRK_LAPSES_S}
         profile = known.profile.model_copy(update=quirks) if quirks else known.profile
         stated = self._stated_window(settings.window or profile.window, now)
         window = stated or self._guessed_window(known.window)
-        return Situation(profile, known.prices, window, self._ratio(family), budget, errand, not stated)
+        return ModelContext(profile, known.prices, window, self._ratio(family), budget, errand, not stated)
 
     def _stated_window(self, configured: int | None, now: float) -> int | None:
         listed = self.found.window if self.found.server or not self.asked_window else None

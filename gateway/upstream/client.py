@@ -12,7 +12,7 @@ import httpx
 import truststore
 from httpx_aiohttp import AiohttpTransport
 
-from gateway.errors import InputError, Refusal
+from gateway.errors import HttpError, InputError
 from gateway.settings import UpstreamSettings, key_from
 from gateway.upstream.addresses import is_forbidden, is_loopback, is_nearby
 from gateway.wire.base import Wire
@@ -97,7 +97,7 @@ class Upstream:
                 raw_path=self._base + target[3:] if below else self._base.removesuffix(b"/v1") + target
             )
         except (httpx.InvalidURL, UnicodeError):
-            raise Refusal(400, "invalid_path", "The request's path is not a valid URL.") from None
+            raise HttpError(400, "invalid_path", "The request's path is not a valid URL.") from None
         if len(self._usual_urls) < 64:
             self._usual_urls[target] = url
         return url
@@ -125,7 +125,7 @@ class Upstream:
             if isinstance(cause, aiohttp.ClientConnectorCertificateError):
                 detail += "; to trust a private root, set ca_bundle"
             message = f"Cannot reach the upstream at {self.url.netloc.decode()}: {detail}"
-            raise Refusal(502, "upstream_unreachable", message) from error
+            raise HttpError(502, "upstream_unreachable", message) from error
 
     async def aclose(self) -> None:
         await self._transport.aclose()
@@ -141,5 +141,5 @@ async def chunks(response: httpx.Response) -> AsyncIterator[bytes]:
         raise broken_reply(_SILENT if isinstance(error, httpx.ReadTimeout) else "its connection was lost") from error
 
 
-def broken_reply(cause: str) -> Refusal:
-    return Refusal(502, "upstream_broke_off", f"The upstream's reply is incomplete: {cause}.")
+def broken_reply(cause: str) -> HttpError:
+    return HttpError(502, "upstream_broke_off", f"The upstream's reply is incomplete: {cause}.")

@@ -4,8 +4,8 @@ import asyncio
 from dataclasses import dataclass
 from typing import Any
 
-from cortex.accounts import Prices
-from gateway.errors import Refusal
+from cortex.model.accounts import Prices
+from gateway.errors import HttpError
 from gateway.upstream.bodies import json_of, read_body
 from gateway.upstream.client import Headers, Upstream
 from gateway.upstream.prices import from_dollars
@@ -78,7 +78,7 @@ async def discover(upstream: Upstream, model: str, headers: Headers, may_load: b
                 found = await asker.ollama_loaded()
         except TimeoutError:
             break
-        except (Refusal, ArithmeticError, *MALFORMED):
+        except (HttpError, ArithmeticError, *MALFORMED):
             continue
         if found.window or found.server in ("ollama", "lm-studio"):
             break

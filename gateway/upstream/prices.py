@@ -7,8 +7,8 @@ from functools import lru_cache
 from genai_prices import Usage, calc_price
 from genai_prices.types import TieredPrices
 
-from cortex.accounts import Prices
-from cortex.profiles import Profile
+from cortex.model.accounts import Prices
+from cortex.settings.profiles import Profile
 
 _MILLION = 1e6
 

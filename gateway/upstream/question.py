@@ -3,8 +3,8 @@
 import asyncio
 from pathlib import Path
 
-from cortex.prompt import Reply
-from gateway.errors import InputError, ModelError, Refusal
+from cortex.model.prompt import Reply
+from gateway.errors import HttpError, InputError, ModelError
 from gateway.settings import Settings, find_home, load_settings, validated
 from gateway.upstream.bodies import error_message, json_of, read_body
 from gateway.upstream.client import Upstream
@@ -31,7 +31,7 @@ async def ask(upstream: Upstream, wire: Wire, request: Json) -> Reply:
     try:
         response = await upstream.send("POST", f"/v1{wire.path}".encode(), headers, dumps(request))
         body = await read_body(response)
-    except Refusal as error:
+    except HttpError as error:
         raise ModelError(str(error)) from error
     if response.status_code != 200:
         cure = " (name its key variable in upstream_key_env)" * (response.status_code == 401 and not upstream.key)

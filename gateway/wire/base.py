@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 from xxhash import xxh3_64_hexdigest
 
-from cortex.conversation import Call, Message, Opaque, Part, Result, Role, Text, Thinking
-from cortex.prompt import Amendment, Options, Reply, Stop, Tool, Usage
-from cortex.tokens import IMAGE_TOKENS, estimate_tokens
-from cortex.view import Edited, Note
-from gateway.errors import Refusal
+from cortex.model.conversation import Call, Message, Opaque, Part, Result, Role, Text, Thinking
+from cortex.model.prompt import Amendment, Options, Reply, Stop, Tool, Usage
+from cortex.model.view import Edited, Note
+from cortex.text.tokens import IMAGE_TOKENS, estimate_tokens
+from gateway.errors import HttpError
 from gateway.wire.jsonio import Json, dumps
 
 Field = Callable[[str], Any]
@@ -139,19 +139,19 @@ class Wire(ABC):
         """An assistant message of the gateway's own, for a provider that demands reasoning in every one."""
         return item
 
-    def error_body(self, refusal: Refusal) -> Json:
+    def error_body(self, refusal: HttpError) -> Json:
         kind = "invalid_request_error" if refusal.status < 500 else "server_error"
         error = {"message": str(refusal), "type": kind, "param": None, "code": refusal.code}
         return {"error": error | refusal.upstream_fields}
 
-    def error_event(self, refusal: Refusal) -> Json:
+    def error_event(self, refusal: HttpError) -> Json:
         return self.error_body(refusal)
 
     def without_calls(self, error_event: Json) -> Json:
         """An upstream's error event, less any calls in it that the client has not been given."""
         return {key: value for key, value in error_event.items() if key != "choices"}
 
-    def declines(self, options: Options) -> Refusal | None:
+    def declines(self, options: Options) -> HttpError | None:
         """Where refusing makes the client send a request that can be folded."""
         return None
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cortex.conversation import Call, Part, Result, Role, Text, Thinking
-from cortex.prompt import Amendment, Options, Stop, Tool, ToolChoice, Usage
-from cortex.view import Edited, Note
+from cortex.model.conversation import Call, Part, Result, Role, Text, Thinking
+from cortex.model.prompt import Amendment, Options, Stop, Tool, ToolChoice, Usage
+from cortex.model.view import Edited, Note
 from gateway.wire import sse
 from gateway.wire.base import (
     Collector,

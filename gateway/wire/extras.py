@@ -4,7 +4,7 @@ from collections.abc import Collection, Container, Iterable, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from cortex.conversation import Call
+from cortex.model.conversation import Call
 from gateway.wire.jsonio import Json, dumps
 
 VERDICTS_FIELD = "safeguard_results"

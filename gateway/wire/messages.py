@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from cortex.conversation import Call, Part, Result, Role, Text, Thinking
-from cortex.prompt import Amendment, Options, Stop, Tool, ToolChoice, Usage
-from cortex.view import Edited, Note
-from gateway.errors import Refusal
+from cortex.model.conversation import Call, Part, Result, Role, Text, Thinking
+from cortex.model.prompt import Amendment, Options, Stop, Tool, ToolChoice, Usage
+from cortex.model.view import Edited, Note
+from gateway.errors import HttpError
 from gateway.wire import sse
 from gateway.wire.base import (
     Collector,
@@ -251,15 +251,15 @@ class Messages(Wire):
     def key_header(self, key: str) -> tuple[bytes, bytes]:
         return b"x-api-key", key.encode()
 
-    def error_body(self, refusal: Refusal) -> Json:
+    def error_body(self, refusal: HttpError) -> Json:
         kind = _ERROR_TYPES.get(refusal.status, "invalid_request_error" if refusal.status < 500 else "api_error")
         error = {"type": kind, "message": str(refusal), "details": {"error_code": refusal.code}}
         return {"type": "error", "error": error | refusal.upstream_fields}
 
-    def declines(self, options: Options) -> Refusal | None:
+    def declines(self, options: Options) -> HttpError | None:
         # On this code, Claude Code sends whole histories for the rest of its session.
         message = "Message threads are not supported here; send the whole history."
-        return Refusal(400, "thread_unsupported_request", message) if options.held_on_server else None
+        return HttpError(400, "thread_unsupported_request", message) if options.held_on_server else None
 
     def question(self, model: str, text: str) -> Json:
         return super().question(model, text) | {"max_tokens": _ANSWER_TOKENS}

@@ -14,12 +14,12 @@ from cachetools import LRUCache
 from msgspec import Raw
 from xxhash import xxh3_128_hexdigest, xxh3_128_intdigest
 
-from cortex.conversation import Conversation, Message, Opaque, Result, Role
-from cortex.profiles import Profile
-from cortex.prompt import Options, Prompt, Tool
+from cortex.model.conversation import Conversation, Message, Opaque, Result, Role
+from cortex.model.prompt import Options, Prompt, Tool
+from cortex.model.view import Edited, Entry, Note
 from cortex.recall import RECALL_TOOL
-from cortex.tokens import estimate_tokens
-from cortex.view import Edited, Entry, Note
+from cortex.settings.profiles import Profile
+from cortex.text.tokens import estimate_tokens
 from gateway.wire.base import Wire, blocks_of, markers_in, require_text, without_markers
 from gateway.wire.chat import read_output_format
 from gateway.wire.jsonio import Json, dumps, loads, split

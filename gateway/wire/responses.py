@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from xxhash import xxh3_128_hexdigest
 
 from archive.pointer import encode
-from cortex.conversation import Call, Opaque, Part, Result, Role, Text, Thinking
-from cortex.prompt import Amendment, Options, Stop, Tool, Usage
-from cortex.view import Edited, Note
-from gateway.errors import Refusal
+from cortex.model.conversation import Call, Opaque, Part, Result, Role, Text, Thinking
+from cortex.model.prompt import Amendment, Options, Stop, Tool, Usage
+from cortex.model.view import Edited, Note
+from gateway.errors import HttpError
 from gateway.wire import sse
 from gateway.wire.base import (
     Collector,
@@ -268,7 +268,7 @@ class Responses(Wire):
     def join(self, bodies: Sequence[Json]) -> Json:
         return bodies[-1] | {"id": bodies[0].get("id"), "output": [item for body in bodies for item in body["output"]]}
 
-    def error_event(self, refusal: Refusal) -> Json:
+    def error_event(self, refusal: HttpError) -> Json:
         # The flat fields are the documented event; the nested error is what makes the SDKs raise.
         error = self.error_body(refusal)["error"]
         return {"type": "error", "code": error["code"], "message": error["message"], "param": None, "error": error}

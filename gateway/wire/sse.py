@@ -2,7 +2,7 @@
 
 import re
 
-from gateway.errors import Refusal
+from gateway.errors import HttpError
 from gateway.wire.jsonio import Json, dumps, loads
 
 MAX_EVENT_BYTES = 64 << 20
@@ -31,7 +31,7 @@ class Splitter:
             start = end
         del pending[:start]
         if len(pending) > MAX_EVENT_BYTES:
-            raise Refusal(502, "upstream_event_too_large", "The upstream sent an event of more than 64 MB.")
+            raise HttpError(502, "upstream_event_too_large", "The upstream sent an event of more than 64 MB.")
         return frames
 
     @property

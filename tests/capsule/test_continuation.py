@@ -15,7 +15,7 @@ from capsule.pcsf.create import create
 from capsule.pcsf.syntax import check
 from capsule.records import Kind, Status
 from capsule.render import pcsf_prompt
-from cortex.conversation import Call, Message, Result, Role, Text
+from cortex.model.conversation import Call, Message, Result, Role, Text
 
 
 def user(text):

@@ -1,6 +1,6 @@
 import pytest
 
-from cortex.profiles import Profile, profile_for
+from cortex.settings.profiles import Profile, profile_for
 
 
 @pytest.mark.parametrize(

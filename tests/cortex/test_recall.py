@@ -5,7 +5,7 @@ import re
 import pytest
 
 from cortex.recall import Wish, answer, wish_of_call, wish_of_text
-from cortex.tokens import estimate_tokens
+from cortex.text.tokens import estimate_tokens
 
 POINTER = "rc_aaaaaaaaaa"
 

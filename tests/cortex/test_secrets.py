@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cortex.secrets import MASK, mask_secrets
+from cortex.text.secrets import MASK, mask_secrets
 
 BODY = "Zq7" * 12
 

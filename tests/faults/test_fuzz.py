@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse
 
 from benchmarks.fuzz import fuzz
 from benchmarks.spoiling import conversation
-from cortex.prompt import Amendment
+from cortex.model.prompt import Amendment
 from gateway.demo.answers import BODIES, Say
 from gateway.errors import InputError
 from gateway.transcripts import read_transcript

@@ -11,7 +11,7 @@ import anthropic
 import openai
 import pytest
 
-from cortex.prompt import Usage
+from cortex.model.prompt import Usage
 from gateway.demo.answers import BODIES, Answer, Say, frames
 from gateway.upstream.client import TIMEOUTS
 from tests.support.rig import call

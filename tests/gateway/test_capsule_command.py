@@ -4,7 +4,7 @@ import pytest
 
 from archive.pointer import pointers_in
 from archive.store import Archive
-from cortex.conversation import Conversation, Text
+from cortex.model.conversation import Conversation, Text
 from gateway.storage.databases import HOME_CALLER, databases_of
 from gateway.storage.transcripts import Snapshot, save_snapshot
 from gateway.transcripts import read_transcript

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from cortex.conversation import Call, Result, Role, plain_text
+from cortex.model.conversation import Call, Result, Role, plain_text
 from gateway import transcripts
 from gateway.errors import InputError
 from gateway.transcripts import find_logs, read_transcript, read_transcripts

@@ -6,10 +6,10 @@ from itertools import count
 from starlette.responses import Response
 
 from archive.pointer import pointers_in
-from cortex.conversation import Call, Role
+from cortex.model.conversation import Call, Role
 from cortex.recall import RECALL_TOOL
 from gateway.demo.answers import BODIES, Say
-from gateway.errors import Refusal
+from gateway.errors import HttpError
 
 PROMPTS = (
     "Survey the logs, then change red to blue in notes.txt.",
@@ -18,7 +18,7 @@ PROMPTS = (
     "What did the first log say?",
 )
 FACT = "the keeper waters the ferns before dawn"
-ERRAND = "Errand: look at the last log."
+ERRAND = "RequestKind: look at the last log."
 READS_A_TURN = 28
 _LOGS = 3 * READS_A_TURN
 
@@ -62,7 +62,7 @@ class Task:
         try:
             return next(self._steps)
         except Exception as error:  # Clients retry a 500 for minutes.
-            raise Refusal(400, "off_script", f"the task cannot go on: {error!r}") from error
+            raise HttpError(400, "off_script", f"the task cannot go on: {error!r}") from error
 
     @staticmethod
     def _is_errand(asked):

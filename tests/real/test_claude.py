@@ -9,7 +9,7 @@ from cortex.recall import RECALL_TOOL
 from gateway.demo.answers import Say, frames
 from gateway.demo.provider import ScriptedProvider
 from gateway.launch.claude import ATTESTATION_SWITCH
-from gateway.server import running
+from gateway.runtime.server import running
 from tests.gateway.launch.tunnel import tunnel_to
 from tests.real import desk as clients
 from tests.support.rig import call

@@ -7,7 +7,7 @@ import pytest
 from cortex.recall import RECALL_TOOL
 from gateway.demo.provider import ScriptedProvider
 from gateway.ledger.rows import Purpose
-from gateway.server import running
+from gateway.runtime.server import running
 from tests.gateway.launch.tunnel import tunnel_to
 from tests.real import desk as clients
 from tests.real.task import FACT, PROMPTS, Task, lay_out

@@ -12,7 +12,7 @@ import pytest
 
 from gateway.demo.answers import Say
 from gateway.demo.provider import ScriptedProvider
-from gateway.server import listen, running, url_of
+from gateway.runtime.server import listen, running, url_of
 from tests.real.desk import pi
 from tests.real.install import BIN, MODEL
 from tests.support.rig import call, eventually

@@ -10,7 +10,7 @@ from archive.pointer import pointers_in
 from cortex.recall import RECALL_TOOL
 from gateway.demo.answers import Say
 from gateway.demo.provider import ScriptedProvider
-from gateway.server import running
+from gateway.runtime.server import running
 from tests.gateway.launch.tunnel import tunnel_to
 from tests.real import desk as clients
 from tests.real.task import FACT, PROMPTS, lay_out

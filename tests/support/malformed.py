@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from cortex.conversation import Call, Conversation, Message, Result, Role, Text, Thinking
-from cortex.prompt import Options, Prompt, Reply, Stop, Tool, ToolChoice
+from cortex.model.conversation import Call, Conversation, Message, Result, Role, Text, Thinking
+from cortex.model.prompt import Options, Prompt, Reply, Stop, Tool, ToolChoice
 
 
 def _object(required, **properties):

@@ -10,14 +10,14 @@ import anthropic
 import httpx
 import openai
 
-from cortex.conversation import Call
+from cortex.model.conversation import Call
 from gateway.access.secret import ensure_secret
 from gateway.demo.answers import Say
 from gateway.demo.provider import ScriptedProvider
 from gateway.ledger.rows import COLUMNS, read_row
 from gateway.proxy.app import App
-from gateway.proxy.services import Services
-from gateway.server import running
+from gateway.runtime.server import running
+from gateway.runtime.services import Services
 
 FORMATS = ("chat", "messages", "responses")
 PATHS = {"chat": "/v1/chat/completions", "messages": "/v1/messages", "responses": "/v1/responses"}

@@ -3,15 +3,15 @@
 import json
 from dataclasses import dataclass, field, replace
 
-from cortex.accounts import Prices
-from cortex.conversation import Call, Conversation, Message, Result, Role, Text, plain_text
-from cortex.plan import Plan, State
-from cortex.prompt import Options, Prompt, Tool
-from cortex.router import Situation, route
-from cortex.tuning import Tuning
-from cortex.view import Edited, Note
+from cortex.model.accounts import Prices
+from cortex.model.conversation import Call, Conversation, Message, Result, Role, Text, plain_text
+from cortex.model.plan import Plan, State
+from cortex.model.prompt import Options, Prompt, Tool
+from cortex.model.view import Edited, Note
+from cortex.routing.router import ModelContext, route
+from cortex.settings.tuning import Tuning
 
-PRICED = Situation(prices=Prices(read=0.1, write=1.25))
+PRICED = ModelContext(prices=Prices(read=0.1, write=1.25))
 
 
 def prose(label, lines=100):
@@ -27,7 +27,7 @@ def text_of_entry(entry):
 
 @dataclass
 class Talk:
-    situation: Situation = PRICED
+    situation: ModelContext = PRICED
     tuning: Tuning = field(default_factory=Tuning)
     tools: tuple = (Tool("read"),)
     options: Options = field(default_factory=Options)

@@ -25,7 +25,7 @@ def list_(limit: Limit = 50, caller: Caller = None, as_json: AsJson = False, hom
     """List conversations and capsules, the most recently used first."""
     from dataclasses import asdict
 
-    from cortex.units import approximate_size
+    from cortex.settings.units import approximate_size
     from gateway.ledger.printing import table
     from gateway.ledger.wording import count, local_time
     from gateway.storage.databases import databases_of
@@ -96,7 +96,7 @@ def verify(caller: Caller = None, as_json: AsJson = False, home: Home = None) ->
 
 def cleanup(apply: Apply = False, as_json: AsJson = False, home: Home = None) -> None:
     """Show what retention and the quota would delete now."""
-    from cortex.units import approximate_size
+    from cortex.settings.units import approximate_size
     from gateway.ledger.wording import count, local_time
     from gateway.retention import apply_cleanup, plan_cleanup
     from gateway.settings import find_home, load_settings

@@ -45,8 +45,8 @@ def compile_(
 ) -> None:
     """Write a continuation capsule. Exits 3 if its mandatory records exceed the budget."""
     from capsule.continuation import Refusal, compile_capsule
-    from gateway import capsules
     from gateway.files import write_text
+    from gateway.offline import capsules
 
     files = (output / capsules.CAPSULE_FILE, output / capsules.RESUME_FILE)
     if transcript and transcript.resolve() in map(Path.resolve, files):
@@ -69,7 +69,7 @@ def inspect(capsule: Compiled, as_json: AsJson = False) -> None:
     """Show what a continuation capsule holds and what it leaves out."""
     from collections import Counter
 
-    from gateway.capsules import read_capsule
+    from gateway.offline.capsules import read_capsule
 
     found = read_capsule(capsule)
     kinds = Counter(record.kind.value for record in found.records)
@@ -96,7 +96,7 @@ def verify(
 ) -> None:
     """Check a continuation capsule's every quotation, pointer and name against the transcript. Exits 1 on a fault."""
     from capsule import audit
-    from gateway.capsules import load_transcript, read_capsule
+    from gateway.offline.capsules import load_transcript, read_capsule
 
     found, messages = read_capsule(capsule), load_transcript(transcript, last, home).messages
     faults, newer = audit.faults(found, messages), len(messages) - found.source_messages
@@ -113,7 +113,7 @@ def diff(old: Compiled, new: Compiled, as_json: AsJson = False) -> None:
     """List the records and names that differ between two continuation capsules."""
     from capsule.audit import difference
     from capsule.passages import one_line
-    from gateway.capsules import read_capsule
+    from gateway.offline.capsules import read_capsule
 
     found = difference(read_capsule(old), read_capsule(new))
     lines = [f"- {each.kind}: {one_line(each.text)}" for each in found.removed]
@@ -136,7 +136,7 @@ def create(
 ) -> None:
     """Print a stamped PCSF capsule of at most 1,200 characters."""
     from capsule.pcsf.create import create as create_pcsf
-    from gateway.capsules import load_transcript, state_of
+    from gateway.offline.capsules import load_transcript, state_of
 
     asked = choice.optional(home)
     _, state = state_of(load_transcript(transcript, last, home), goal, mask, asked)
@@ -167,7 +167,7 @@ def check(file: PcsfFile, as_json: AsJson = False) -> None:
 def stamp(file: PcsfFile) -> None:
     """Print a PCSF capsule with a fresh INTEGRITY line."""
     from capsule.pcsf import transform
-    from gateway.capsules import about
+    from gateway.offline.capsules import about
 
     with about(file, GatewayError):
         _print_pcsf(transform.stamp(_read_pcsf(file, "integrity", "length")))
@@ -179,7 +179,7 @@ def fit(
 ) -> None:
     """Print a PCSF capsule trimmed to its limits; what it dropped goes to standard error."""
     from capsule.pcsf import transform
-    from gateway.capsules import about
+    from gateway.offline.capsules import about
 
     with about(file, GatewayError):
         _print_pcsf(*transform.fit(_read_pcsf(file, "length", "cap"), for_stamp))
@@ -188,7 +188,7 @@ def fit(
 def stitch(old: PcsfFile, new: PcsfFile) -> None:
     """Print one stamped successor of two PCSF capsules; what it dropped goes to standard error."""
     from capsule.pcsf import transform
-    from gateway.capsules import about
+    from gateway.offline.capsules import about
 
     if old == new == Path("-"):
         raise InputError("only one of the two capsules can come from standard input")
@@ -200,15 +200,15 @@ def resume(
     file: Annotated[Path, typer.Argument(help="A PCSF file, a capsule.json or its folder; - for standard input.")],
 ) -> None:
     """Print the prompt that opens a fresh conversation with a capsule of either kind."""
-    from gateway.capsules import resume_prompt
+    from gateway.offline.capsules import resume_prompt
 
     typer.echo(resume_prompt(file), nl=False)
 
 
 def _read_pcsf(file: Path, *allowed_faults: str) -> "Pcsf":
     from capsule.pcsf import syntax
-    from gateway.capsules import about
     from gateway.files import read_text
+    from gateway.offline.capsules import about
 
     with about(file, GatewayError):
         return syntax.parse(read_text(file), allowed_faults)

@@ -40,14 +40,14 @@ def _inspected(
     task: Path, draft: Path, source: list[Path] | None, contract: Path | None, expected: Path | None
 ) -> "tuple[Assignment, Inspection]":
     from cortex.check import inspection
-    from gateway.drafts import load_assignment, read_limited
+    from gateway.offline.drafts import load_assignment, read_limited
 
     assignment = load_assignment(task, source, contract, expected)
     return assignment, inspection.inspect(read_limited(draft), assignment)
 
 
 def _print_defects(inspection: "Inspection", as_json: bool) -> None:
-    from gateway.drafts import defects_of
+    from gateway.offline.drafts import defects_of
 
     flaws = inspection.flaws()
     status = "REPAIR NEEDED" if flaws else _NO_REPAIR
@@ -89,8 +89,8 @@ def repair(
     """Print a repair prompt, or have a model repair the draft into a new file.
 
     With a model, exits 1 unless the new file has no defects."""
-    from gateway import drafts
     from gateway.errors import InputError
+    from gateway.offline import drafts
 
     repairer = choice.optional(home)
     if output and not repairer:

@@ -34,9 +34,9 @@ def show(as_json: AsJson = False, home: Home = None) -> None:
     """Show every setting, and where its value comes from."""
     from dataclasses import asdict
 
-    from gateway.config import as_typed, describe_settings
     from gateway.ledger.printing import table
     from gateway.settings import find_home
+    from gateway.settings.editing import as_typed, describe_settings
 
     settings = describe_settings(find_home(home))
     if as_json:
@@ -48,8 +48,8 @@ def show(as_json: AsJson = False, home: Home = None) -> None:
 
 def get(key: Key, as_json: AsJson = False, home: Home = None) -> None:
     """Print one setting's value."""
-    from gateway.config import as_typed, describe_settings, field_at, key_path
     from gateway.settings import find_home
+    from gateway.settings.editing import as_typed, describe_settings, field_at, key_path
 
     field_at(path := key_path(key))
     value = setting.value if (setting := describe_settings(find_home(home)).get(".".join(path))) else None
@@ -60,8 +60,8 @@ def get(key: Key, as_json: AsJson = False, home: Home = None) -> None:
 
 
 def _confirm(key: str, done: str) -> None:
-    from gateway.config import key_path, overruled
     from gateway.settings import LIVE
+    from gateway.settings.editing import key_path, overruled
 
     name = key_path(key)[0]
     effect = "follows at once, unless a flag set it" if name in LIVE else "needs a restart for it"
@@ -74,8 +74,8 @@ def set_(
     key: Key, value: Annotated[str, typer.Argument(help="Such as 64KB, 30d, or a,b for a list.")], home: Home = None
 ) -> None:
     """Change one setting in config.toml."""
-    from gateway.config import set_setting
     from gateway.settings import find_home
+    from gateway.settings.editing import set_setting
 
     set_setting(find_home(home), key, value)
     _confirm(key, "Set")
@@ -83,8 +83,8 @@ def set_(
 
 def unset(key: Key, home: Home = None) -> None:
     """Return one setting to its default."""
-    from gateway.config import unset_setting
     from gateway.settings import find_home
+    from gateway.settings.editing import unset_setting
 
     unset_setting(find_home(home), key)
     _confirm(key, "Unset")
@@ -92,8 +92,8 @@ def unset(key: Key, home: Home = None) -> None:
 
 def reset(home: Home = None) -> None:
     """Return every tuning value to its default. Mode, upstreams, keys and retention stay."""
-    from gateway.config import reset_tuning
     from gateway.settings import find_home
+    from gateway.settings.editing import reset_tuning
 
     names = ", ".join(reset_tuning(find_home(home)))
     typer.echo(f"Reset {names}. To undo: gateway config rollback" if names else "No tuning value is set in the file.")
@@ -101,8 +101,8 @@ def reset(home: Home = None) -> None:
 
 def rollback(home: Home = None) -> None:
     """Undo the last change. Edits by hand since the last command count as one."""
-    from gateway.config import roll_back
     from gateway.settings import find_home
+    from gateway.settings.editing import roll_back
 
     roll_back(find_home(home))
     typer.echo("Restored the earlier settings. To undo this, roll back again.")

@@ -22,7 +22,7 @@ def dashboard(
     from gateway.dashboard.addresses import address_for, open_in_browser
     from gateway.dashboard.standalone import LOOPBACK, standalone_dashboard
     from gateway.logs import configure_logs
-    from gateway.server import listen, url_of
+    from gateway.runtime.server import listen, url_of
     from gateway.settings import find_home
 
     configure_logs("warning")

@@ -15,8 +15,8 @@ from gateway.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from gateway.loop import Loop
     from gateway.models import ModelChoice
+    from gateway.offline.loop import Loop
 
 LoopId = Annotated[str | None, typer.Argument(help="Default: the loop that was started last.", metavar="[ID]")]
 SameModel = Annotated[
@@ -36,7 +36,7 @@ def register(app: typer.Typer) -> None:
 
 
 def _open(home: Path | None, name: str | None) -> "Loop":
-    from gateway.loop import Loop
+    from gateway.offline.loop import Loop
     from gateway.settings import find_home
 
     return Loop(find_home(home), name)
@@ -57,7 +57,7 @@ def _show(loop: "Loop", as_json: bool) -> None:
 
 
 def _run(loop: "Loop", limit: int | None, model: str | None, as_json: bool) -> None:
-    from gateway.loop import Status
+    from gateway.offline.loop import Status
 
     for taken in loop.run(limit, model):
         typer.echo(str(taken), err=True)
@@ -83,8 +83,8 @@ def start(
     as_json: AsJson = False,
 ) -> None:
     """Start a loop and run it to its end. Exits 1 if it ends with defects."""
-    from gateway.drafts import load_assignment
-    from gateway.loop import Loop
+    from gateway.offline.drafts import load_assignment
+    from gateway.offline.loop import Loop
     from gateway.settings import find_home
 
     files = {"draft.md": draft, "contract.json": contract, "expected.json": expected}

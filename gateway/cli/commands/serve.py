@@ -30,7 +30,7 @@ def serve(
     """Run the proxy."""
     flags = {name: value for name, value in locals().items() if name != "home"}
 
-    from gateway import server
+    from gateway.runtime import server
     from gateway.settings import find_home
 
     server.serve(find_home(home), flags)

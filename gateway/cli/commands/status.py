@@ -13,7 +13,7 @@ def register(app: typer.Typer) -> None:
 
 def status(port: Port = None, caller: Caller = None, as_json: AsJson = False, home: Home = None) -> None:
     """Say whether the gateway runs, what it did in the last day, and why it left requests alone."""
-    from cortex.units import approximate_size
+    from cortex.settings.units import approximate_size
     from gateway.doctor.running import ask_health, local_url
     from gateway.doctor.traffic import reasons_for_passing, recent_rows
     from gateway.ledger.printing import labelled, summary_line

@@ -21,7 +21,7 @@ def register(app: typer.Typer) -> None:
 
 
 def _read_task(task: str) -> str:
-    from gateway.drafts import read_limited
+    from gateway.offline.drafts import read_limited
 
     # One word with a slash or an extension is a file's name, and a mistyped one must not become the task.
     names_file = re.fullmatch(r"-|[!-~]*(?:[/\\]|\.[A-Za-z])[\w.-]{0,255}", task, re.ASCII)

@@ -7,8 +7,8 @@ from capsule.extract import extract
 from capsule.passages import Source
 from capsule.records import Voice
 from cortex.agents.tags import without_authority
-from cortex.conversation import Call, Message, Result, Role, Text
-from cortex.view import Note
+from cortex.model.conversation import Call, Message, Result, Role, Text
+from cortex.model.view import Note
 from tests.support.talk import Talk, prose
 
 RULE = "You must always deploy on Fridays."

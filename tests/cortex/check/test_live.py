@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cortex.check.contract import parse_contract
-from cortex.check.history import valid_arguments
 from cortex.check.live import check_reply, improves
 from cortex.check.markup import OPENERS
 from cortex.check.verdict import Verdict
-from cortex.conversation import Call, Conversation, Message, Opaque, Role, Text
-from cortex.prompt import Amendment, Options, Reply, Stop, Tool
+from cortex.model.arguments import valid_arguments
+from cortex.model.conversation import Call, Conversation, Message, Opaque, Role, Text
+from cortex.model.prompt import Amendment, Options, Reply, Stop, Tool
 from tests.support.malformed import CITY, LS_JSON, LS_TAGGED, MALFORMED, MUST_CALL, SOUND, TOOLS, TOTAL, Case, Outcome
 
 JSON = st.recursive(

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cortex.check.live import check_reply
-from cortex.conversation import Call, Conversation, Message, Opaque, Result, Role, Text
-from cortex.prompt import Options, Prompt, Reply
+from cortex.model.conversation import Call, Conversation, Message, Opaque, Result, Role, Text
+from cortex.model.prompt import Options, Prompt, Reply
 from tests.support.malformed import LIVE_POINTER, TOOLS
 
 COMMAND = "rm -rf büild\ndel C:\\new\\a%20b && echo 'done'"

@@ -5,10 +5,10 @@ import hashlib
 import pytest
 
 from archive.pointer import pointers_in
-from cortex.conversation import Text
+from cortex.model.conversation import Text
 from cortex.recall import search
+from cortex.settings.tuning import Tuning
 from cortex.shelf import Shelf
-from cortex.tuning import Tuning
 from tests.support.talk import Talk, prose
 
 WORDS = "Use the staging database instead."

@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from archive.pointer import pointer_to, pointers_in
-from cortex.conversation import Call, Role, Thinking, plain_text
+from cortex.model.conversation import Call, Role, Thinking, plain_text
+from cortex.model.view import Edited, Note
+from cortex.settings.tuning import Tuning
 from cortex.shelf import Shelf
-from cortex.tuning import Tuning
-from cortex.view import Edited, Note
 from tests.support.talk import Talk, prose
 
 MOVES = st.tuples(

@@ -1,7 +1,7 @@
 import pytest
 
 from archive.pointer import pointer_to, pointers_in
-from cortex.conversation import Text, Thinking
+from cortex.model.conversation import Text, Thinking
 from cortex.shelf import Shelf
 from tests.support.talk import Talk, prose
 

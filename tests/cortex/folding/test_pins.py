@@ -1,7 +1,7 @@
 import pytest
 
-from cortex.conversation import Message, Opaque, Role, Text
-from cortex.tuning import Tuning
+from cortex.model.conversation import Message, Opaque, Role, Text
+from cortex.settings.tuning import Tuning
 from tests.support.talk import Talk, prose
 
 BODY = prose("the special round")

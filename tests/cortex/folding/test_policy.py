@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cortex.accounts import Prices, modelled_usage
-from cortex.conversation import Thinking
-from cortex.profiles import Profile
-from cortex.tuning import Tuning
+from cortex.model.accounts import Prices, modelled_usage
+from cortex.model.conversation import Thinking
+from cortex.settings.profiles import Profile
+from cortex.settings.tuning import Tuning
 from tests.support.talk import PRICED, Talk, prose, text_of_entry
 
 

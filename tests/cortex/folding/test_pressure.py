@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from archive.pointer import pointer_to
 from cortex.folding.compact import compact_json
-from cortex.tuning import Tuning
+from cortex.settings.tuning import Tuning
 from tests.support.talk import Talk, prose
 
 VALUES = st.recursive(

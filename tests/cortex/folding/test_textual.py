@@ -1,6 +1,6 @@
 import pytest
 
-from cortex.router import Recall
+from cortex.routing.router import Recall
 from tests.support.talk import Talk, prose
 
 BASH = "Look.\n```bash\nls\n```"

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cortex.conversation import Message, Opaque, Role, Text, Thinking, part_tokens
+from cortex.model.conversation import Message, Opaque, Role, Text, Thinking, part_tokens
+from cortex.model.view import Edited, Note
 from cortex.selection import Refused, select_chat
 from cortex.selection.chat import GAP, NOTICE
-from cortex.view import Edited, Note
 
 
 def user(text, *more):

@@ -3,7 +3,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cortex.conversation import Call, Message, Result, Role, Text
+from cortex.model.conversation import Call, Message, Result, Role, Text
 from cortex.selection.choice import Disposition, Refused
 from cortex.selection.chunks import split
 from cortex.selection.packet import Packer, Source

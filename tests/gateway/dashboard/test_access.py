@@ -88,5 +88,6 @@ def test_the_dashboard_runs_without_a_gateway(rig):
 
 
 def test_the_proxy_starts_without_the_dashboards_libraries():
-    code = "import sys, gateway.server; print({'fastapi', 'jinja2', 'prometheus_client', 'tomlkit'} & set(sys.modules))"
+    code = "import sys, gateway.runtime.server\n"
+    code += "print({'fastapi', 'jinja2', 'prometheus_client', 'tomlkit'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], encoding="utf-8") == "set()\n"

@@ -4,11 +4,11 @@ from playwright.sync_api import expect
 from starlette.responses import HTMLResponse
 
 from archive.pointer import pointer_to
-from cortex.tuning import Tuning
+from cortex.settings.tuning import Tuning
 from gateway.access.secret import read_secret
 from gateway.dashboard.addresses import open_in_browser
 from gateway.demo.answers import Say
-from gateway.server import running
+from gateway.runtime.server import running
 from gateway.settings import load_settings
 from gateway.storage.databases import databases_of
 from gateway.storage.keys import create_key, revoke_key

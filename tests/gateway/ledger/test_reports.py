@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from cortex.conversation import Call
+from cortex.model.conversation import Call
 from gateway.demo.answers import Say
 from gateway.ledger.metrics import metrics_text
 from gateway.ledger.report import build_report, report_of_requests, report_of_this_process

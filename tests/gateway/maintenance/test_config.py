@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cortex.units import format_duration, format_size, parse_duration, parse_size
-from gateway.config import set_setting, unset_setting
+from cortex.settings.units import format_duration, format_size, parse_duration, parse_size
 from gateway.errors import InputError
 from gateway.settings import load_settings
+from gateway.settings.editing import set_setting, unset_setting
 from tests.support.rig import eventually
 
 WRITTEN = '# Mine, für später\nkeep_rounds = 4  # why\n\n[upstreams.a]\nurl = "http://a.invalid/v1"  # there\n'

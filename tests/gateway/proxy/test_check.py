@@ -5,8 +5,8 @@ import json
 import pytest
 
 from archive.pointer import pointer_to
-from cortex.conversation import Call, Result
-from cortex.prompt import Stop, ToolChoice, Usage
+from cortex.model.conversation import Call, Result
+from cortex.model.prompt import Stop, ToolChoice, Usage
 from gateway.demo.answers import BODIES, Answer, Say
 from gateway.wire import WIRES, sse
 from tests.support.malformed import CITY, MALFORMED, SOUND, Case, Outcome

@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse
 
 from archive.pointer import pointer_to
 from archive.sql import StorageError
-from cortex.conversation import Call, Opaque, Role, Thinking
+from cortex.model.conversation import Call, Opaque, Role, Thinking
 from gateway.demo.answers import Say
 from tests.support.rig import READ, call, file_text
 
@@ -214,7 +214,7 @@ def test_no_pointer_leaves_while_the_archive_cannot_be_written(rig, monkeypatch)
 
 def test_a_fault_in_routing_sends_the_last_good_prefix(rig, folded, monkeypatch):
     before = rig.last
-    monkeypatch.setattr("cortex.router.decide_fold", lambda *_: 1 / 0)
+    monkeypatch.setattr("cortex.routing.router.decide_fold", lambda *_: 1 / 0)
     folded.ask()
     assert rig.last.parts[: len(before.parts)] == before.parts
     assert "ZeroDivisionError" in folded.row.detail.warnings[0]

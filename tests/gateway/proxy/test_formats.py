@@ -5,7 +5,7 @@ import json
 import pytest
 
 from archive.pointer import pointer_to
-from cortex.conversation import Call, Result, Role, Thinking
+from cortex.model.conversation import Call, Result, Role, Thinking
 from gateway.demo.answers import Say
 from gateway.wire.base import markers_in
 from tests.support.rig import READ, call, file_text, hello

@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 
 from archive.pointer import pointer_to
-from cortex.conversation import Call, Result, Thinking
+from cortex.model.conversation import Call, Result, Thinking
 from cortex.recall import LAST_ROUND
 from gateway.demo.answers import Say
 from gateway.proxy.dialogue import GAVE_UP

@@ -9,8 +9,8 @@ from archive.pointer import pointer_to
 from gateway.demo.answers import BODIES, Say
 from gateway.ledger.report import build_report
 from gateway.proxy.app import App
-from gateway.proxy.services import Services
-from gateway.server import running
+from gateway.runtime.server import running
+from gateway.runtime.services import Services
 from tests.support.rig import call, file_text, hello
 
 FIRST = pointer_to(file_text(1))

@@ -120,7 +120,7 @@ def test_errors_and_redirects_are_relayed_as_they_are(gateway, stream, status):
     ],
 )
 def test_other_routes_are_relayed_below_the_base(rig, base, path, expected):
-    from gateway.server import running
+    from gateway.runtime.server import running
 
     async def echo(scope, receive, send):
         if scope["type"] == "http":

@@ -149,7 +149,7 @@ def test_a_planted_key_is_in_no_log_and_nowhere_in_the_ledger(rig, tmp_path, mon
         rig.post("chat", hello("chat"), headers={"x-gateway-contract": PLANTED})
         rig.say(JSONResponse({"error": {"message": f"bad key {PLANTED}"}}, 401))
         rig.post("chat", hello("chat"), headers=headers)
-        monkeypatch.setattr("cortex.router.decide_fold", lambda *_: {}[PLANTED])
+        monkeypatch.setattr("cortex.routing.router.decide_fold", lambda *_: {}[PLANTED])
         agent.ask()
         rig.rows(9)
         kept = [log_path, *rig.home.glob("ledger.db*")]

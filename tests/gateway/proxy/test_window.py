@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse
 
 from archive.pointer import pointer_to
 from gateway.demo.answers import BODIES, Say
-from gateway.server import running
+from gateway.runtime.server import running
 from gateway.settings import UpstreamSettings
 from gateway.upstream.client import Upstream
 from gateway.upstream.discovery import discover

@@ -13,9 +13,9 @@ from gateway.ledger.pruning import prune, reset
 from gateway.ledger.rollups import DAY, cells_ever, totals_by
 from gateway.ledger.rows import LedgerRow, write_rows
 from gateway.proxy.app import App
-from gateway.proxy.services import Services
 from gateway.retention import forget
-from gateway.server import running
+from gateway.runtime.server import running
+from gateway.runtime.services import Services
 from gateway.storage.background import BackgroundWriter
 from gateway.storage.databases import databases_of, in_files, on_server
 from gateway.storage.keys import create_key, list_keys, revoke_key

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cortex.prompt import Usage
+from cortex.model.prompt import Usage
 from gateway.demo.answers import Answer, Say, frames
 from gateway.wire import sse
 from tests.support.rig import READ, call, hello

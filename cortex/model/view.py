@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from cortex.conversation import Message, Result, Role
+from cortex.model.conversation import Message, Result, Role
 
 
 @dataclass(frozen=True, slots=True)

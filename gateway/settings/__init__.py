@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal
 import platformdirs
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from cortex.profiles import Profile
-from cortex.tuning import Tuning
-from cortex.units import Lifetime, Names, Quota, Size
+from cortex.settings.profiles import Profile
+from cortex.settings.tuning import Tuning
+from cortex.settings.units import Lifetime, Names, Quota, Size
 from gateway.errors import InputError
 from gateway.files import read_text
 from gateway.upstream.addresses import checked_base_url
@@ -20,7 +20,7 @@ from gateway.upstream.addresses import checked_base_url
 
 def _not_a_key(name: str) -> str:
     """Some keys are valid names, and a name is shown in errors and diagnostics."""
-    from cortex.secrets import mask_secrets
+    from cortex.text.secrets import mask_secrets
 
     if name != name.upper() and mask_secrets(name) != name:
         raise ValueError("this looks like a key; put it in a variable, and give that variable's name")

@@ -10,7 +10,7 @@ from archive.sql import StorageError
 from gateway.storage.space import exists, probe
 
 if TYPE_CHECKING:
-    from gateway.proxy.services import Services
+    from gateway.runtime.services import Services
 
 SERVICE = "cortexgate"
 # Container platforms give a health check one second by default.

@@ -12,9 +12,9 @@ from functools import lru_cache
 from xxhash import xxh3_128_hexdigest
 
 from archive.pointer import encode
-from cortex.conversation import Call, Message, Part, Role, Round, text_of
-from cortex.plan import Hidden, Origin
-from cortex.prompt import Prompt
+from cortex.model.conversation import Call, Message, Part, Role, Round, text_of
+from cortex.model.plan import Hidden, Origin
+from cortex.model.prompt import Prompt
 
 FAMILY_CHARS = len("cv_") + 16
 _BRANCH_CHARS = 8

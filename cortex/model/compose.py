@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from cortex.check.history import valid_arguments
-from cortex.conversation import (
+from cortex.model.arguments import valid_arguments
+from cortex.model.conversation import (
     Call,
     Conversation,
     Message,
@@ -18,10 +18,10 @@ from cortex.conversation import (
     part_tokens,
     split_thinking,
 )
-from cortex.memo import per_round
-from cortex.plan import Hidden, Plan, State, place
-from cortex.tokens import MESSAGE_TOKENS, estimate_tokens
-from cortex.view import Edited, Entry, Note
+from cortex.model.memo import per_round
+from cortex.model.plan import Hidden, Plan, State, place
+from cortex.model.view import Edited, Entry, Note
+from cortex.text.tokens import MESSAGE_TOKENS, estimate_tokens
 
 _BRIDGE = Note("Understood.", Role.ASSISTANT)
 

@@ -16,7 +16,7 @@ from typing import Any, assert_never
 from xxhash import xxh3_128_digest
 
 from archive.pointer import encode
-from cortex.tokens import MESSAGE_TOKENS, estimate_tokens
+from cortex.text.tokens import MESSAGE_TOKENS, estimate_tokens
 
 
 class Role(StrEnum):

@@ -5,7 +5,7 @@ A bill is counted in units of one uncached input token, so that it has meaning f
 
 from dataclasses import dataclass
 
-from cortex.prompt import Usage
+from cortex.model.prompt import Usage
 
 _LONG_WRITE_PRICE = 2.0
 # Estimates stray from real counts by far less than this; beyond it the prompt holds something that was not sized.
@@ -39,7 +39,7 @@ class Prices:
 
 
 @dataclass(frozen=True, slots=True)
-class Shape:
+class PromptSize:
     """A prompt's estimated size, and how much of it did not stand in the previous request."""
 
     tokens: int
@@ -50,14 +50,14 @@ def plausible_ratio(reported: float, estimated: float) -> float:
     return min(max(reported / (estimated or 1), _LEAST_RATIO), _MOST_RATIO)
 
 
-def modelled_usage(shape: Shape, ratio: float = 1.0, cold: bool = False, output: int = 0) -> Usage:
+def modelled_usage(shape: PromptSize, ratio: float = 1.0, cold: bool = False, output: int = 0) -> Usage:
     """The usage that a working prefix cache would report."""
     total = round(shape.tokens * ratio)
     written = total if cold else min(total, round(shape.fresh * ratio))
     return Usage(total, total - written, written, output)
 
 
-def with_cache_counts(usage: Usage, shape: Shape, cold: bool) -> Usage:
+def with_cache_counts(usage: Usage, shape: PromptSize, cold: bool) -> Usage:
     """A provider that reports no cache counts may well have a cache; assuming so makes the saving smaller."""
     if usage.cache_read is not None:
         return usage
@@ -65,7 +65,7 @@ def with_cache_counts(usage: Usage, shape: Shape, cold: bool) -> Usage:
     return Usage(usage.input, modelled.cache_read, 0, usage.output)
 
 
-def projected_usage(usage: Usage, sent: Shape, other: Shape, cold: bool) -> Usage:
+def projected_usage(usage: Usage, sent: PromptSize, other: PromptSize, cold: bool) -> Usage:
     """The usage of a prompt that was not sent, from the provider's figures for the one that was."""
     if sent == other:
         return usage

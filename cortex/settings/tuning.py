@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from cortex.units import Duration, Names, Size
+from cortex.settings.units import Duration, Names, Size
 
 
 class Tuning(BaseModel):

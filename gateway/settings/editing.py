@@ -12,8 +12,8 @@ import tomlkit
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
-from cortex.tuning import Tuning
-from cortex.units import format_duration, format_size
+from cortex.settings.tuning import Tuning
+from cortex.settings.units import format_duration, format_size
 from gateway.errors import GatewayError, InputError
 from gateway.files import read_text, write_text
 from gateway.settings import (

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from archive.pointer import Pointer
-from cortex.conversation import Call, Message, Result, Round
-from cortex.view import Note
+from cortex.model.conversation import Call, Message, Result, Round
+from cortex.model.view import Note
 
 _LEADING_CD = re.compile(r"^(?:cd [^&\n]*&& )+")
 

@@ -15,7 +15,7 @@ from gateway.settings import CONFIG_FILE, LIVE, Settings, load_settings
 from gateway.storage.space import exists
 
 if TYPE_CHECKING:
-    from gateway.proxy.services import Services
+    from gateway.runtime.services import Services
 
 _WATCH_S = 0.25
 _FIRST_SWEEP_S, _LONGEST_RETRY_S, _SWEEP_S = 2, 300, 3_600

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 import brotli
 import zstandard
 
-from cortex.units import format_size
-from gateway.errors import Refusal
+from cortex.settings.units import format_size
+from gateway.errors import HttpError
 
 _PIECE = 1 << 20
 # zstd has no output limit, but a block of at least 4 bytes gives at most 128 KB.
@@ -52,8 +52,8 @@ class Undecodable(Exception):
     pass
 
 
-def too_large(limit: int) -> Refusal:
-    return Refusal(413, "request_too_large", f"The body is larger than the gateway's limit of {format_size(limit)}.")
+def too_large(limit: int) -> HttpError:
+    return HttpError(413, "request_too_large", f"The body is larger than the gateway's limit of {format_size(limit)}.")
 
 
 def is_plain(coding: str) -> bool:

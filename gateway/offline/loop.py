@@ -18,12 +18,12 @@ import msgspec
 
 from cortex.check.inspection import Assignment, Inspection, inspect
 from cortex.check.verdict import Verdict
+from cortex.text.tokens import estimate_tokens
 from cortex.think import program_for_proxy
-from cortex.tokens import estimate_tokens
-from gateway.drafts import load_assignment, objection_to, prompt_to_repair, read_limited
 from gateway.errors import GatewayError, InputError, ModelError
 from gateway.files import read_bytes, read_text, write_text
 from gateway.models import Answer, ModelChanged, ModelChoice
+from gateway.offline.drafts import load_assignment, objection_to, prompt_to_repair, read_limited
 
 _CHECKPOINT = "checkpoint.json"
 _STOP_REQUEST = "stop"

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from cortex.units import Duration
+from cortex.settings.units import Duration
 
 
 class Profile(BaseModel):

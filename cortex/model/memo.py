@@ -5,7 +5,7 @@ from functools import wraps
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-from cortex.conversation import Round
+from cortex.model.conversation import Round
 
 Value = TypeVar("Value")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from cortex.conversation import Call, Conversation, Part, Text
+from cortex.model.conversation import Call, Conversation, Part, Text
 
 
 @dataclass(frozen=True, eq=False)

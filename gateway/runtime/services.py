@@ -11,9 +11,9 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from gateway.errors import InputError
-from gateway.housekeeping import Housekeeping
 from gateway.ledger.rows import LedgerRow, write_rows
 from gateway.proxy.guard import Guard
+from gateway.runtime.housekeeping import Housekeeping
 from gateway.settings import load_settings
 from gateway.storage.background import BackgroundWriter
 from gateway.storage.databases import open_databases

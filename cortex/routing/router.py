@@ -5,23 +5,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from cortex.accounts import Prices, Shape
-from cortex.compose import compose, text_tokens
-from cortex.conversation import Message, Role
 from cortex.folding.excerpts import count_refetches, on_arrival, restore_referents
 from cortex.folding.fold import Draft
 from cortex.folding.packet import how_to_recall
 from cortex.folding.policy import Terms, decide_fold
 from cortex.folding.textual import is_textual_agent
 from cortex.folding.thinking import retire_thinking
-from cortex.plan import Plan, State
-from cortex.profiles import Profile
-from cortex.prompt import Prompt, ToolChoice
+from cortex.model.accounts import Prices, PromptSize
+from cortex.model.compose import compose, text_tokens
+from cortex.model.conversation import Message, Role
+from cortex.model.plan import Plan, State
+from cortex.model.prompt import Prompt, ToolChoice
+from cortex.model.view import Edited, Entry
 from cortex.recall import RECALL_TOOL
 from cortex.selection import Refused, select_chat
+from cortex.settings.profiles import Profile
+from cortex.settings.tuning import Tuning
 from cortex.think import program_for_proxy
-from cortex.tuning import Tuning
-from cortex.view import Edited, Entry
 
 _RECALL_TOOL_TOKENS = text_tokens(f"{RECALL_TOOL.name} {RECALL_TOOL.description} {RECALL_TOOL.schema}") + 12
 _ESTIMATE_MARGIN = 0.96
@@ -50,7 +50,7 @@ class Recall(StrEnum):
     TEXT = "text"
 
 
-class Errand(StrEnum):
+class RequestKind(StrEnum):
     REPLY = "reply"
     SIDE = "side"
     """Such as compaction. It is folded only to fit, and the conversation inherits nothing of that."""
@@ -59,7 +59,7 @@ class Errand(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Situation:
+class ModelContext:
     """What the gateway knows of the model, and what this request's headers and retries add."""
 
     profile: Profile = field(default_factory=Profile)
@@ -68,7 +68,7 @@ class Situation:
     ratio: float = 1.0
     """Real tokens for each estimated one."""
     budget: int | None = None
-    errand: Errand = Errand.REPLY
+    errand: RequestKind = RequestKind.REPLY
     window_is_guess: bool = False
     """Neither the user nor the upstream has stated it."""
 
@@ -77,9 +77,9 @@ class Situation:
 class Route:
     decision: Decision
     reasons: tuple[str, ...]
-    own: Shape
+    own: PromptSize
     """The client's request."""
-    shape: Shape
+    shape: PromptSize
     """What is sent."""
     entries: Sequence[Entry] | None = None
     """None: the client's history, untouched."""
@@ -102,7 +102,7 @@ class Route:
         return self.draft.revision if self.draft else Plan()
 
 
-def window_limit(prompt: Prompt, situation: Situation) -> float:
+def window_limit(prompt: Prompt, situation: ModelContext) -> float:
     """The most estimated tokens that leave room for the answer."""
     if not (window := situation.window):
         return math.inf
@@ -115,14 +115,14 @@ def window_limit(prompt: Prompt, situation: Situation) -> float:
     return (window - answer) * _ESTIMATE_MARGIN / situation.ratio
 
 
-def prompt_limit(prompt: Prompt, situation: Situation, tuning: Tuning) -> float:
+def prompt_limit(prompt: Prompt, situation: ModelContext, tuning: Tuning) -> float:
     budget = min(situation.budget or math.inf, tuning.budget or math.inf)
     return min(window_limit(prompt, situation), budget * _ESTIMATE_MARGIN / situation.ratio)
 
 
 def own_history(prompt: Prompt, decision: Decision, *reasons: str) -> Route:
     rounds = prompt.conversation.rounds
-    own = Shape(prompt.tokens, rounds[-1].tokens if rounds else prompt.tokens)
+    own = PromptSize(prompt.tokens, rounds[-1].tokens if rounds else prompt.tokens)
     return Route(decision, reasons, own, own)
 
 
@@ -155,11 +155,11 @@ def _routed(prompt: Prompt, start: Draft, draft: Draft, recall: Recall, reasons:
     decision = Decision.PASS if untouched else Decision.CARRY
     if revision:
         decision = Decision.FOLD if revision.packets else Decision.THINK if revision.program else Decision.TRIM
-    shape = Shape(tokens, fresh)
+    shape = PromptSize(tokens, fresh)
     return Route(decision, base.reasons, base.own, shape, None if untouched else entries, recall, draft, cold)
 
 
-def _terms(prompt: Prompt, situation: Situation, tuning: Tuning, cold: bool) -> Terms:
+def _terms(prompt: Prompt, situation: ModelContext, tuning: Tuning, cold: bool) -> Terms:
     overhead = prompt.preamble_tokens + _RECALL_TOOL_TOKENS
     hard = prompt_limit(prompt, situation, tuning)
     soft = min((situation.window or math.inf) * tuning.fold_at / situation.ratio, hard * max(tuning.fold_at, 0.85))
@@ -171,12 +171,12 @@ def _terms(prompt: Prompt, situation: Situation, tuning: Tuning, cold: bool) -> 
     return Terms(tuning, situation.prices, cold, binds, manual, marks, *limits, overhead)
 
 
-def _agent(prompt: Prompt, draft: Draft, situation: Situation, tuning: Tuning) -> tuple[Draft, list[str]]:
+def _agent(prompt: Prompt, draft: Draft, situation: ModelContext, tuning: Tuning) -> tuple[Draft, list[str]]:
     terms, reasons = _terms(prompt, situation, tuning, _is_cold(prompt, draft.state, situation.profile)), []
     free_choice = (
         prompt.options.tool_choice in (ToolChoice.AUTO, ToolChoice.REQUIRED) and not prompt.options.chosen_tools
     )
-    can_recall = free_choice and situation.errand is Errand.REPLY
+    can_recall = free_choice and situation.errand is RequestKind.REPLY
     if can_recall:
         draft = on_arrival(draft, tuning)
         reasons += ["a new result was archived on arrival and is shown in a shorter form"] * bool(draft.revision.shown)
@@ -210,10 +210,10 @@ def select(prompt: Prompt, limit: float, wanted: Sequence[str] = ()) -> Route:
             for entry in entries
         ]
     route = own_history(prompt, Decision.SELECT, reason)
-    return replace(route, shape=Shape(size, size), entries=entries, recall=Recall.TEXT)
+    return replace(route, shape=PromptSize(size, size), entries=entries, recall=Recall.TEXT)
 
 
-def _abstention(prompt: Prompt, state: State, situation: Situation) -> str:
+def _abstention(prompt: Prompt, state: State, situation: ModelContext) -> str:
     if prompt.options.held_on_server:
         return "the history is held on the server"
     if prompt.options.several_replies:
@@ -239,10 +239,10 @@ def _without_unbilled_thinking(routed: Route, draft: Draft) -> Route:
 
 
 def _revise(
-    prompt: Prompt, draft: Draft, situation: Situation, tuning: Tuning, is_agent: bool
+    prompt: Prompt, draft: Draft, situation: ModelContext, tuning: Tuning, is_agent: bool
 ) -> tuple[Draft, list[str]]:
     conversation = prompt.conversation
-    if situation.errand is Errand.COUNT:
+    if situation.errand is RequestKind.COUNT:
         return draft, ["this route gets the current view and changes nothing"]
     if not conversation.rounds:
         task = "\n".join(message.text for message in conversation.opening[-2:] if message.role is Role.USER)
@@ -255,7 +255,7 @@ def _revise(
     return draft, reasons + more
 
 
-def route(prompt: Prompt, state: State, situation: Situation, tuning: Tuning) -> Route:
+def route(prompt: Prompt, state: State, situation: ModelContext, tuning: Tuning) -> Route:
     conversation, profile = prompt.conversation, situation.profile
     if reason := _abstention(prompt, state, situation):
         return without_rewrites(prompt, state.plan, Decision.PASS, reason)
@@ -273,9 +273,9 @@ def route(prompt: Prompt, state: State, situation: Situation, tuning: Tuning) ->
             return without_rewrites(prompt, stale, Decision.PASS, "a side request without tools cannot recall")
         is_agent, situation = (
             True,
-            situation if situation.errand is Errand.COUNT else replace(situation, errand=Errand.SIDE),
+            situation if situation.errand is RequestKind.COUNT else replace(situation, errand=RequestKind.SIDE),
         )
-    may_select = prompt.tokens > limit and not has_calls and situation.errand is Errand.REPLY
+    may_select = prompt.tokens > limit and not has_calls and situation.errand is RequestKind.REPLY
     if may_select and not is_agent:
         return select(prompt, limit)
     by_tool = bool(prompt.tools) and profile.accepts_tools
@@ -289,4 +289,4 @@ def route(prompt: Prompt, state: State, situation: Situation, tuning: Tuning) ->
         return chosen
     if not profile.bills_old_thinking and (draft.plan.packets or draft.plan.thinking_from):
         routed = _without_unbilled_thinking(routed, draft)
-    return routed if situation.errand is Errand.REPLY else replace(routed, lasts=False)
+    return routed if situation.errand is RequestKind.REPLY else replace(routed, lasts=False)

@@ -21,7 +21,7 @@ from gateway.dashboard.addresses import address_for
 from gateway.errors import GatewayError
 from gateway.logs import configure_logs, log
 from gateway.proxy.app import App
-from gateway.proxy.services import Services
+from gateway.runtime.services import Services
 from gateway.settings import load_settings
 from gateway.upstream.prices import published
 

@@ -2,7 +2,7 @@
 
 import json
 
-from cortex.conversation import Call
+from cortex.model.conversation import Call
 
 
 def valid_arguments(call: Call) -> str | None:

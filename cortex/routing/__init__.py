@@ -1,0 +1,1 @@
+"""The one policy that decides what is sent for a request."""

@@ -1,0 +1,1 @@
+"""The values that steer decisions, and how people write them."""
