@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from cortex.check.draft import Draft
+from cortex.check.markdown import Markdown
 from cortex.check.verdict import excerpt
 
 MAX_ITEMS = 6
@@ -94,7 +94,7 @@ class Program:
 
 def _without_code(task: str) -> str:
     pieces, at = [], 0
-    for block in Draft(task, "").blocks:
+    for block in Markdown(task).blocks:
         pieces.append(task[at : block.fence_at])
         at = block.code_at + len(block.code)
     return re.sub(r"(?m)^\s?[`~]{3,}$", "", "\n".join([*pieces, task[at:]]))

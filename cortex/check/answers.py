@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from cortex.check.contract import Contract
-from cortex.check.defects import Defect, Kind
+from cortex.check.defects import Defect, DefectKind
 from cortex.check.jsontext import JsonError, read_loose, read_strict, unfenced, write
 from cortex.check.patterns import Unmeasurable
 from cortex.check.schema import Schema
@@ -49,7 +49,7 @@ def _mend_json(text: str, schemas: list[Schema]) -> tuple[str, list[Defect]]:
     try:
         read_strict(text)
     except JsonError as error:
-        defects.append(Defect(Kind.INVALID_JSON, f"not JSON: {error}", mended=True))
+        defects.append(Defect(DefectKind.INVALID_JSON, f"not JSON: {error}", mended=True))
     for schema in schemas:
         value, misfits = fit(value, schema)
         defects += misfits
@@ -57,12 +57,15 @@ def _mend_json(text: str, schemas: list[Schema]) -> tuple[str, list[Defect]]:
 
 
 def check_answer(text: str, contracts: list[Contract]) -> CheckedAnswer:
+    """The text is changed only if that makes it meet every contract."""
     first = _verify_all(text, contracts)
     if not first.failed:
         return CheckedAnswer(text, [], first)
     mended, defects = unfenced(_LEAD_IN.sub("", after_reasoning(text).strip())), []
     if mended != text.strip():
-        defects.append(Defect(Kind.WRAPPED, "The answer must stand alone, with no fence or words around it", True))
+        defects.append(
+            Defect(DefectKind.WRAPPED, "The answer must stand alone, with no fence or words around it", mended=True)
+        )
     if schemas := [contract.schema for contract in contracts if contract.schema]:
         with suppress(Unmeasurable):
             mended, faults = _mend_json(mended, schemas)
@@ -73,4 +76,4 @@ def check_answer(text: str, contracts: list[Contract]) -> CheckedAnswer:
     if defects and not second.failed:
         return CheckedAnswer(mended, defects, second)
     failures = (second.failures or first.failures)[:_MAX_NAMED_FAILURES]
-    return CheckedAnswer(text, [*defects, *(Defect(Kind.CONTRACT, each.for_model()) for each in failures)], first)
+    return CheckedAnswer(text, [*defects, *(Defect(DefectKind.CONTRACT, each.for_model()) for each in failures)], first)

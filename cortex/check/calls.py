@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from archive.pointer import pointers_in
-from cortex.check.defects import Defect, Kind
+from cortex.check.defects import Defect, DefectKind
 from cortex.check.jsontext import JsonError, read_loose, read_strict, unfenced, write
 from cortex.check.patterns import Unmeasurable
 from cortex.check.schema import Schema, usable_schema
@@ -69,17 +69,17 @@ def _read_arguments(call: Call) -> tuple[dict[str, Any] | None, list[Defect]]:
     try:
         read_strict(text)
     except JsonError as error:
-        defects.append(Defect(Kind.INVALID_JSON, f"not JSON: {error}", mended=True))
+        defects.append(Defect(DefectKind.INVALID_JSON, f"not JSON: {error}", mended=True))
         text = _ARGUMENT_DEBRIS.sub("", unfenced(text)) if text.strip() else "{}"
     try:
         value = read_loose(text)
         if isinstance(value, str):
             value = read_loose(value)
-            defects.append(Defect(Kind.DOUBLY_ENCODED, "a string that holds JSON", mended=True))
+            defects.append(Defect(DefectKind.DOUBLY_ENCODED, "a string that holds JSON", mended=True))
     except JsonError as error:
         return None, [unreadable(error)]
     if not isinstance(value, dict):
-        return None, [Defect(Kind.SCHEMA, "they must be one JSON object")]
+        return None, [Defect(DefectKind.SCHEMA, "they must be one JSON object")]
     return value, defects
 
 
@@ -96,7 +96,7 @@ def _check_arguments(call: Call, schema: Schema | None) -> CheckedCall:
         is_envelope = value.keys() == {"name", "arguments"} and value["name"] == call.name
         if is_envelope and isinstance(value["arguments"], dict) and schema.violations(value):
             value = value["arguments"]
-            defects.append(Defect(Kind.WRAPPED, "wrapped in a second call", mended=True))
+            defects.append(Defect(DefectKind.WRAPPED, "wrapped in a second call", mended=True))
         value, misfits = fit(value, schema, tolerant=True)
         defects += misfits
     measured = schema is not None and not schema.violations(value)
@@ -121,12 +121,16 @@ def _objections(call: Call, prompt: Prompt, live_pointers: Container[str]) -> li
     if call.name == RECALL_TOOL.name:
         return []
     if options.tool_choice is ToolChoice.NONE:
-        defects.append(Defect(Kind.TOOL_CHOICE, "No tool may be called in this reply"))
+        defects.append(Defect(DefectKind.TOOL_CHOICE, "No tool may be called in this reply"))
     elif options.chosen_tools and call.name not in options.chosen_tools:
-        defects.append(Defect(Kind.TOOL_CHOICE, f"Only {', '.join(options.chosen_tools)} may be called in this reply"))
+        defects.append(
+            Defect(DefectKind.TOOL_CHOICE, f"Only {', '.join(options.chosen_tools)} may be called in this reply")
+        )
     if stray := _stray_pointers(call, prompt, live_pointers):
         detail = f"The call to {call.name} holds {stray[0]}, which only names archived text and means nothing to a tool"
-        defects.append(Defect(Kind.POINTER_IN_CALL, f"{detail}; recall that text and write it out, or leave it out"))
+        defects.append(
+            Defect(DefectKind.POINTER_IN_CALL, f"{detail}; recall that text and write it out, or leave it out")
+        )
     return defects
 
 
@@ -134,11 +138,15 @@ def check_call(call: Call, prompt: Prompt, live_pointers: Container[str], cut_sh
     """`cut_short`: the output limit fell inside or just after this call, so what looks mendable may be incomplete."""
     tools, defects = tools_named(call.name, prompt), []
     if tools and tools[0].name != call.name:
-        defects.append(Defect(Kind.UNKNOWN_TOOL, f"{excerpt(call.name)!r} should be {tools[0].name}", mended=True))
+        defects.append(
+            Defect(DefectKind.UNKNOWN_TOOL, f"{excerpt(call.name)!r} should be {tools[0].name}", mended=True)
+        )
         call = replace(call, name=tools[0].name)
     elif not tools and not _may_have_other_tools(prompt):
         offered = excerpt(", ".join(tool.name for tool in prompt.tools), 2_000)
-        defects.append(Defect(Kind.UNKNOWN_TOOL, f"There is no tool {excerpt(call.name)!r}; the tools are {offered}"))
+        defects.append(
+            Defect(DefectKind.UNKNOWN_TOOL, f"There is no tool {excerpt(call.name)!r}; the tools are {offered}")
+        )
     checked = CheckedCall(call, [])
     # Namespaces can hold tools of one name, and a call does not say here which of them it means.
     if len(tools) == 1 and tools[0].schema is not None and not call.freeform:
@@ -146,6 +154,8 @@ def check_call(call: Call, prompt: Prompt, live_pointers: Container[str], cut_sh
             checked = _check_arguments(call, _schema_of(tools[0]))
     defects += about(f"The arguments of {call.name}", checked.defects)
     if cut_short and defects:
-        return CheckedCall(call, [Defect(Kind.CUT_OFF, f"The output limit cut off the call to {excerpt(call.name)}")])
+        return CheckedCall(
+            call, [Defect(DefectKind.CUT_OFF, f"The output limit cut off the call to {excerpt(call.name)}")]
+        )
     defects += _objections(checked.call, prompt, live_pointers)
     return CheckedCall(checked.call, defects, checked.measured and not cut_short)

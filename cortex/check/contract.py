@@ -39,7 +39,7 @@ class ContractError(ValueError):
 
 
 @dataclass(frozen=True)
-class Field:
+class ContractField:
     name: str
     format: str | None = None
     expected: str | None = None
@@ -47,12 +47,16 @@ class Field:
     """What the field's line must match. Without one, the line opens with `NAME:`."""
     required: bool = True
 
+    def instruction(self) -> str:
+        line = f"a line matching {self.pattern.pattern}" if self.pattern else f"{self.name}: <{self.format or 'value'}>"
+        return line if self.required else f"{line} (optional)"
+
 
 @dataclass(frozen=True, eq=False)
 class Contract:
     """Either named lines or one JSON value."""
 
-    fields: tuple[Field, ...] = ()
+    fields: tuple[ContractField, ...] = ()
     ordered: bool = False
     no_extra_lines: bool = False
     exact: bool = False
@@ -65,14 +69,12 @@ class Contract:
         """The contract in words for a model. Expected values are the answer key, so they are left out."""
         if self.schema:
             return f"Answer with JSON only, valid under this schema: {json.dumps(self.schema.source, default=float)}"
-        lines = [f"Include these lines{', in this order' * self.ordered}{', and nothing else' * self.no_extra_lines}:"]
-        for each in self.fields:
-            line = (
-                f"a line matching {each.pattern.pattern}"
-                if each.pattern
-                else f"{each.name}: <{each.format or 'value'}>"
-            )
-            lines.append(line + " (optional)" * (not each.required))
+        demands = ["Include these lines"]
+        if self.ordered:
+            demands.append("in this order")
+        if self.no_extra_lines:
+            demands.append("and nothing else")
+        lines = [f"{', '.join(demands)}:", *(each.instruction() for each in self.fields)]
         if self.exact:
             lines.append("Start each at column 0, without Markdown.")
         if self.final_line:
@@ -119,16 +121,17 @@ def _scalar(value: Any, name: str) -> str:
     return json.dumps(value) if isinstance(value, bool) else str(value)
 
 
-def _field(entry: Any) -> Field:
+def _field(entry: Any) -> ContractField:
     entry = _object({"name": entry} if isinstance(entry, str) else entry, "a field", _FIELD_KEYS)
     if not (name := _get(entry, "name", str).strip().removesuffix(":")):
         raise ContractError("every field needs a 'name'")
-    return Field(
+    pattern = _get(entry, "pattern", str)
+    return ContractField(
         name,
-        _get(entry, "format", str).strip() or None,
-        None if entry.get("expected") is None else _scalar(entry["expected"], name),
-        compile_pattern(pattern) if (pattern := _get(entry, "pattern", str)) else None,
-        entry.get("required") is None or _get(entry, "required", bool),
+        format=_get(entry, "format", str).strip() or None,
+        expected=None if entry.get("expected") is None else _scalar(entry["expected"], name),
+        pattern=compile_pattern(pattern) if pattern else None,
+        required=entry.get("required") is None or _get(entry, "required", bool),
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
-class Kind(StrEnum):
+class DefectKind(StrEnum):
     """Fixed words, which the ledger may hold."""
 
     INVALID_JSON = "invalid_json"
@@ -25,7 +25,7 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Defect:
-    kind: Kind
+    kind: DefectKind
     detail: str
     """For the model. It may quote the reply."""
     mended: bool = False

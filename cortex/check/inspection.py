@@ -8,13 +8,15 @@ from itertools import islice
 from cortex.check.answers import check_answer
 from cortex.check.contract import Contract, Expected, parse_contract
 from cortex.check.detectors import DETECTORS
-from cortex.check.draft import Draft
+from cortex.check.draft import DraftText
 from cortex.check.jsontext import read_strict
 from cortex.check.verdict import Verdict, excerpt
 from cortex.check.verify import NOTHING_VERIFIED, Finding, Verification, verify
 
 CONTRACT_SKILL = "meet-the-contract"
 _MAX_FLAWS_EACH = 50
+_SUBSTANTIAL_WORDS = 20
+_SMALLEST_SHARE_KEPT = 0.25
 _REVIEW = {
     "type": "object",
     "properties": {"reason": {"type": "string"}, "correct": {"type": "boolean"}},
@@ -39,6 +41,8 @@ class Assignment:
 
 @dataclass(frozen=True, slots=True)
 class Flaw:
+    """A defect of a draft, with its place and the skill that repairs it."""
+
     detector: str
     detail: str
     evidence: str
@@ -48,22 +52,31 @@ class Flaw:
 
     def __str__(self) -> str:
         place = f" at line {self.line}, column {self.column}" if self.line else ""
-        return f"{self.detector}{place}: {self.detail}" + (f"\n  > {self.evidence}" if self.evidence else "")
+        quote = f"\n  > {self.evidence}" if self.evidence else ""
+        return f"{self.detector}{place}: {self.detail}{quote}"
 
 
 @dataclass(frozen=True)
 class Inspection:
+    """A draft and all that was found in it."""
+
     text: str
     detected: tuple[Flaw, ...]
     rules: Verification
     """By the contract and the expected content alone."""
+    unusable: str | None = None
+    """Why the draft must not be kept, whatever it says."""
 
     def _broken_rules(self, for_model: bool) -> Iterator[Flaw]:
+        if not self.text.strip():  # A detector has said so.
+            return
         lines = self.text.split("\n")
-        for rule in self.rules.failures if self.text.strip() else ():
+        for rule in self.rules.failures:
             detail = rule.for_model() if for_model else f"{rule.name}: {rule.detail}"
-            evidence = excerpt(lines[rule.line - 1]) if rule.line else ""
-            yield Flaw("contract", detail, evidence, rule.line, 1 if rule.line else None, CONTRACT_SKILL)
+            if rule.line:
+                yield Flaw("contract", detail, excerpt(lines[rule.line - 1]), rule.line, 1, CONTRACT_SKILL)
+            else:
+                yield Flaw("contract", detail, "", None, None, CONTRACT_SKILL)
 
     def flaws(self, for_model: bool = False) -> list[Flaw]:
         return [*self.detected, *self._broken_rules(for_model)]
@@ -74,26 +87,43 @@ class Inspection:
         ruled = [finding for finding in self.rules.findings if finding is not NOTHING_VERIFIED and self.text.strip()]
         return Verification((*failures, *ruled, *others) or (NOTHING_VERIFIED,))
 
-    def objection(self, earlier: "Inspection") -> str | None:
-        """Why this is no repair of an earlier draft, or None if it is one."""
+    @property
+    def needs_retry(self) -> bool:
+        return bool(self.flaws())
+
+    def _drops_most_of(self, earlier: "Inspection") -> bool:
+        """Saying next to nothing satisfies every detector. Only a broken rule or limit can call for that."""
+        if earlier.rules.failed or any(flaw.detector == "length" for flaw in earlier.detected):
+            return False
+        words_before = len(earlier.text.split())
+        return words_before >= _SUBSTANTIAL_WORDS and len(self.text.split()) < words_before * _SMALLEST_SHARE_KEPT
+
+    def objection(self, best: "Inspection | None") -> str | None:
+        """Why this draft must not replace the best one so far, or None if it should."""
+        if self.unusable or best is None:
+            return self.unusable
         if not self.text.strip():
             return "it is empty"
-        if not earlier.text.strip():
+        if not best.text.strip():
             return None
-        if broken := self.rules.regressions(earlier.rules):
+        if broken := self.rules.regressions(best.rules):
             return f"it breaks what held: {', '.join(broken)}"
-        if new := {flaw.detector for flaw in self.detected} - {flaw.detector for flaw in earlier.detected}:
+        if new := {flaw.detector for flaw in self.detected} - {flaw.detector for flaw in best.detected}:
             return f"it has new defects: {', '.join(sorted(new))}"
-        return None if len(self.flaws()) < len(earlier.flaws()) else "it has no fewer defects"
+        if self._drops_most_of(best):
+            return "it drops most of the draft"
+        return None if len(self.flaws()) < len(best.flaws()) else "it has no fewer defects"
 
 
 def inspect(text: str, assignment: Assignment) -> Inspection:
-    draft, flaws = Draft(text, "\n\n".join([assignment.task, *assignment.sources])), []
+    """Runs every detector and every rule. No model is called and no code is run."""
+    draft = DraftText(text, assignment.task, source="\n\n".join([assignment.task, *assignment.sources]))
+    flaws = []
     for detector in DETECTORS:
         for found in islice(detector.find(draft), _MAX_FLAWS_EACH):
             line, column = draft.position(found.start)
-            line_end = text.find("\n", found.end)
-            around = text[max(found.start - column + 1, found.start - 60) : len(text) if line_end < 0 else line_end]
+            start = found.start - min(column - 1, 60)
+            around = text[start : found.end] + text[found.end : found.end + 160].partition("\n")[0]
             flaws.append(Flaw(detector.name, found.detail, excerpt(around[:160]), line, column, detector.skill))
     return Inspection(text, tuple(flaws), verify(text, assignment.contract, assignment.expected))
 

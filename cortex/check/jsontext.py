@@ -56,7 +56,8 @@ def write(value: Any) -> str:
 def unfenced(text: str) -> str:
     """The inside of a text that is one code block, or else the text; trimmed either way."""
     text = text.strip()
-    return fenced[2].strip() if text.endswith("```") and (fenced := _FENCED.fullmatch(text)) else text
+    fenced = _FENCED.fullmatch(text) if text.endswith("```") else None
+    return fenced[2].strip() if fenced else text
 
 
 class _LooseReader:
@@ -73,7 +74,8 @@ class _LooseReader:
 
     def _take(self, char: str) -> bool:
         found = self._next() == char
-        self.at += found
+        if found:
+            self.at += 1
         return found
 
     def _token(self, pattern: re.Pattern[str], what: str) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from cortex.check.answers import after_reasoning, check_answer
 from cortex.check.calls import CheckedCall, check_call
 from cortex.check.contract import Contract
-from cortex.check.defects import Defect, Kind
+from cortex.check.defects import Defect, DefectKind
 from cortex.check.patterns import Unmeasurable
 from cortex.check.promote import Doubt, promote
 from cortex.check.schema import usable_schema
@@ -47,6 +47,8 @@ class Checked:
     """The model tried to call a tool, or had to, and the reply holds no call that can run."""
     verification: Verification | None = None
     """Of the text, where a contract binds it."""
+    words: str = ""
+    """What the reply says apart from its calls. It stays when a second reply's calls replace them."""
 
 
 _UNMEASURED = Checked(Verdict.UNMEASURED)
@@ -74,14 +76,16 @@ def _judge_calls(prompt: Prompt, reply: Reply, text: str, calls: Sequence[Checke
         return Checked(verdict, defects, Amendment(text, sound) if defects else None, sound_calls=sound)
     may_call = prompt.options.tool_choice is not ToolChoice.NONE
     complaint = _complaint(prompt, reply, defects, _REDO_CALLS if may_call else _REDO_TEXT)
-    return Checked(Verdict.FAILED, defects, complaint=complaint, sound_calls=sound, owes_call=may_call)
+    return Checked(Verdict.FAILED, defects, complaint=complaint, sound_calls=sound, owes_call=may_call, words=text)
 
 
 def _judge_doubt(prompt: Prompt, reply: Reply, doubt: Doubt) -> Checked:
     """The reply has not failed, and stands unless the model goes on to make the same calls."""
-    defects = (Defect(Kind.POSSIBLE_CALL, "The text may be a tool call"),)
+    defects = (Defect(DefectKind.POSSIBLE_CALL, "The text may be a tool call"),)
     question = _CALL_OR_TEXT if _may_ask_again(prompt, reply) else None
-    return Checked(Verdict.UNMEASURED, defects, complaint=question, sound_calls=doubt.valid_calls, owes_call=True)
+    return Checked(
+        Verdict.UNMEASURED, defects, complaint=question, sound_calls=doubt.valid_calls, owes_call=True, words=doubt.text
+    )
 
 
 def _contracts(prompt: Prompt, contract: Contract | None) -> list[Contract]:
@@ -89,7 +93,8 @@ def _contracts(prompt: Prompt, contract: Contract | None) -> list[Contract]:
     if messages and messages[-1].role is Role.ASSISTANT:  # The reply continues the client's own opening words.
         return []
     schema = None if source is None else usable_schema(source)
-    return [each for each in (schema and Contract(schema=schema), contract) if each]
+    contracts = [Contract(schema=schema)] if schema else []
+    return [*contracts, contract] if contract else contracts
 
 
 def _judge_answer(prompt: Prompt, reply: Reply, contracts: list[Contract]) -> Checked:
@@ -98,7 +103,7 @@ def _judge_answer(prompt: Prompt, reply: Reply, contracts: list[Contract]) -> Ch
     if not defects:
         return Checked(verification.verdict, verification=verification)
     if reply.stop is Stop.LENGTH:
-        defects = (Defect(Kind.CUT_OFF, "The output limit cut off the answer, so it must be shorter"),)
+        defects = (Defect(DefectKind.CUT_OFF, "The output limit cut off the answer, so it must be shorter"),)
     elif not verification.failed:
         return Checked(verification.verdict, defects, Amendment(answer.text, ()), verification=verification)
     remedy = "\n".join(["Write the whole answer again.", *(contract.instructions() for contract in contracts)])
@@ -114,7 +119,7 @@ def _answer_in_reasoning(reply: Reply, contracts: list[Contract]) -> Checked | N
     answer = check_answer(reasoning, contracts)
     if answer.verification.verdict in (Verdict.FAILED, Verdict.UNMEASURED):
         return None
-    defects = (Defect(Kind.ANSWER_IN_REASONING, "The answer is in the reasoning", mended=True), *answer.defects)
+    defects = (Defect(DefectKind.ANSWER_IN_REASONING, "The answer is in the reasoning", mended=True), *answer.defects)
     return Checked(answer.verification.verdict, defects, Amendment(answer.text, ()), verification=answer.verification)
 
 
@@ -124,7 +129,7 @@ def _judge_silence(prompt: Prompt, reply: Reply, contracts: list[Contract]) -> C
     if not contracts and reply.stop is Stop.FINISHED:  # Saying nothing may be just what was asked for.
         return _UNMEASURED
     cause = "The output limit came before any answer" if reply.stop is Stop.LENGTH else "It held no answer"
-    defects = (Defect(Kind.EMPTY, cause),)
+    defects = (Defect(DefectKind.EMPTY, cause),)
     remedy = "\n".join([_REDO_TEXT, *(contract.instructions() for contract in contracts)])
     return Checked(Verdict.FAILED, defects, complaint=_complaint(prompt, reply, defects, remedy))
 
@@ -146,14 +151,19 @@ def _judge_text(prompt: Prompt, reply: Reply, contract: Contract | None, live_po
             return _judge_calls(prompt, reply, promotion.text, promotion.calls, promotion.defect)
     if forced:
         wanted = " or ".join(prompt.options.chosen_tools) or "a tool"
-        defects = (Defect(Kind.TOOL_CHOICE, f"It must call {wanted}"),)
+        defects = (Defect(DefectKind.TOOL_CHOICE, f"It must call {wanted}"),)
         complaint = _complaint(prompt, reply, defects, "Make the call now, and do not repeat your text.")
         return Checked(Verdict.FAILED, defects, complaint=complaint, owes_call=True)
-    return answer or (_UNMEASURED if spoke or any(opaque) else _judge_silence(prompt, reply, contracts))
+    if answer:
+        return answer
+    return _UNMEASURED if spoke or any(opaque) else _judge_silence(prompt, reply, contracts)
 
 
 def check_reply(prompt: Prompt, reply: Reply, contract: Contract | None, live_pointers: Container[str]) -> Checked:
-    """A contract binds the answer, so it does not apply to a reply that calls tools."""
+    """Passes a reply, mends it if every defect can be mended, or words the complaint with which to ask again.
+
+    A contract binds the answer, so it does not apply to a reply that calls tools.
+    """
     if reply.stop is Stop.OTHER or prompt.options.several_replies or prompt.options.only_warms_cache:
         return _UNMEASURED
     if prompt.options.tools_updated:
@@ -182,3 +192,20 @@ def improves(original: Reply, first: Checked, retry: Reply, second: Checked) -> 
         return "contract" not in unchecked and not second.verification.regressions(first.verification)
     answered = bool(second.sound_calls or second.verification or after_reasoning(retry.text).strip())
     return answered and not first.verification
+
+
+@dataclass(frozen=True, slots=True)
+class CheckedReply:
+    """A reply as one of the `Attempts` of a turn."""
+
+    reply: Reply
+    checked: Checked
+
+    @property
+    def needs_retry(self) -> bool:
+        return self.checked.complaint is not None
+
+    def objection(self, best: "CheckedReply | None") -> str | None:
+        if best is None or improves(best.reply, best.checked, self.reply, self.checked):
+            return None
+        return "it does not mend the earlier reply without losing part of it"

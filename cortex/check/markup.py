@@ -79,7 +79,7 @@ _DIALECTS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Written:
+class WrittenCall:
     name: str
     arguments: dict[str, Any]
     """Values that stood between tags are strings, until a schema says otherwise."""
@@ -88,7 +88,7 @@ class Written:
 @dataclass
 class Markup:
     start: int
-    calls: list[Written] = field(default_factory=list)
+    calls: list[WrittenCall] = field(default_factory=list)
     problem: str | None = None
     """Why the calls cannot be taken as they stand."""
     tagged: bool = True
@@ -102,7 +102,7 @@ class _Broken(Exception):
         self.name, self.cut_off = name, cut_off
 
 
-def _as_call(value: Any) -> Written | None:
+def _as_call(value: Any) -> WrittenCall | None:
     if isinstance(value, dict) and value.keys() <= {"id", "type", "function"}:
         value = value.get("function")
     if not isinstance(value, dict) or not isinstance(value.get("name"), str):
@@ -113,10 +113,10 @@ def _as_call(value: Any) -> Written | None:
     arguments = read_loose(value[key]) if isinstance(value[key], str) else value[key]
     if not isinstance(arguments, dict) or (arguments.get("type") == "object" and "properties" in arguments):
         return None  # With a schema in place of arguments, it is a tool's definition.
-    return Written(value["name"], arguments)
+    return WrittenCall(value["name"], arguments)
 
 
-def _read_tagged(text: str, head: re.Match[str], dialect: _Tags) -> tuple[list[Written], int]:
+def _read_tagged(text: str, head: re.Match[str], dialect: _Tags) -> tuple[list[WrittenCall], int]:
     at, arguments = head.end(), {}
     while (argument := dialect.argument.match(text, at)) and argument[1] not in arguments:
         if _ARGUMENT_OPENER.search(argument[2]):  # A closing tag is missing, and the value has run into the next.
@@ -125,10 +125,10 @@ def _read_tagged(text: str, head: re.Match[str], dialect: _Tags) -> tuple[list[W
     if not (end := dialect.end.match(text, at)):
         rest = text[at:].lstrip()
         raise _Broken(head["name"], cut_off=rest[:1] in ("", "<") and not any(closer in rest for closer in _CLOSERS))
-    return [Written(head["name"], arguments)], end.end()
+    return [WrittenCall(head["name"], arguments)], end.end()
 
 
-def _read_element(text: str, at: int) -> tuple[list[Written], int]:
+def _read_element(text: str, at: int) -> tuple[list[WrittenCall], int]:
     """The calls of one element and where it ends; no calls if this is not one."""
     for dialect in _DIALECTS:
         if head := dialect.head.match(text, at):
@@ -136,7 +136,7 @@ def _read_element(text: str, at: int) -> tuple[list[Written], int]:
     try:
         if head := _NAME_THEN_JSON.match(text, at):
             arguments, end = read_loose_at(text, head.end())
-            return [Written(head["name"], arguments)], end
+            return [WrittenCall(head["name"], arguments)], end
         head = _JSON_HEAD.match(text, at)
         value, end = read_loose_at(text, at)
         calls = [_as_call(each) for each in (value if isinstance(value, list) else [value])]
@@ -155,7 +155,7 @@ def _read(text: str, start: int) -> tuple[Markup, int]:
             calls, at = _read_element(text, at)
         except _Broken as broken:
             if broken.cut_off or text.endswith(_CLOSERS):
-                markup.calls.append(Written(broken.name, {}))
+                markup.calls.append(WrittenCall(broken.name, {}))
                 markup.problem, at = "is cut off" if broken.cut_off else "is malformed", len(text)
             break
         if not calls:

@@ -14,10 +14,10 @@ from xxhash import xxh3_64_digest
 from archive.pointer import encode
 from cortex.check.answers import after_reasoning
 from cortex.check.calls import CheckedCall, check_call, tools_named
-from cortex.check.defects import Defect, Kind
+from cortex.check.defects import Defect, DefectKind
 from cortex.check.echoes import stands_in_request
 from cortex.check.jsontext import JsonError, read_loose, unfenced, write
-from cortex.check.markup import Markup, Written, find_markup, text_before
+from cortex.check.markup import Markup, WrittenCall, find_markup, text_before
 from cortex.model.conversation import Call, Opaque, Result, Role, Thinking
 from cortex.model.prompt import Prompt, Reply, Stop, ToolChoice
 
@@ -25,6 +25,7 @@ from cortex.model.prompt import Prompt, Reply, Stop, ToolChoice
 @dataclass(frozen=True, slots=True)
 class Promotion:
     text: str
+    """What stays of the reply's text."""
     calls: list[CheckedCall]
     defect: Defect
 
@@ -33,6 +34,7 @@ class Promotion:
 class Doubt:
     """Calls that the model may have meant to make, or only to show."""
 
+    text: str
     valid_calls: tuple[Call, ...]
 
 
@@ -52,7 +54,7 @@ def _forced_call(text: str, prompt: Prompt) -> Markup | None:
         return None
     if not isinstance(value, dict):
         return None
-    return Markup(0, [Written(prompt.options.chosen_tools[0], value)], tagged=False)
+    return Markup(0, [WrittenCall(prompt.options.chosen_tools[0], value)], tagged=False)
 
 
 def _has_unread_content(prompt: Prompt) -> bool:
@@ -97,13 +99,14 @@ def promote(prompt: Prompt, reply: Reply, live_pointers: Container[str]) -> Prom
         if stands_in_request(checked.call, written.name, prompt):
             return None
     problem = markup.problem or ("met the output limit" if reply.stop is Stop.LENGTH else None)
+    words = text_before(text, markup) if text.strip() else text
     if not _is_unmistakable(markup, text, prompt):
-        return Doubt(() if problem else tuple(checked.call for checked in calls if checked.sound))
+        return Doubt(words, () if problem else tuple(checked.call for checked in calls if checked.sound))
     in_text = bool(after_reasoning(text).strip())
-    kind, place = (Kind.CALL_IN_TEXT, "text") if in_text else (Kind.CALL_IN_REASONING, "reasoning")
+    kind, place = (DefectKind.CALL_IN_TEXT, "text") if in_text else (DefectKind.CALL_IN_REASONING, "reasoning")
     detail = f"You wrote a tool call in your {place}, where it cannot run"
     if problem:
-        return Promotion(text, [], Defect(kind, f"{detail}, and it {problem}"))
+        return Promotion(words, [], Defect(kind, f"{detail}, and it {problem}"))
     # Without a schema nothing shows that the arguments were read as they were meant.
     certain = all(checked.sound and checked.measured for checked in calls)
-    return Promotion(text_before(text, markup) if text.strip() else text, calls, Defect(kind, detail, certain))
+    return Promotion(words, calls, Defect(kind, detail, certain))

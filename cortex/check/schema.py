@@ -201,14 +201,17 @@ class Schema:
         if (known := self._visits_memo.get((id(node), depth))) is not None:
             return known
         same = _listed(node, *_SAME_VALUE) + _named(node, "dependentSchemas", "dependencies") + self._targets(node)
-        visits = sum([self._visits(inner, depth) for inner in same]) + (depth == 0)
-        if depth:
+        visits = sum([self._visits(inner, depth) for inner in same])
+        if depth == 0:
+            visits += 1
+        else:
             shared = _listed(node, *_INNER_VALUES, *_UNEVALUATED) + _named(node, "patternProperties")
             own = _named(node, "properties") + _listed(node, "prefixItems")
             visits += sum([self._visits(inner, depth - 1) for inner in shared])
             visits += max([self._visits(inner, depth - 1) for inner in own], default=0)
         # To learn what was left unevaluated, a validator goes through the siblings again.
-        visits *= 3 if any(key in node for key in _UNEVALUATED) else 1
+        if any(key in node for key in _UNEVALUATED):
+            visits *= 3
         self._visits_memo[id(node), depth] = visits
         return visits
 

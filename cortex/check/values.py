@@ -5,7 +5,7 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from cortex.check.defects import Defect, Kind
+from cortex.check.defects import Defect, DefectKind
 from cortex.check.jsontext import JsonError, read_loose
 from cortex.check.jsontext import write as write_json
 from cortex.check.schema import Location, Schema, Violation
@@ -71,13 +71,15 @@ def fit(value: Any, schema: Schema, tolerant: bool = False) -> tuple[Any, list[D
         if not any(changes):
             break
         if not (violations := misfits(root[0])):
-            return root[0], [Defect(Kind.SCHEMA, _describe(first), mended=True)]
-    return value, [Defect(Kind.SCHEMA, _describe(violations))]
+            return root[0], [Defect(DefectKind.SCHEMA, _describe(first), mended=True)]
+    return value, [Defect(DefectKind.SCHEMA, _describe(violations))]
 
 
 def unreadable(error: JsonError) -> Defect:
     return (
-        Defect(Kind.CUT_OFF, f"cut off: {error}") if error.cut_off else Defect(Kind.INVALID_JSON, f"not JSON: {error}")
+        Defect(DefectKind.CUT_OFF, f"cut off: {error}")
+        if error.cut_off
+        else Defect(DefectKind.INVALID_JSON, f"not JSON: {error}")
     )
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
-from cortex.check.contract import Contract, Expected, Field
+from cortex.check.contract import Contract, ContractField, Expected
 from cortex.check.jsontext import JsonError, read_strict
 from cortex.check.patterns import Allowance, Unmeasurable
 from cortex.check.schema import Schema
@@ -75,33 +75,42 @@ def _unwrapped(text: str) -> str:
     return wrapped[2] if (wrapped := _WRAPPED.fullmatch(text)) else text
 
 
+class _Line(NamedTuple):
+    written: str
+    plain: str
+    """Without Markdown, unless the contract demands the exact format."""
+
+
 class _Lines:
+    """The lines of an answer that are not blank, by number."""
+
     def __init__(self, text: str, exact: bool) -> None:
-        numbered = [(number, line.rstrip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
         self.exact = exact
-        self.lines = {number: (line, line if exact else _undecorated(line)) for number, line in numbered}
+        self.lines: dict[int, _Line] = {}
         self._by_label: dict[str, list[int]] = {}
-        for number, (_, plain) in self.lines.items():
-            if ":" in plain:
-                self._by_label.setdefault(plain.partition(":")[0], []).append(number)
+        for number, written in enumerate(map(str.rstrip, text.split("\n")), 1):
+            if not written:
+                continue
+            line = self.lines[number] = _Line(written, written if exact else _undecorated(written))
+            if ":" in line.plain:
+                self._by_label.setdefault(line.plain.partition(":")[0], []).append(number)
         self._allowance = Allowance()
 
-    def values(self, field: Field) -> dict[int, str]:
-        """The value on each of the field's lines, by line number."""
-        label = field.name + ":"
+    def _numbers_of(self, field: ContractField) -> list[int]:
         if pattern := field.pattern:
             search = self._allowance.search
-            numbers = [at for at, forms in self.lines.items() if any(search(pattern, form) for form in set(forms))]
-        else:
-            numbers = [
-                at for at in self._by_label.get(label.partition(":")[0], ()) if self.lines[at][1].startswith(label)
-            ]
-        plain = {at: self.lines[at][1] for at in numbers}
-        values = {
-            at: (line[len(label) :] if line.startswith(label) else line.split(":", 1)[-1]).strip()
-            for at, line in plain.items()
-        }
-        return values if self.exact else {at: _unwrapped(value) for at, value in values.items()}
+            return [at for at, line in self.lines.items() if any(search(pattern, form) for form in set(line))]
+        candidates = self._by_label.get(field.name.partition(":")[0], ())
+        return [at for at in candidates if self.lines[at].plain.startswith(f"{field.name}:")]
+
+    def values(self, field: ContractField) -> dict[int, str]:
+        """The value on each of the field's lines, by line number."""
+        label, values = f"{field.name}:", {}
+        for number in self._numbers_of(field):
+            line = self.lines[number].plain
+            value = line.removeprefix(label) if line.startswith(label) else line.split(":", 1)[-1]
+            values[number] = value.strip() if self.exact else _unwrapped(value.strip())
+        return values
 
 
 def _is_date(value: str) -> bool:
@@ -136,7 +145,7 @@ def _compare(name: str, value: str, expected: str, line: int | None = None) -> F
     return Finding(Verdict.FAILED, f"{name} value", f"{excerpt(value)}, but {expected} was expected", line, hint)
 
 
-def _check_field(field: Field, values: dict[int, str]) -> Iterator[Finding]:
+def _check_field(field: ContractField, values: dict[int, str]) -> Iterator[Finding]:
     if not values:
         if field.required:
             wanted = f"matches {field.pattern.pattern}" if field.pattern else f"starts with '{field.name}:'"
@@ -178,7 +187,7 @@ def _check_lines(text: str, contract: Contract) -> Iterator[Finding]:
         yield _rule("order", places == sorted(places), "the lines are in order", broken, min(places))
     if contract.no_extra_lines:
         extra = min(lines.lines.keys() - {at for values in found.values() for at in values}, default=None)
-        broken = f"only the fields are allowed, not {excerpt(lines.lines[extra][0])!r}" if extra else ""
+        broken = f"only the fields are allowed, not {excerpt(lines.lines[extra].written)!r}" if extra else ""
         yield _rule("extra lines", not extra, "none", broken, extra)
     if name := contract.final_line:
         last = max(lines.lines)
@@ -216,21 +225,25 @@ def _check_expected(text: str, expected: Expected) -> Iterator[Finding]:
     lines, members = _Lines(text, exact=False), _json_fields(text)
     for name, wanted in expected.field_values.items():
         if name in members:
-            yield _compare(name, member if isinstance(member := members[name], str) else json.dumps(member), wanted)
+            member = members[name]
+            yield _compare(name, member if isinstance(member, str) else json.dumps(member), wanted)
         else:
-            field = Field(name, expected=wanted)
+            field = ContractField(name, expected=wanted)
             yield from (
                 each for each in _check_field(field, lines.values(field)) if each.bucket is not Verdict.CONTRACT
             )
 
 
 def verify(text: str, contract: Contract | None, expected: Expected | None = None) -> Verification:
+    """Gives at least one finding. With no rule to apply, that finding is UNMEASURED."""
     if not text.strip():
         return Verification((Finding(Verdict.FAILED, "answer", "the answer is empty"),))
     findings: list[Finding] = []
     try:
-        if contract:
-            findings += _check_json(text, contract.schema) if contract.schema else _check_lines(text, contract)
+        if contract and contract.schema:
+            findings += _check_json(text, contract.schema)
+        elif contract:
+            findings += _check_lines(text, contract)
     except Unmeasurable as error:
         findings.append(Finding(Verdict.UNMEASURED, "contract", str(error)))
     if expected:

@@ -1,11 +1,12 @@
 """Ask with a packet, verify, expand, and fall back. Every call is counted, and a fallback is never a win."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
 from cortex.check.contract import Contract, Expected
+from cortex.check.retry import Attempts, NextStep
 from cortex.check.verdict import Verdict
 from cortex.check.verify import Finding, Verification, verify
 from cortex.recall import wish_of_text
@@ -35,6 +36,13 @@ class Outcome(StrEnum):
     """The model failed, or another one answered."""
 
 
+_ACCEPTED_AT = {
+    Stage.OPTIMIZED: Outcome.OPTIMIZED,
+    Stage.EXPANSION: Outcome.EXPANDED,
+    Stage.FALLBACK: Outcome.FALLBACK,
+}
+
+
 @dataclass(frozen=True)
 class Policy:
     contract: Contract | None = None
@@ -49,10 +57,14 @@ class Policy:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class ModelCall:
     stage: Stage
     packet: Packet
     answer: Answer
+
+
+@dataclass(frozen=True)
+class Attempt(ModelCall):
     verification: Verification
     wanted: list[str]
     """Words to expand with. Never an expected value: that would hand the model its answer key."""
@@ -60,6 +72,13 @@ class Attempt:
     @property
     def verified(self) -> bool:
         return self.verification.verdict in (Verdict.DETERMINISTIC, Verdict.CONTRACT)
+
+    @property
+    def needs_retry(self) -> bool:
+        return self.verification.failed
+
+    def objection(self, best: "Attempt | None") -> None:
+        """A later attempt saw more of the context, and a failed one is never given out, so the latest stands."""
 
     def report(self) -> dict[str, Any]:
         return {
@@ -71,7 +90,11 @@ class Attempt:
 
 
 def attempt(stage: Stage, packet: Packet, model: Model, policy: Policy) -> Attempt:
-    answer = model.ask(packet.text)
+    return _check(ModelCall(stage, packet, model.ask(packet.text)), policy)
+
+
+def _check(call: ModelCall, policy: Policy) -> Attempt:
+    stage, packet, answer = call.stage, call.packet, call.answer
     if recall := wish_of_text(answer.text):
         asked = Finding(Verdict.FAILED, "answer", "the model asked for more context")
         return Attempt(stage, packet, answer, Verification((asked,)), [recall[1].query])
@@ -97,29 +120,29 @@ class Run:
     @property
     def answer(self) -> str | None:
         """None unless an answer was accepted."""
-        accepted = self.outcome in (Outcome.OPTIMIZED, Outcome.EXPANDED, Outcome.FALLBACK)
+        accepted = self.outcome in _ACCEPTED_AT.values()
         return self.attempts[-1].answer.text if accepted else None
 
     def tokens(self, baseline: Attempt | None = None) -> dict[str, int]:
         """Input tokens by stage. The net saving is against one call with the full context, and may be negative."""
-        calls = [*self.attempts, *filter(None, [baseline])]
+        calls = [*self.attempts, baseline] if baseline else self.attempts
         source = self.optimization.source_tokens
         if calls:
             # The model's own count, with only the text that it never saw estimated.
             source += calls[-1].answer.input_tokens - calls[-1].packet.tokens
         spent = {stage.value: sum(c.answer.input_tokens for c in calls if c.stage is stage) for stage in Stage}
-        discarded = sum(each.answer.output_tokens for each in self.attempts[: None if self.answer is None else -1])
+        unused = self.attempts if self.answer is None else self.attempts[:-1]
+        discarded = sum(each.answer.output_tokens for each in unused)
         cost = sum(each.answer.input_tokens for each in self.attempts) + discarded
         replaced = source if self.answer is not None or spent[Stage.FALLBACK] else 0
         return {"source": source, **spent, "discarded_output": discarded, "net_saved": replaced - cost}
 
     def report(self, baseline: Attempt | None = None) -> dict[str, Any]:
         last = self.attempts[-1] if self.attempts else None
-        before = [each.packet.chunk_ids for each in self.attempts]
-        added = [
-            {"added_chunks": sorted(before[at] - before[at - 1])} if each.stage is Stage.EXPANSION else {}
-            for at, each in enumerate(self.attempts)
-        ]
+        attempts = [each.report() for each in self.attempts]
+        for at, each in enumerate(self.attempts):
+            if each.stage is Stage.EXPANSION:
+                attempts[at]["added_chunks"] = sorted(each.packet.chunk_ids - self.attempts[at - 1].packet.chunk_ids)
         return {
             "outcome": self.outcome,
             "verdict": last.verification.verdict if last else Verdict.UNMEASURED,
@@ -128,11 +151,12 @@ class Run:
             "resolved_model": last.answer.resolved_model if last else None,
             "optimization": self.optimization.summary(),
             "tokens": self.tokens(baseline),
-            "attempts": [each.report() | more for each, more in zip(self.attempts, added, strict=True)],
+            "attempts": attempts,
         }
 
 
 def run(task: str, sources: Sequence[Source], budget_tokens: int, model: Model, policy: Policy | None = None) -> Run:
+    """Answers a task from as little of its sources as gives an answer that passes the policy's checks."""
     return run_packer(packer_for(task, sources), budget_tokens, model, policy or Policy())
 
 
@@ -141,32 +165,40 @@ def run_packer(packer: Packer, budget_tokens: int, model: Model, policy: Policy)
     budget_tokens = min(budget_tokens, policy.max_prompt_tokens or budget_tokens)
     result = Run(Optimization(packer.pack(budget_tokens), budget_tokens, full.tokens, packer.records()), model.name)
     try:
-        result.outcome = _climb(result, packer, full, model, policy)
+        result.outcome = _ask_until_accepted(result, packer, full, model, policy)
     except ModelError as error:
         result.error = str(error)  # The calls already paid for stay on record.
     return result
 
 
-def _climb(result: Run, packer: Packer, full: Packet, model: Model, policy: Policy) -> Outcome:
-    def accepted(stage: Stage, packet: Packet) -> bool:
-        result.attempts.append(attempt(stage, packet, model, policy))
-        return not result.attempts[-1].verification.failed
-
-    packet, budget = result.optimization.result, result.optimization.budget_tokens
+def _packets(result: Run, packer: Packer, full: Packet, policy: Policy) -> Iterator[tuple[Stage, Packet]]:
+    """What to send, smallest first. Each expansion follows from the attempt that has just failed."""
+    packet = result.optimization.result
     if isinstance(packet, Packet):
-        if accepted(Stage.OPTIMIZED, packet):
-            return Outcome.OPTIMIZED
+        yield Stage.OPTIMIZED, packet
         if packet == full:
-            return Outcome.FAILED
-        step = int(budget * _EXPANSION_SHARE)
+            return
+        step = int(result.optimization.budget_tokens * _EXPANSION_SHARE)
         for _ in range(policy.max_expansions):
             wider = packer.widen(step, result.attempts[-1].wanted)
             # Sending everything is a fallback, whichever way it was reached.
             if wider == full or not policy.fits(wider.tokens):
                 break
-            if wider != packet and accepted(Stage.EXPANSION, wider):
-                return Outcome.EXPANDED
+            if wider != packet:
+                yield Stage.EXPANSION, wider
             packet = wider
-    if not (policy.fallback and policy.fits(full.tokens)):
-        return Outcome.FULL_CONTEXT_REQUIRED
-    return Outcome.FALLBACK if accepted(Stage.FALLBACK, full) else Outcome.FAILED
+    if policy.fallback and policy.fits(full.tokens):
+        yield Stage.FALLBACK, full
+
+
+def _ask_until_accepted(result: Run, packer: Packer, full: Packet, model: Model, policy: Policy) -> Outcome:
+    calls = (
+        ModelCall(stage, packet, model.ask(packet.text)) for stage, packet in _packets(result, packer, full, policy)
+    )
+    attempts = Attempts[Attempt](asks_left=policy.max_expansions + 2)  # With the first packet and the fallback.
+    for tried in attempts.run(ask=lambda _: next(calls, None), check=lambda call: _check(call, policy)):
+        result.attempts.append(tried.judged)
+    last = attempts.best
+    if last and attempts.next_step is NextStep.ACCEPT:
+        return _ACCEPTED_AT[last.stage]
+    return Outcome.FAILED if last and last.packet == full else Outcome.FULL_CONTEXT_REQUIRED

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from archive.pointer import sha256
 from cortex.check.inspection import Assignment, Inspection, inspect, repair_prompt
+from cortex.check.retry import Attempts
 from gateway.contracts import load_contract, load_expected
 from gateway.errors import InputError
 from gateway.files import read_text, write_text
@@ -45,10 +46,9 @@ def defects_of(inspection: Inspection) -> list[dict[str, Any]]:
     return [asdict(flaw) for flaw in inspection.flaws()]
 
 
-def objection_to(answer: Answer, after: Inspection, before: Inspection | None) -> str | None:
-    if answer.cut_off:
-        return "it was cut off by the output limit"
-    return after.objection(before) if before else None
+def inspect_answer(answer: Answer, assignment: Assignment) -> Inspection:
+    inspection = inspect(answer.text, assignment)
+    return replace(inspection, unusable="it was cut off by the output limit") if answer.cut_off else inspection
 
 
 def sidecar_of(output: Path) -> Path:
@@ -67,16 +67,22 @@ def claim_output(output: Path, inputs: Sequence[Path], force: bool) -> None:
     output.parent.mkdir(parents=True, exist_ok=True)
 
 
+def _status(after: Inspection, objection: str | None) -> str:
+    if objection:
+        return "REPAIR REJECTED"
+    return "PARTLY REPAIRED" if after.flaws() else "REPAIRED"
+
+
 def repair(assignment: Assignment, before: Inspection, model: Model, output: Path) -> tuple[Inspection, dict[str, Any]]:
-    """The model's answer is kept whatever it is worth, and the sidecar says what that is."""
+    """Asks once to repair a draft that has defects. The answer is written whatever it is worth."""
     prompt = prompt_to_repair(assignment, before)
-    answer = model.ask(prompt)
-    after = inspect(answer.text, assignment)
-    objection = objection_to(answer, after, before)
+    attempts = Attempts(asks_left=1, best=before)
+    [tried] = attempts.run(ask=lambda _: model.ask(prompt), check=lambda answer: inspect_answer(answer, assignment))
+    answer, after = tried.answer, tried.judged
     texts = {"task": assignment.task, "draft": before.text, "prompt": prompt, "output": answer.text}
     provenance: dict[str, Any] = {
-        "status": "REPAIR REJECTED" if objection else "PARTLY REPAIRED" if after.flaws() else "REPAIRED",
-        "objection": objection,
+        "status": _status(after, tried.objection),
+        "objection": tried.objection,
         "verdict": after.verification().verdict,
         "output": str(output),
         "time": datetime.now(UTC).isoformat(timespec="seconds"),

@@ -11,19 +11,21 @@ from contextlib import chdir, closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from enum import StrEnum
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from cortex.check.inspection import Assignment, Inspection, inspect
+from cortex.check.retry import Attempts, NextStep, Tried
 from cortex.check.verdict import Verdict
 from cortex.text.tokens import estimate_tokens
 from cortex.think import program_for_proxy
 from gateway.errors import GatewayError, InputError, ModelError
 from gateway.files import read_bytes, read_text, write_text
 from gateway.models import Answer, ModelChanged, ModelChoice
-from gateway.offline.drafts import load_assignment, objection_to, prompt_to_repair, read_limited
+from gateway.offline.drafts import inspect_answer, load_assignment, prompt_to_repair, read_limited
 
 _CHECKPOINT = "checkpoint.json"
 _STOP_REQUEST = "stop"
@@ -31,7 +33,7 @@ _MIN_ANSWER_TOKENS = 64
 _MAX_ANSWER_TOKENS = 16_000  # Providers refuse a limit above their model's own.
 
 
-class Status(StrEnum):
+class LoopStatus(StrEnum):
     OPEN = "open"
     DONE = "done"
     OUT_OF_STEPS = "out of steps"
@@ -40,7 +42,7 @@ class Status(StrEnum):
     STOPPED = "stopped"
 
 
-class Step(msgspec.Struct):
+class LoopStep(msgspec.Struct):
     number: int
     action: Literal["draft", "repair"]
     tokens: int
@@ -52,7 +54,7 @@ class Step(msgspec.Struct):
 
     def __str__(self) -> str:
         outcome = f"rejected, as {self.objection}" if self.objection else f"kept; defects: {self.defects}"
-        estimated = " (estimated)" * self.tokens_estimated
+        estimated = " (estimated)" if self.tokens_estimated else ""
         return f"step {self.number}, {self.action}: {self.tokens:,} tokens{estimated}; {outcome}"
 
 
@@ -62,8 +64,8 @@ class Checkpoint(msgspec.Struct):
     max_steps: int
     max_tokens: int
     sources: int
-    status: Status = Status.OPEN
-    steps: list[Step] = []
+    status: LoopStatus = LoopStatus.OPEN
+    steps: list[LoopStep] = []
     unanswered_tokens: int = 0
     """Prompts of calls that were sent and whose answers never came."""
     best: str | None = None
@@ -85,9 +87,7 @@ class Loop:
             raise InputError(f"there is no loop {name or 'yet'}; `gateway loop start` begins one")
         self.home, self.folder = home.resolve(), folders[name or max(folders)]
         self.state = self._load()
-        contract, expected = (
-            path if path.exists() else None for path in map(self.folder.joinpath, ("contract.json", "expected.json"))
-        )
+        contract, expected = self._file_if_given("contract.json"), self._file_if_given("expected.json")
         sources = [self.folder / f"source-{number}.txt" for number in range(self.state.sources)]
         self.assignment: Assignment = load_assignment(self.folder / "task.md", sources, contract, expected)
 
@@ -114,6 +114,10 @@ class Loop:
         _save(folder, Checkpoint(choice, str(Path.cwd()), max_steps, max_tokens, len(assignment.sources), best=best))
         return cls(home, folder.name)
 
+    def _file_if_given(self, name: str) -> Path | None:
+        path = self.folder / name
+        return path if path.exists() else None
+
     def _load(self) -> Checkpoint:
         try:
             return msgspec.json.decode(read_bytes(self.folder / _CHECKPOINT), type=Checkpoint)
@@ -123,9 +127,9 @@ class Loop:
             ) from error
 
     @property
-    def status(self) -> Status:
-        asked_to_stop = self.state.status is Status.OPEN and (self.folder / _STOP_REQUEST).exists()
-        return Status.STOPPED if asked_to_stop else self.state.status
+    def status(self) -> LoopStatus:
+        asked_to_stop = self.state.status is LoopStatus.OPEN and (self.folder / _STOP_REQUEST).exists()
+        return LoopStatus.STOPPED if asked_to_stop else self.state.status
 
     def stop(self) -> None:
         """A process that is running the loop finishes its step first."""
@@ -145,44 +149,47 @@ class Loop:
             self.state = self._load()
             yield
 
-    def run(self, limit: int | None = None, model: str | None = None) -> Iterator[Step]:
+    def run(self, limit: int | None = None, model: str | None = None) -> Iterator[LoopStep]:
         """Takes up to `limit` steps, and yields each once it is on disk."""
         pinned = self.state.choice.required(self.home).name
         if model and model != pinned:
             raise ModelError(f"this loop runs on {pinned}, not {model}; start a new loop to change the model")
         with self._alone(), suppress(ModelChanged):  # The status reports it.
-            last = None if limit is None else len(self.state.steps) + limit
-            while (prompt := self._next_prompt()) and len(self.state.steps) != last:
-                yield self._step(prompt)
+            attempts = Attempts(asks_left=self.state.max_steps - len(self.state.steps), best=self.best())
+            for tried in islice(attempts.run(self._ask, self._check), limit):
+                yield self._record(tried)
+            if self.status is LoopStatus.OPEN:
+                self.state.status = self._status_after(attempts)
+                _save(self.folder, self.state)
 
-    def _next_prompt(self) -> str | None:
-        """None once the loop has ended, which is then on record."""
-        if self.status is not Status.OPEN:
-            return None
-        state, best = self.state, self.best()
-        if best and not best.flaws():
-            state.status = Status.DONE
-        elif len(state.steps) >= state.max_steps:
-            state.status = Status.OUT_OF_STEPS
-        else:
-            prompt = self._repair_prompt(best) if best else self._draft_prompt()
-            if state.tokens + estimate_tokens(prompt) + _MIN_ANSWER_TOKENS <= state.max_tokens:
-                return prompt
-            state.status = Status.OUT_OF_TOKENS
-        _save(self.folder, state)
-        return None
+    def _status_after(self, attempts: Attempts[Inspection]) -> LoopStatus:
+        if attempts.next_step is NextStep.ACCEPT:
+            return LoopStatus.DONE
+        if attempts.next_step is NextStep.KEEP_BEST:
+            return LoopStatus.OUT_OF_STEPS
+        return LoopStatus.OPEN if self._can_afford(self._prompt(attempts.best)) else LoopStatus.OUT_OF_TOKENS
+
+    def _can_afford(self, prompt: str) -> bool:
+        return self.state.tokens + estimate_tokens(prompt) + _MIN_ANSWER_TOKENS <= self.state.max_tokens
+
+    def _prompt(self, best: Inspection | None) -> str:
+        return self._repair_prompt(best) if best else self._draft_prompt()
 
     def _draft_prompt(self) -> str:
         outline = None if self.assignment.contract else program_for_proxy(self.assignment.task)
         return "\n\n".join(filter(None, ["Do this task.", *self.assignment.sections(), outline]))
 
     def _repair_prompt(self, best: Inspection) -> str:
-        # The same prompt again would probably get the same answer.
-        rejected = [step for step in self.state.steps[-1:] if step.objection]
-        notes = [f"Attempt {step.number} was rejected, so try another way." for step in rejected]
-        return "\n\n".join([*notes, prompt_to_repair(self.assignment, best)])
+        prompt, steps = prompt_to_repair(self.assignment, best), self.state.steps
+        if steps and steps[-1].objection:  # The same prompt again would probably get the same answer.
+            return f"Attempt {steps[-1].number} was rejected, so try another way.\n\n{prompt}"
+        return prompt
 
-    def _ask(self, prompt: str) -> Answer:
+    def _ask(self, best: Inspection | None) -> Answer | None:
+        """None if the loop has ended or cannot pay for the call."""
+        prompt = self._prompt(best)
+        if self.status is not LoopStatus.OPEN or not self._can_afford(prompt):
+            return None
         state, size = self.state, estimate_tokens(prompt)
         state.unanswered_tokens += size
         _save(self.folder, state)
@@ -194,31 +201,41 @@ class Loop:
                 answer = model.ask(prompt, min(state.max_tokens - state.tokens, _MAX_ANSWER_TOKENS))
         except (GatewayError, OSError) as error:
             # A call that failed at the model's end, or that another model answered, may still have been billed.
-            state.unanswered_tokens -= 0 if isinstance(error, ModelError) else size
+            if not isinstance(error, ModelError):
+                state.unanswered_tokens -= size
             state.error = str(error)
             if isinstance(error, ModelChanged):
-                state.status = Status.MODEL_CHANGED
+                state.status = LoopStatus.MODEL_CHANGED
             _save(self.folder, state)
             raise
-        state.unanswered_tokens, state.error = state.unanswered_tokens - size, None
+        state.unanswered_tokens -= size
+        state.error = None
         return answer
 
-    def _step(self, prompt: str) -> Step:
-        state, before = self.state, self.best()
-        answer = self._ask(prompt)
-        after = inspect(answer.text, self.assignment)
-        objection = objection_to(answer, after, before)
-        earlier = next((step.resolved_model for step in state.steps if step.resolved_model), None)
+    def _check(self, answer: Answer) -> Inspection:
+        inspection = inspect_answer(answer, self.assignment)
+        earlier = next((step.resolved_model for step in self.state.steps if step.resolved_model), None)
         if earlier and answer.resolved_model not in (None, earlier):
-            state.status, objection = Status.MODEL_CHANGED, f"{answer.resolved_model} answered in place of {earlier}"
-        number, tokens = len(state.steps) + 1, answer.input_tokens + answer.output_tokens
-        action: Literal["draft", "repair"] = "repair" if before else "draft"
-        step = Step(
-            number, action, tokens, answer.tokens_estimated, answer.resolved_model, len(after.flaws()), objection
+            self.state.status = LoopStatus.MODEL_CHANGED
+            return replace(inspection, unusable=f"{answer.resolved_model} answered in place of {earlier}")
+        return inspection
+
+    def _record(self, tried: Tried[Answer, Inspection]) -> LoopStep:
+        state, answer = self.state, tried.answer
+        step = LoopStep(
+            number=len(state.steps) + 1,
+            action="repair" if state.best else "draft",
+            tokens=answer.input_tokens + answer.output_tokens,
+            tokens_estimated=answer.tokens_estimated,
+            resolved_model=answer.resolved_model,
+            defects=len(tried.judged.flaws()),
+            objection=tried.objection,
         )
-        write_text(self.folder / f"step-{number}.md", answer.text)
+        file_name = f"step-{step.number}.md"
+        write_text(self.folder / file_name, answer.text)
         state.steps.append(step)
-        state.best = state.best if objection else f"step-{number}.md"
+        if not tried.objection:
+            state.best = file_name
         _save(self.folder, state)
         return step
 

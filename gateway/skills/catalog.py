@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import yaml
 
-from cortex.check.draft import Draft
+from cortex.check.markdown import Markdown
 from gateway.errors import InputError
 from gateway.files import read_text, write_text
 
@@ -95,7 +95,7 @@ def _broken_rules(skill: Skill) -> Iterator[str]:
             yield f"name must be the folder's name, {skill.folder.resolve().name}"
     if not skill.body:
         yield "there are no instructions after the front matter"
-    for link in dict.fromkeys(_LINK.findall(Draft(skill.body, "").prose)):
+    for link in dict.fromkeys(_LINK.findall(Markdown(skill.body).prose)):
         if not (skill.folder / unquote(link)).exists():
             yield f"the link to {link!r} leads nowhere"
 

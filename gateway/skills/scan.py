@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from cortex.check.draft import Draft
+from cortex.check.markdown import Markdown
 from cortex.check.verdict import excerpt
 from gateway.errors import InputError
 from gateway.files import read_text
@@ -84,7 +84,7 @@ class Flag:
 
 
 def _scan_text(path: Path, text: str) -> list[Flag]:
-    draft, flags = Draft(text, ""), {}
+    draft, flags = Markdown(text), {}
     for rule, pattern in _PATTERNS.items():
         for match in pattern.finditer(text):
             line, column = draft.position(match.start())

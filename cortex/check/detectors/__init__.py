@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from cortex.check.detectors import arithmetic, code_blocks, endings, percentages, placeholders, quotations
-from cortex.check.draft import Draft, Evidence
+from cortex.check.draft import DraftText, Evidence
 
 
 @dataclass(frozen=True, slots=True)
 class Detector:
     name: str
-    find: Callable[[Draft], Iterable[Evidence]]
+    find: Callable[[DraftText], Iterable[Evidence]]
     skill: str
     """The skill that repairs what it finds."""
 

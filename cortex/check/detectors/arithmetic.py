@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from fractions import Fraction
 from itertools import pairwise
 
-from cortex.check.draft import Draft, Evidence
+from cortex.check.draft import DraftText, Evidence
 
 _MAX_CHARS = 200
 _NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?", re.ASCII)
@@ -64,36 +64,50 @@ def _trimmed(side: str) -> str:
     side = side.translate(_SYMBOLS).strip().removeprefix("**").removesuffix("**")
     side = re.sub(r"^[-*] +|^\d+\) +| +\([^()]*$| +\([\d%]+\)$| +-$", "", side.strip())
     surplus = side.count("(") - side.count(")")
-    return (side.removeprefix("(") if surplus > 0 else side.removesuffix(")") if surplus < 0 else side).strip()
+    if surplus > 0:
+        side = side.removeprefix("(")
+    elif surplus < 0:
+        side = side.removesuffix(")")
+    return side.strip()
 
 
 def _places(number: str) -> int:
     return len(number.partition(".")[2])
 
 
+def _has_unsaid_base(expression: str) -> bool:
+    """In "340 - 20%" the percentage is of something unsaid. In "340 * (1 - 20%)" it is not."""
+    without_factors = re.sub(r"\(1 ?[-+] ?[\d.]+%\)", "", expression)
+    adds = "+" in without_factors or "-" in without_factors
+    return adds and 0 < expression.count("%") < len(_NUMBER.findall(expression))
+
+
+def _agrees(left: str, stated: str, percent: str) -> bool:
+    """Allowing for rounding. `percent` is what a per cent sign divides by."""
+    exact, places = _evaluate(left, percent), _places(_NUMBER.findall(stated)[0])
+    slack = Fraction(1, 10**places)
+    if "%" in stated:
+        slack /= int(percent)
+    if places:  # What a computer's floats would print.
+        slack += abs(exact) / 10**15
+    if max(map(_places, _NUMBER.findall(left))) > 2:  # Such an operand was probably rounded itself.
+        slack += abs(exact) / 200
+    return abs(exact - _evaluate(stated, percent)) < slack
+
+
 def _correction(left: str, right: str) -> str | None:
     """What the left side comes to, if no reading makes it equal the right."""
     operands, results = _NUMBER.findall(left), _NUMBER.findall(right)
-    if len(operands) < 2 or not results or left.startswith(("-", "+")) or _NOT_ARITHMETIC.search(left):
+    if len(operands) < 2 or not results or left.startswith(("-", "+")):
         return None
-    if (
-        "%" in left
-        and re.search(r"[-+]", re.sub(r"\(1 ?[-+] ?[\d.]+%\)", "", left))
-        and left.count("%") < len(operands)
-    ):
-        return None  # In "340 - 20%" the percentage is of something unsaid.
+    if _NOT_ARITHMETIC.search(left) or _has_unsaid_base(left):
+        return None
     # "2 + 3 = 5 * 2 = 10" carries a result onward, so its first number may be all that is claimed.
-    for stated in {right, results[0]} if results[1:] else {right}:
-        for percent in ("100", "1"):
-            exact = _evaluate(left, percent)
-            slack = Fraction(1, 10 ** _places(results[0])) / (int(percent) if "%" in stated else 1)
-            slack += abs(exact) / 10**15 if _places(results[0]) else 0  # What a computer's floats would print.
-            if max(map(_places, operands)) > 2:  # Such an operand was probably rounded itself.
-                slack += abs(exact) / 200
-            if abs(exact - _evaluate(stated, percent)) < slack:
-                return None
-    exact, unit = _evaluate(left, "100"), "%" * right.endswith("%")
-    return f"{float(exact * (100 if unit else 1)):.12g}{unit}"
+    readings = [right, results[0]] if len(results) > 1 else [right]
+    if any(_agrees(left, stated, percent) for stated in readings for percent in ("100", "1")):
+        return None
+    exact = float(_evaluate(left, "100"))
+    return f"{exact * 100:.12g}%" if right.endswith("%") else f"{exact:.12g}"
 
 
 def _wrong_shares(prose: str) -> Iterator[Evidence]:
@@ -104,7 +118,7 @@ def _wrong_shares(prose: str) -> Iterator[Evidence]:
             yield Evidence(*share.span(), f"{share['rate']}% of {share['whole']} is {correct}, not {share['part']}")
 
 
-def find(draft: Draft) -> Iterator[Evidence]:
+def find(draft: DraftText) -> Iterator[Evidence]:
     prose = _LATEX_OPERATOR.sub(lambda word: ("/" if "v" in word[0] else "*").center(len(word[0])), draft.prose)
     yield from _wrong_shares(prose)
     for run in _RUN.finditer(prose):
@@ -117,11 +131,11 @@ def find(draft: Draft) -> Iterator[Evidence]:
             continue
         # A side that touches a name, a unit or an unknown operator is only part of what was stated.
         follows_word = bool(before.strip()) and sides[0].lstrip().startswith(("- ", "* "))
-        first, last = (
-            int(follows_word or bool(_PART_OF_MORE.search(before))),
-            len(sides) - bool(_CONVERTED.match(after)),
-        )
-        for left, right in pairwise(map(_trimmed, sides[first:last])):
+        if follows_word or _PART_OF_MORE.search(before):
+            sides = sides[1:]
+        if _CONVERTED.match(after):
+            sides = sides[:-1]
+        for left, right in pairwise(map(_trimmed, sides)):
             try:
                 regrouped = [_THOUSANDS_POINT.sub("", side) for side in (left, right)]
                 correct = _correction(*regrouped) and _correction(left, right)

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 
-from cortex.check.draft import Draft, Evidence
+from cortex.check.draft import DraftText, Evidence
 from cortex.check.jsontext import JsonError, read_strict
 from cortex.check.patterns import Unmeasurable
 
@@ -62,16 +62,19 @@ def _python_error(code: str) -> tuple[int, str] | None:
 _PARSERS = {"json": _json_error, "python": _python_error, "python3": _python_error, "py": _python_error}
 
 
-def find(draft: Draft) -> Iterator[Evidence]:
+def find(draft: DraftText) -> Iterator[Evidence]:
     pieces = [(block.language, block.code, block.code_at) for block in draft.blocks if block.closed]
     if re.match(r'\s*+\[?\s*+\{\s*+"', draft.text):
         pieces = [("json", draft.text.rstrip(), 0)]
     for language, code, code_at in pieces:
         # Code that the source holds is being shown, perhaps for the very fault.
-        if language in _PARSERS and (error := _PARSERS[language](code)) and code.strip() not in draft.source:
-            nearby = max(code_at - _NEARBY_CHARS, 0), code_at + len(code) + _NEARBY_CHARS
-            if code_at and _SHOWN_AS_WRONG.search(draft.prose, *nearby):
-                continue
-            at = code_at + min(error[0], len(code.rstrip()) - 1)
-            line_end = draft.text.find("\n", at + 1)
-            yield Evidence(at, len(draft.text) if line_end < 0 else line_end, error[1])
+        error = _PARSERS[language](code) if language in _PARSERS else None
+        if not error or code.strip() in draft.source:
+            continue
+        nearby = max(code_at - _NEARBY_CHARS, 0), code_at + len(code) + _NEARBY_CHARS
+        if code_at and _SHOWN_AS_WRONG.search(draft.prose, *nearby):
+            continue
+        offset, detail = error
+        at = code_at + min(offset, len(code.rstrip()) - 1)
+        line_end = draft.text.find("\n", at + 1)
+        yield Evidence(at, len(draft.text) if line_end < 0 else line_end, detail)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from cortex.check.draft import Draft, Evidence
+from cortex.check.draft import DraftText, Evidence
 
 _TAIL_CHARS = 400
 _FORMAL_WORDS = 4
@@ -13,7 +13,7 @@ _SENTENCE_END = re.compile(r"[.!?](?:\s|\Z)")
 _NOT_PROSE = re.compile(r"\s*(?:[-*+>#|]|\d+[.)]|[\w *]{1,40}:|\s{4})")
 
 
-def find(draft: Draft) -> Iterator[Evidence]:
+def find(draft: DraftText) -> Iterator[Evidence]:
     end = len(draft.text.rstrip())
     if not end:
         yield Evidence(0, 0, "the draft is empty")

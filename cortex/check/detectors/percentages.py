@@ -6,10 +6,12 @@ from decimal import Decimal
 from itertools import islice, product
 from math import prod
 
-from cortex.check.draft import Draft, Evidence
+from cortex.check.draft import DraftText, Evidence
 
 _FIGURE = re.compile(
-    r"(?<![\w.,])(\d{1,3}(?:,\d{3}){1,4}|\d{1,15})(\.\d{1,8})?(?![\d]|\.\d)( ?%| per ?cent\b)?", re.ASCII
+    r"(?<![\w.,])(?P<number>(?:\d{1,3}(?:,\d{3}){1,4}|\d{1,15})(?:\.\d{1,8})?)(?!\d|\.\d)"
+    r"(?P<percent> ?%| per ?cent\b)?",
+    re.ASCII,
 )
 _IN_SUCCESSION = re.compile(
     r"\b(?:then|in sequence|sequential\w*|successive\w*|consecutive\w*|followed by|compound\w*|a further|another)\b",
@@ -32,7 +34,7 @@ Figures = dict[Decimal, re.Match[str]]
 
 
 def _number(figure: re.Match[str]) -> Decimal:
-    return Decimal(figure[1].replace(",", "") + (figure[2] or ""))
+    return Decimal(figure["number"].replace(",", ""))
 
 
 def _figures(text: str) -> tuple[Figures, Figures]:
@@ -40,14 +42,16 @@ def _figures(text: str) -> tuple[Figures, Figures]:
     amounts: Figures = {}
     rates: Figures = {}
     for figure in _FIGURE.finditer(text):
-        (rates if figure[3] else amounts).setdefault(_number(figure), figure)
+        mentions = rates if figure["percent"] else amounts
+        mentions.setdefault(_number(figure), figure)
     return amounts, rates
 
 
 def _successions(source: str) -> Iterator[tuple[list[Decimal], list[Decimal]]]:
     """Runs of rates that the source applies one after another, each with the amounts that stand near it."""
     for paragraph in re.finditer(r"(?:[^\n]++\n?)++", source):
-        rates = list(islice((each for each in _FIGURE.finditer(source, *paragraph.span()) if each[3]), _MAX_RATES + 1))
+        figures = _FIGURE.finditer(source, *paragraph.span())
+        rates = list(islice((figure for figure in figures if figure["percent"]), _MAX_RATES + 1))
         if not 2 <= len(rates) <= _MAX_RATES or rates[-1].end() - rates[0].start() > _NEARBY_CHARS:
             continue
         words = source[max(rates[0].start() - 100, paragraph.start()) : min(rates[-1].end() + 100, paragraph.end())]
@@ -62,7 +66,7 @@ def _is_given(value: Decimal, figures: Figures) -> bool:
     return value < 10**20 and any(round(value, places) in figures for places in (2, 1, 0))
 
 
-def find(draft: Draft) -> Iterator[Evidence]:
+def find(draft: DraftText) -> Iterator[Evidence]:
     amounts, stated_rates = _figures(draft.text)
     given_amounts, given_rates = _figures(draft.source)
     new_amounts = {value: figure for value, figure in amounts.items() if value not in given_amounts}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from cortex.check.draft import Draft, Evidence
+from cortex.check.draft import DraftText, Evidence
 
 _SLOT = r"<[^<>\n/=:@]{1,80}+>|\[[^\[\]\n]{2,80}+\]|\{\{[^{}\n]{1,80}+\}\}"
 _FIELD_WITH_SLOT = re.compile(rf"^[ \t*-]*+(\w[\w ]{{0,40}}+):[ \t*]++({_SLOT})[ \t]*+$", re.MULTILINE)
@@ -22,7 +22,7 @@ _WANTS_SLOTS = re.compile(
 )
 
 
-def find(draft: Draft) -> Iterator[Evidence]:
+def find(draft: DraftText) -> Iterator[Evidence]:
     # A list or a tag can be a real value; a slot is described in words.
     asked = {
         field.groups() for field in _FIELD_WITH_SLOT.finditer(draft.source) if field[2][0] != "[" or " " in field[2]

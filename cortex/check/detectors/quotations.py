@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 
-from cortex.check.draft import Draft, Evidence
+from cortex.check.draft import DraftText, Evidence
 
 _MIN_WORDS = 4
 _MAX_QUOTATIONS = 500
@@ -32,7 +32,7 @@ def _words(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()))
 
 
-def find(draft: Draft) -> Iterator[Evidence]:
+def find(draft: DraftText) -> Iterator[Evidence]:
     quotations = [each for pattern in _ATTRIBUTED for each in islice(pattern.finditer(draft.prose), _MAX_QUOTATIONS)]
     source = _words(draft.source) if quotations else ""
     for quotation in quotations:

@@ -44,11 +44,13 @@ def _open(home: Path | None, name: str | None) -> "Loop":
 
 def _show(loop: "Loop", as_json: bool) -> None:
     report = loop.report()
-    lines = [
-        f"Loop {report['id']} on {report['model']}: {report['status']}",
-        *([f"Halted: {report['error']}"] if report["error"] else []),
+    estimated = " (estimated)" if report["tokens_estimated"] else ""
+    lines = [f"Loop {report['id']} on {report['model']}: {report['status']}"]
+    if report["error"]:
+        lines.append(f"Halted: {report['error']}")
+    lines += [
         f"Steps: {report['steps_used']} of {report['max_steps']}",
-        f"Tokens: {report['tokens_used']:,} of {report['max_tokens']:,}" + " (estimated)" * report["tokens_estimated"],
+        f"Tokens: {report['tokens_used']:,} of {report['max_tokens']:,}{estimated}",
         f"Verdict: {report['verdict']}",
         *report["defects"],
         f"Draft: {report['draft'] or 'none yet'}",
@@ -57,12 +59,12 @@ def _show(loop: "Loop", as_json: bool) -> None:
 
 
 def _run(loop: "Loop", limit: int | None, model: str | None, as_json: bool) -> None:
-    from gateway.offline.loop import Status
+    from gateway.offline.loop import LoopStatus
 
     for taken in loop.run(limit, model):
         typer.echo(str(taken), err=True)
     _show(loop, as_json)
-    raise typer.Exit(int(loop.status not in (Status.OPEN, Status.DONE)))
+    raise typer.Exit(int(loop.status not in (LoopStatus.OPEN, LoopStatus.DONE)))
 
 
 @with_model_options

@@ -57,6 +57,12 @@ def test_a_models_opinion_has_its_own_bucket(check, tmp_path, opinion, verdict):
     assert json.loads(check("verify", "right.md", "--response-file", "opinion", "--json").stdout)["verdict"] == verdict
 
 
+def test_a_repair_that_drops_the_draft_is_rejected(check, tmp_path):
+    (tmp_path / "long.md").write_text("The coat is warm and well made. " * 5 + "So 2 + 2 = 5.", encoding="utf-8")
+    done = check("repair", "long.md", "--command", "echo I give up.")
+    assert (done.stdout.splitlines()[0], done.returncode) == ("REPAIR REJECTED: it drops most of the draft", 1)
+
+
 def test_a_sound_draft_is_never_sent_to_a_model(check):
     done = check("repair", "right.md", *CONTRACT, "--command", "exit 9")
     assert (done.stdout, done.returncode) == ("NO REPAIR NEEDED\n", 0)
