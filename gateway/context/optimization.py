@@ -10,12 +10,13 @@ from cortex.model.conversation import Role, plain_text
 from cortex.selection.choice import Refused
 from cortex.selection.packet import Packer, Packet, Record, Source
 from gateway.errors import InputError
+from gateway.files import plain_suffix
 from gateway.transcripts import read_transcript
 
 MAX_CONTEXT_CHARS = 64_000_000
 
 _AUTHORED_SUFFIXES = ("", ".txt", ".md", ".markdown", ".rst")
-_AGENT_LOGS = ("claude-code", "codex", "pi", "swe-agent", "mini-swe-agent")
+_AGENT_LOGS = ("claude-code", "codex", "opencode", "pi", "swe-agent", "mini-swe-agent")
 
 
 def read_sources(paths: Sequence[Path]) -> list[Source]:
@@ -25,7 +26,7 @@ def read_sources(paths: Sequence[Path]) -> list[Source]:
     for path in paths:
         transcript = read_transcript(path)
         messages = transcript.messages
-        if transcript.format == "text" and Path(path.name.lower().removesuffix(".gz")).suffix not in _AUTHORED_SUFFIXES:
+        if transcript.format == "text" and plain_suffix(path) not in _AUTHORED_SUFFIXES:
             messages = tuple(replace(message, role=Role.TOOL) for message in messages)
         elif transcript.format in _AGENT_LOGS:
             # A client's instructions to its own model are long, and bind nothing that is asked about its log.

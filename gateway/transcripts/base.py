@@ -1,16 +1,19 @@
-"""What every reader returns, and the steps that several logs share."""
+"""What every reader returns: a conversation, and the requests that were made in the course of it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any
+from __future__ import annotations
 
-from cortex.model.conversation import Message
-from gateway.errors import InputError
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+from pathlib import PureWindowsPath
+
+from cortex.model.conversation import Message, Role
+from cortex.model.prompt import Usage
+from gateway.transcripts.tree import Step
 from gateway.wire.jsonio import Json
 
-_LATEST_SECONDS = 1e11  # Larger numbers are milliseconds.
+MAIN_THREAD = ""
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,46 @@ class Compaction:
     history: tuple[Message, ...]
 
 
+@dataclass(eq=False, slots=True)
+class LoggedRequest:
+    """One request that a client made, whether or not the conversation went on from its reply."""
+
+    after: Step
+    """The last thing that had happened when it was sent."""
+    reply: tuple[Message, ...]
+    model: str | None = None
+    usage: Usage | None = None
+    """What the provider counted, where the log has it."""
+    time: float | None = None
+    """When it was sent, in epoch seconds."""
+    id: str = ""
+    """The same in every file that holds this request. Empty where the log has nothing that is."""
+    thread: str = MAIN_THREAD
+    """Names the sub-agent that made it, in a file that has several agents' requests."""
+    maybe_copy: bool = False
+    """Another file may hold the original, with a truer time or a fuller history."""
+
+    @property
+    def history(self) -> tuple[Message, ...]:
+        return self.after.history()
+
+
+@dataclass(frozen=True)
+class Session:
+    """Where a client's log comes from. What the log does not say is empty."""
+
+    client: str = ""
+    id: str = ""
+    folder: str = ""
+    git_branch: str = ""
+    is_subagent: bool = False
+
+    @property
+    def project(self) -> str:
+        """The folder's last name. The log may be from another system, and Windows paths take both separators."""
+        return PureWindowsPath(self.folder).name
+
+
 @dataclass(frozen=True)
 class Transcript:
     name: str
@@ -29,67 +72,67 @@ class Transcript:
     """The branch that the conversation ended on, from its very start. What a client adds by itself is system text."""
     tools: tuple[Json, ...] = ()
     model: str | None = None
-    first_input_tokens: int | None = None
-    """What the provider counted for the first request, which includes the system text that logs leave out."""
     compactions: tuple[Compaction, ...] = ()
+    session: Session = Session()
+    logged_requests: tuple[LoggedRequest, ...] | None = field(default=None, repr=False)
+    """None for a file that holds messages alone."""
+    unlogged_tokens: int | None = None
+    """The size of the system text and tools that the file leaves out, where it says so."""
+    notices: tuple[str, ...] = ()
+    """What could not be read, in words for the user."""
 
     def history_before(self, at: int) -> tuple[Message, ...]:
         """What the model had been sent when it wrote `messages[at]`."""
         last = next((each for each in reversed(self.compactions) if each.at <= at), Compaction(0, ()))
         return last.history + self.messages[last.at : at]
 
+    @cached_property
+    def requests(self) -> tuple[LoggedRequest, ...]:
+        """Every request, once, also those of abandoned branches and sub-agents. Each thread's are in order."""
+        if self.logged_requests is not None:
+            return self.logged_requests
+        return tuple(requests_behind(self.messages, self.model, {}))
 
-@dataclass(frozen=True)
-class Document:
-    """A parsed file: a value for each line of JSON Lines or each item of a list, or else its one value."""
-
-    name: str
-    values: Sequence[Any]
-    numbers: Sequence[int]
-    unit: str = "line"
-
-    def entries(self) -> Iterator[tuple[str, Json]]:
-        """Each object with its place, for error messages."""
-        for number, value in zip(self.numbers, self.values, strict=True):
-            place = f"{self.name}, {self.unit} {number}"
-            if not isinstance(value, dict):
-                raise InputError(f"{place}: expected a JSON object")
-            yield place, value
-
-    def has(self, test: Callable[[Json], object]) -> bool:
-        return any(isinstance(value, dict) and test(value) for value in self.values)
+    @property
+    def first_input_tokens(self) -> int | None:
+        """What the provider counted for the first request, which includes the system text that logs leave out."""
+        usages = (request.usage for request in self.logged_requests or () if request.thread == MAIN_THREAD)
+        return next((usage.input for usage in usages if usage), None)
 
 
-Reader = Callable[[Document], list[Transcript] | None]
-"""Gives None for a document that is not in its format."""
+def requests_behind(
+    messages: Sequence[Message], model: str | None, usages: Mapping[int, Usage]
+) -> Iterator[LoggedRequest]:
+    """A request for each reply, which may be several messages. `usages` are by the position of a reply."""
+    tip, at = Step(), 0
+    for is_reply, group in groupby(messages, lambda message: message.role is Role.ASSISTANT):
+        run = tuple(group)
+        if is_reply:
+            yield LoggedRequest(tip, run, model, usages.get(at), tip.time() or run[0].time)
+        for message in run:
+            tip = tip.then(message)
+        at += len(run)
 
 
-@contextmanager
-def reading(place: str) -> Iterator[None]:
-    """Turns a record of the wrong shape into a message that says where it is."""
-    try:
-        yield
-    except KeyError as error:
-        raise InputError(f"{place}: the field {error} is missing") from error
-    except (AttributeError, IndexError, TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"{place}: not a valid message ({error})") from error
-
-
-def epoch(stamp: object) -> float | None:
-    if stamp is None:
-        return None
-    if isinstance(stamp, int | float):
-        return stamp / 1000 if stamp > _LATEST_SECONDS else float(stamp)
-    try:
-        moment = datetime.fromisoformat(str(stamp))
-    except ValueError:
-        return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
-def branch(parents: Mapping[str, str | None], leaf: str | None) -> list[str]:
-    """The ids from the root of a tree down to `leaf`."""
-    path: dict[str, None] = {}
-    while leaf is not None and leaf in parents and leaf not in path:
-        path[leaf], leaf = None, parents[leaf]
-    return list(reversed(path))
+def transcript_of_log(
+    name: str, session: Session, leaf: Step, requests: Sequence[LoggedRequest], notices: Sequence[str]
+) -> Transcript:
+    """A client's log whose conversation ended at `leaf`."""
+    messages: list[Message] = []
+    compactions = []
+    for step in leaf.branch():
+        if step.replacement is not None:
+            compactions.append(Compaction(len(messages), step.replacement))
+        if step.message:
+            messages.append(step.message)
+    models = (request.model for request in reversed(requests) if request.thread == MAIN_THREAD)
+    return Transcript(
+        name,
+        session.client,
+        tuple(messages),
+        model=next(filter(None, models), None),
+        compactions=tuple(compactions),
+        session=session,
+        logged_requests=tuple(requests),
+        notices=tuple(notices),
+    )

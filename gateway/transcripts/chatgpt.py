@@ -2,7 +2,8 @@
 
 from cortex.model.conversation import Call, Message, Opaque, Part, Result, Role, Text, Thinking, text_of
 from cortex.text.tokens import IMAGE_TOKENS
-from gateway.transcripts.base import Document, Transcript, branch, epoch, reading
+from gateway.transcripts.base import Session, Transcript
+from gateway.transcripts.records import Document, epoch, reading, text_in
 from gateway.wire.base import well_typed
 from gateway.wire.jsonio import Json
 
@@ -26,7 +27,7 @@ def _conversation(name: str, conversation: Json) -> Transcript:
     leaf = conversation.get("current_node") or next(reversed(nodes), None)
     messages: list[Message] = []
     model, open_call = conversation.get("default_model_slug"), ""
-    for key in branch({key: node.get("parent") for key, node in nodes.items()}, leaf):
+    for key in _branch(nodes, leaf):
         body = nodes[key].get("message")
         if not body or not (parts := _parts(body["content"])):
             continue
@@ -40,7 +41,17 @@ def _conversation(name: str, conversation: Json) -> Transcript:
         elif body["content"].get("content_type") == "user_editable_context":
             role = Role.SYSTEM
         messages.append(Message(role, well_typed(parts), time=epoch(body.get("create_time"))))
-    return Transcript(name, "chatgpt", tuple(messages), model=model)
+    session = Session("chatgpt", text_in(conversation, "conversation_id"))
+    return Transcript(name, "chatgpt", tuple(messages), model=str(model) if model else None, session=session)
+
+
+def _branch(nodes: Json, leaf: str | None) -> list[str]:
+    """The ids from the root down to `leaf`."""
+    path: dict[str, None] = {}
+    while leaf is not None and leaf in nodes and leaf not in path:
+        path[leaf] = None
+        leaf = nodes[leaf].get("parent")
+    return list(reversed(path))
 
 
 def _parts(content: Json) -> list[Part]:

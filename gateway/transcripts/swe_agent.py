@@ -1,7 +1,9 @@
 """The trajectories of SWE-agent and mini-swe-agent, where command output may arrive as user messages."""
 
-from gateway.transcripts.base import Document, Transcript, reading
+from gateway.transcripts.base import Session, Transcript, requests_behind
+from gateway.transcripts.records import Document, reading, text_in
 from gateway.transcripts.wire_formats import as_output, read_items
+from gateway.wire import WIRES
 from gateway.wire.jsonio import Json
 
 # How mini-swe-agent's interactive mode passes on what a person typed.
@@ -20,16 +22,24 @@ def read(document: Document) -> list[Transcript] | None:
         return None
     with reading(document.name):
         items = [_item(item) for item in body[key] if item.get("role") != "exit"]
-        responses = [response for item in items if (response := (item.get("extra") or {}).get("response"))]
-        first = responses[0] if responses and isinstance(responses[0], dict) else {}
-        first_input = (first.get("usage") or {}).get("prompt_tokens")
+        responses = {at: response for at, item in enumerate(items) if (response := _response(item))}
     _, messages = read_items([(f"{document.name}, message {at}", item) for at, item in enumerate(items, 1)])
-    return [Transcript(document.name, kind, as_output(messages, _FROM_A_PERSON), (), first.get("model"), first_input)]
+    messages = as_output(messages, _FROM_A_PERSON)
+    model = text_in(next(iter(responses.values()), {}), "model") or None
+    usages = {at: usage for at, response in responses.items() if (usage := WIRES["chat"].usage_in(response))}
+    requests = tuple(requests_behind(messages, model, usages))
+    return [Transcript(document.name, kind, messages, model=model, session=Session(kind), logged_requests=requests)]
+
+
+def _response(item: Json) -> Json:
+    """The provider's own reply, which mini-swe-agent keeps beside the message."""
+    response = (item.get("extra") or {}).get("response")
+    return response if isinstance(response, dict) else {}
 
 
 def _item(item: Json) -> Json:
-    extra = item.get("extra") or {}
-    response = extra.get("response")
-    time = extra.get("timestamp") or (response.get("created") if isinstance(response, dict) else None)
-    item = {"timestamp": time, "tool_call_id": (item.get("tool_call_ids") or [None])[0]} | item
-    return {"role": "system", "content": item["content"]} if item.get("is_demo") else item
+    if item.get("is_demo"):
+        return {"role": "system", "content": item["content"]}
+    time = (item.get("extra") or {}).get("timestamp") or _response(item).get("created")
+    call_ids = item.get("tool_call_ids") or [None]
+    return {"timestamp": time, "tool_call_id": call_ids[0]} | item

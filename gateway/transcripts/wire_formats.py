@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from cortex.model.conversation import Message, Result, Role, Text
-from gateway.transcripts.base import Document, Transcript, epoch, reading
+from gateway.transcripts.base import Transcript
+from gateway.transcripts.records import Document, count_in, epoch, reading, text_in
 from gateway.wire import WIRES
 from gateway.wire.base import blocks_of
 from gateway.wire.jsonio import Json
@@ -47,10 +48,24 @@ def _body(name: str, body: Json) -> Transcript:
         places = [(f"{name}, message {at}", item) for at, item in enumerate(items, 1)]
         if system := body.get("system") or body.get("instructions"):
             places.insert(0, (f"{name}, system text", {"role": "system", "content": system}))
-        wire, messages = read_items(places, "responses" if "input" in body else "messages" if "system" in body else "")
+        wire, messages = read_items(places, _format_of_body(body))
         if body.get("text_observations"):
             messages = as_output(messages)
-        return Transcript(name, wire, messages, tuple(body.get("tools") or ()), body.get("model"))
+        return Transcript(
+            name,
+            wire,
+            messages,
+            tools=tuple(body.get("tools") or ()),
+            model=text_in(body, "model") or None,
+            unlogged_tokens=count_in(body, "unlogged_tokens") if "unlogged_tokens" in body else None,
+        )
+
+
+def _format_of_body(body: Json) -> str:
+    """Empty where only the messages can tell."""
+    if "input" in body:
+        return "responses"
+    return "messages" if "system" in body else ""
 
 
 def read_items(items: Sequence[tuple[str, Json]], wire: str = "") -> tuple[str, tuple[Message, ...]]:

@@ -9,7 +9,6 @@ from benchmarks.fuzz import fuzz
 from benchmarks.spoiling import conversation
 from cortex.model.prompt import Amendment
 from gateway.demo.answers import BODIES, Say
-from gateway.errors import InputError
 from gateway.transcripts import read_transcript
 from gateway.wire import WIRES
 from tests.support.rig import hello
@@ -49,9 +48,9 @@ def test_a_request_with_a_value_of_the_wrong_type_goes_on_unread(rig, fields):
     assert ("not a chat request" in row.detail.reasons[0], row.detail.warnings) == (True, [])
 
 
-def test_a_transcript_with_a_value_of_the_wrong_type_is_refused_by_line(tmp_path):
+def test_a_transcript_with_a_value_of_the_wrong_type_is_left_out_by_line(tmp_path):
     message = {"role": "assistant", "content": [{"type": "toolCall", "id": "c", "name": 7}]}
     lines = [{"type": "session", "id": "s", "cwd": "."}, {"type": "message", "id": "a", "message": message}]
     (tmp_path / "pi.jsonl").write_text("\n".join(map(json.dumps, lines)), encoding="utf-8")
-    with pytest.raises(InputError, match="line 2"):
-        read_transcript(tmp_path / "pi.jsonl")
+    transcript = read_transcript(tmp_path / "pi.jsonl")
+    assert (transcript.messages, "line 2" in transcript.notices[0]) == ((), True)

@@ -110,7 +110,10 @@ def test_settings_apply(save, replay):
 
 
 def test_the_users_logs_are_found_and_a_compaction_starts_the_history_anew(tmp_path, replay, cli):
-    places = {name: str(tmp_path / name) for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "PI_CODING_AGENT_DIR")}
+    places = {
+        name: str(tmp_path / name)
+        for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "PI_CODING_AGENT_DIR", "XDG_DATA_HOME")
+    }
     assert "found no logs" in cli("replay", env=places).stderr
     lines = []
     for number in range(6):

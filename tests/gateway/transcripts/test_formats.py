@@ -5,7 +5,7 @@ import os
 import pytest
 
 from cortex.model.conversation import Call, Result, Role, plain_text
-from gateway import transcripts
+from gateway import files
 from gateway.errors import InputError
 from gateway.transcripts import find_logs, read_transcript, read_transcripts
 
@@ -93,7 +93,7 @@ def test_a_bad_file_gets_a_message_with_its_line(read, content, message):
 
 
 def test_a_gzip_bomb_is_refused(read, monkeypatch):
-    monkeypatch.setattr(transcripts, "MAX_UNPACKED_BYTES", 1 << 20)
+    monkeypatch.setattr(files, "MAX_UNPACKED_BYTES", 1 << 20)
     with pytest.raises(InputError, match="more than the limit of 1 MiB"):
         read(gzip.compress(bytes(2 << 20)))
 
@@ -248,6 +248,7 @@ def test_user_messages_are_command_output_only_where_the_file_says_so(read):
 
 def test_logs_are_found_in_each_tools_home_newest_first(tmp_path, monkeypatch):
     homes = {"CLAUDE_CONFIG_DIR": "projects/p", "CODEX_HOME": "sessions/2025/01", "PI_CODING_AGENT_DIR": "sessions/p"}
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
     logs = [tmp_path / variable / folder / "log.jsonl" for variable, folder in homes.items()]
     for age, (variable, log) in enumerate(zip(homes, logs, strict=True)):
         monkeypatch.setenv(variable, str(tmp_path / variable))
