@@ -9,7 +9,7 @@ from typing import Any
 
 from archive.pointer import pointers_in
 from cortex.model.prompt import Tool
-from cortex.selection.terms import rank
+from cortex.text.ranking import rank
 from cortex.text.tokens import estimate_tokens
 
 RECALL_LINE = "RECALL:"

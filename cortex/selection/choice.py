@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import compress, pairwise
+from typing import NamedTuple
 
 from cortex.model.conversation import Role
-from cortex.selection.scoring import WEIGHTS, Index
-from cortex.selection.terms import terms
+from cortex.selection.scoring import WEIGHTS, Scorer
 
 # Rules and corrections that are only inferred from wording pile up in a long chat, and some are mistaken. Beyond
 # this share of the room they compete by rank, so that they never crowd out the answer or force a refusal.
@@ -37,9 +37,24 @@ class Disposition(StrEnum):
     REQUIRES_EXPANSION = "REQUIRES_EXPANSION"
 
 
-Ruling = tuple[Disposition, str]
-_NEWEST = Disposition.INCLUDED_MANDATORY, "one of the newest turns"
-_RANKED = Disposition.INCLUDED_RELEVANT, "ranked within the budget"
+class Ruling(NamedTuple):
+    """What became of a chunk, and why."""
+
+    disposition: Disposition
+    reason: str
+
+
+_NEWEST = Ruling(Disposition.INCLUDED_MANDATORY, "one of the newest turns")
+_BEST_MATCH = Ruling(Disposition.INCLUDED_RELEVANT, "one of the best matches")
+_RANKED = Ruling(Disposition.INCLUDED_RELEVANT, "ranked within the budget")
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    """The chunks for words that the model asked for, best first."""
+
+    chunks: list[int]
+    ruling: Ruling
 
 
 @dataclass(frozen=True)
@@ -58,30 +73,37 @@ class Layout:
 
 
 class Choice:
-    """One question's choice among the chunks of an index."""
+    """One question's choice among chunks, which are known by their positions."""
 
-    def __init__(self, index: Index, layout: Layout, question: str, newest: Sequence[int]) -> None:
+    def __init__(self, scorer: Scorer, layout: Layout, question: str, newest: Sequence[int]) -> None:
         """`newest` holds the chunks of the latest turns, last first."""
-        self._index, self._chunks, self._layout, self._newest = index, index.chunks, layout, newest
-        self.scores, self._signals = index.score(question, newest)
+        self._scorer = scorer
+        self._chunks = scorer.chunks
+        self._layout = layout
+        self._newest = newest
+        self.scores, self._signals = scorer.score(question, newest)
         self._ranked = sorted(range(len(self._chunks)), key=self.scores.__getitem__, reverse=True)
         self._barred = self._superseded()
         self._corrections = self._link_corrections()
         self.kept: dict[int, Ruling] = {}
         """In the order of going in."""
-        self._texts: dict[str, int] = {}
-        self._budget = self._spent = self._room = 0
+        self._by_wording: dict[str, int] = {}
+        self._budget = 0
+        self._spent = 0
+        self._room = 0
+        """What the mandatory chunks leave of the budget."""
 
     def decide(self, budget_tokens: int, pinned: Mapping[int, str], wanted: Sequence[str] = ()) -> Refused | None:
         """Each of `wanted` brings in chunks that the choice without it left out, in place of the weakest."""
-        mandatory = {at: (Disposition.INCLUDED_MANDATORY, why) for at, why in {**self._marked(), **pinned}.items()}
+        reasons = {**self._marked(), **pinned}
+        mandatory = {at: Ruling(Disposition.INCLUDED_MANDATORY, reason) for at, reason in reasons.items()}
         if self._take_all(mandatory, budget_tokens):
             return None
         self._start(mandatory, budget_tokens)
         if self._room < 0:
             return Refused(f"mandatory text alone takes {self._spent:,} tokens, over the budget of {self._budget:,}")
         self._complete([])
-        requests: list[tuple[list[int], Ruling]] = []
+        requests: list[_Wanted] = []
         for words in wanted:
             requests.append(self._request(words))
             self._start(mandatory, budget_tokens)
@@ -93,7 +115,8 @@ class Choice:
         self._start(self.kept, self._budget + extra_tokens)
         settled = len(self.kept)
         for words in wanted:
-            self._fill(*self._request(words), 1 / len(wanted))
+            request = self._request(words)
+            self._fill(request.chunks, request.ruling, share=1 / len(wanted))
         self._finish(settled)
 
     def _take_all(self, mandatory: Mapping[int, Ruling], budget_tokens: int) -> bool:
@@ -110,25 +133,28 @@ class Choice:
         return True
 
     def _start(self, kept: Mapping[int, Ruling], budget_tokens: int) -> None:
-        self.kept, self._texts = dict(kept), {self._wording(at): at for at in kept}
-        self._budget, self._spent = budget_tokens, self._layout.measure(sorted(kept))
+        self.kept = dict(kept)
+        self._by_wording = {self._wording(at): at for at in kept}
+        self._budget = budget_tokens
+        self._spent = self._layout.measure(sorted(kept))
         self._room = self._budget - self._spent
 
-    def _complete(self, requests: Sequence[tuple[list[int], Ruling]]) -> None:
+    def _complete(self, requests: Sequence[_Wanted]) -> None:
+        """Fills the room beside the mandatory chunks, each kind of chunk in its turn and up to its share."""
         settled, chunks, match = len(self.kept), self._chunks, self._signals["match"]
         inferred = [
             at for at in self._ranked if chunks[at].is_rule or chunks[at].is_correction or at in self._corrections
         ]
         self._fill(inferred, None, _INFERRED_SHARE)
-        for candidates, ruling in requests:
+        for request in requests:
             # The best chunk may take any room, or else a long one could never be recalled.
-            self._fill(candidates[:1], ruling, 1)
-            self._fill(candidates, ruling, _WANTED_SHARE / len(requests))
+            self._fill(request.chunks[:1], request.ruling)
+            self._fill(request.chunks, request.ruling, _WANTED_SHARE / len(requests))
         # "Shorten that" means nothing without the last reply.
-        self._fill(self._newest[:1], _NEWEST, 1)
+        self._fill(self._newest[:1], _NEWEST)
         self._fill(self._newest[1:], _NEWEST, _NEWEST_SHARE)
         best = [at for at in heapq.nlargest(_BEST_MATCHES, self._ranked, key=match.__getitem__) if match[at]]
-        self._fill(best, (Disposition.INCLUDED_RELEVANT, "one of the best matches"), 1)
+        self._fill(best, _BEST_MATCH)
         self._finish(settled)
 
     def parts(self) -> list[dict[str, float]]:
@@ -144,20 +170,26 @@ class Choice:
     def ruling(self, at: int) -> Ruling:
         chunk = self._chunks[at]
         if self.kept.get(at) is _RANKED and not self._signals["match"][at]:
-            return Disposition.INCLUDED_RELEVANT, "shares no term with the task, but was the best use of the room"
+            return Ruling(
+                Disposition.INCLUDED_RELEVANT, "shares no term with the task, but was the best use of the room"
+            )
         if ruling := self.kept.get(at) or self._barred.get(at):
             return ruling
         if self._repeats(at):
-            return Disposition.OMITTED_DUPLICATE, f"same words as chunk {self._texts[self._wording(at)]}"
+            return Ruling(Disposition.OMITTED_DUPLICATE, f"same words as chunk {self._by_wording[self._wording(at)]}")
         if chunk.is_rule or chunk.is_correction:
-            return Disposition.REQUIRES_EXPANSION, "worded as a rule or correction, but others filled their share"
+            return Ruling(
+                Disposition.REQUIRES_EXPANSION, "worded as a rule or correction, but others filled their share"
+            )
         if self._signals["match"][at]:
             if self._layout.costs[at] > self._room:
-                return Disposition.REFERENCED_NOT_INLINE, "matches, but exceeds all the room; a gap names its lines"
-            return Disposition.REQUIRES_EXPANSION, "matches the task, but better chunks filled the budget"
+                return Ruling(
+                    Disposition.REFERENCED_NOT_INLINE, "matches, but exceeds all the room; a gap names its lines"
+                )
+            return Ruling(Disposition.REQUIRES_EXPANSION, "matches the task, but better chunks filled the budget")
         if chunk.role is Role.TOOL:
-            return Disposition.OMITTED_REGENERABLE, "tool traffic that shares no term with the task"
-        return Disposition.OMITTED_LOW_RELEVANCE, "shares no term with the task"
+            return Ruling(Disposition.OMITTED_REGENERABLE, "tool traffic that shares no term with the task")
+        return Ruling(Disposition.OMITTED_LOW_RELEVANCE, "shares no term with the task")
 
     def _superseded(self) -> dict[int, Ruling]:
         barred: dict[int, Ruling] = {}
@@ -167,12 +199,12 @@ class Choice:
             if marker.kind == "SUPERSEDES":
                 replaced[marker.content] = at
             elif marker.content in replaced:
-                barred[at] = Disposition.OMITTED_SUPERSEDED, f"superseded by chunk {replaced[marker.content]}"
-                barred[replaced[marker.content]] = Disposition.OMITTED_SUPERSEDED, "quotes a superseded record"
+                barred[at] = Ruling(Disposition.OMITTED_SUPERSEDED, f"superseded by chunk {replaced[marker.content]}")
+                barred[replaced[marker.content]] = Ruling(Disposition.OMITTED_SUPERSEDED, "quotes a superseded record")
             elif marker.tags & {"SUPERSEDED", "EXPIRED"}:
-                barred[at] = Disposition.OMITTED_SUPERSEDED, "marked as no longer in force"
+                barred[at] = Ruling(Disposition.OMITTED_SUPERSEDED, "marked as no longer in force")
             elif "DISPOSABLE" in marker.tags:
-                barred[at] = Disposition.OMITTED_REGENERABLE, "marked as disposable"
+                barred[at] = Ruling(Disposition.OMITTED_REGENERABLE, "marked as disposable")
         return barred
 
     def _marked(self) -> dict[int, str]:
@@ -193,21 +225,26 @@ class Choice:
         for previous, at in pairwise(said):
             earlier.add(previous)
             if self._chunks[at].is_correction:
-                holders = [self._index.holders(term) for term in dict.fromkeys(self._chunks[at].terms)]
+                holders = [self._scorer.index.mentions(term) for term in dict.fromkeys(self._chunks[at].terms)]
                 rare = [places for places in holders if len(places) <= _RARE_HOLDERS]
                 likeness = Counter([place for places in rare for place in places if place in earlier])
                 for target in {previous, *[place for place, _ in likeness.most_common(1)]}:
                     corrections.setdefault(target, []).append(at)
         return corrections
 
-    def _request(self, words: str) -> tuple[list[int], Ruling]:
+    def _request(self, words: str) -> _Wanted:
         """Omitted matches, best first, each with its answer if it asks. Without any, the best of all omitted."""
-        match = self._index.match(self._index.query(terms(words)))
+        match = self._scorer.match(words)
         best = sorted([at for at in self._ranked if match[at]], key=match.__getitem__, reverse=True)
-        found = [near for at in best for near in range(at, min(at + 1 + self._chunks[at].asks, len(match)))]
+        found = []
+        for at in best:
+            found.append(at)
+            if self._chunks[at].asks and at + 1 < len(self._chunks):
+                found.append(at + 1)
         fresh = [at for at in found if at not in self.kept] or [at for at in self._ranked if at not in self.kept]
         # The best matches stay even if they were sent before.
-        return [*fresh[:1], *best[:_BEST_MATCHES], *fresh[1:]], (Disposition.INCLUDED_RELEVANT, f"asked for: {words}")
+        chunks = [*fresh[:1], *best[:_BEST_MATCHES], *fresh[1:]]
+        return _Wanted(chunks, Ruling(Disposition.INCLUDED_RELEVANT, f"asked for: {words}"))
 
     def _wording(self, at: int) -> str:
         text = self._chunks[at].text.strip()
@@ -215,26 +252,31 @@ class Choice:
 
     def _repeats(self, at: int) -> bool:
         chunk = self._chunks[at]
-        if len(chunk.terms) < _SHORTEST_DUPLICATE_TERMS or (twin := self._texts.get(self._wording(at))) is None:
+        if len(chunk.terms) < _SHORTEST_DUPLICATE_TERMS or (twin := self._by_wording.get(self._wording(at))) is None:
             return False
         # A rule said again may overturn what was said in between, so the later one is no mere repeat.
         return twin in self.kept and not (twin < at and (chunk.is_rule or chunk.is_correction))
 
-    def _fill(self, candidates: Iterable[int], ruling: Ruling | None, share: float) -> None:
+    def _fill(self, candidates: Iterable[int], ruling: Ruling | None, share: float = 1) -> None:
+        """Keeps each candidate that fits in a share of the room. Without a ruling, its wording gives the reason."""
         limit = min(self._budget, self._spent + int(share * self._room))
         costs, gap, kept = self._layout.costs, self._layout.gap_tokens, self.kept
         for at in candidates:
             if self._spent + costs[at] - gap > limit or at in kept or at in self._barred:
                 continue
             group = self._with_corrections(at, limit - self._spent)
-            # A chunk splits a gap in two, shortens one, or closes one.
-            cost = sum([costs[each] + gap * (1 - (each - 1 in kept) - (each + 1 in kept)) for each in group])
+            cost = sum(map(self._cost_of_adding, group))
             if self._spent + cost <= limit and not self._repeats(at):
                 self._spent += cost
                 # Corrections go in first, so trimming never leaves a stale statement without its correction.
                 for each in sorted(group, reverse=True):
                     kept[each] = ruling or self._inferred(each)
-                    self._texts[self._wording(each)] = each
+                    self._by_wording[self._wording(each)] = each
+
+    def _cost_of_adding(self, at: int) -> int:
+        """With no kept neighbour a chunk splits a gap in two, with one it shortens a gap, and with two closes one."""
+        neighbours = (at - 1 in self.kept) + (at + 1 in self.kept)
+        return self._layout.costs[at] + self._layout.gap_tokens * (1 - neighbours)
 
     def _with_corrections(self, at: int, room: int) -> list[int]:
         """The chunk and all that corrects it, or enough of that to show that it exceeds the room."""
@@ -250,17 +292,19 @@ class Choice:
 
     def _inferred(self, at: int) -> Ruling:
         chunk = self._chunks[at]
-        reason = "a correction" if chunk.is_correction else "a standing rule" if chunk.is_rule else "later corrected"
-        return Disposition.INCLUDED_MANDATORY, reason
+        if chunk.is_correction:
+            return Ruling(Disposition.INCLUDED_MANDATORY, "a correction")
+        return Ruling(Disposition.INCLUDED_MANDATORY, "a standing rule" if chunk.is_rule else "later corrected")
 
     def _finish(self, settled: int) -> None:
         """Costs are close but not exact. Room that they leave is filled again; an excess leaves, last in first."""
         for _ in range(_FILLS):
-            self._fill(self._ranked, _RANKED, 1)
+            self._fill(self._ranked, _RANKED)
             self._spent = self._layout.measure(sorted(self.kept))
             if self._spent >= self._budget * _FULL_ENOUGH:
                 break
         while self._spent > self._budget:
             while self._spent > self._budget and len(self.kept) > settled:
-                self._spent -= self._layout.costs[self.kept.popitem()[0]]
+                last_in, _ = self.kept.popitem()
+                self._spent -= self._layout.costs[last_in]
             self._spent = self._layout.measure(sorted(self.kept))

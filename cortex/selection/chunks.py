@@ -7,7 +7,7 @@ import msgspec
 
 from cortex.model.conversation import Role
 from cortex.selection import cues
-from cortex.selection.terms import terms
+from cortex.text.terms import terms
 from cortex.text.tokens import estimate_tokens
 
 _LONGEST_CHARS = 800

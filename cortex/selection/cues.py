@@ -2,6 +2,9 @@
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from cortex.text.sentences import split_sentences
 
 _BINDING_KINDS = (
     "OBJECTIVE",
@@ -37,7 +40,13 @@ def marker_of(text: str) -> Marker | None:
     return Marker(found[1].replace("_", " "), frozenset(re.findall("[A-Z]+", found[2])), content)
 
 
-_SENTENCE_BREAK = re.compile(r"[.!?:;\n][\s*-]*")
+_CLAUSE_BREAK = re.compile(r"(?:[:;]|[.!?]*\0)[\s*-]*")
+
+
+class _Phrases(NamedTuple):
+    opening: str
+    anywhere: str
+    unspaced: str
 
 
 class Wording:
@@ -49,21 +58,23 @@ class Wording:
         self._unspaced = re.compile(unspaced)
 
     def found_in(self, sentences: str) -> bool:
+        """In text that `sentences_of` has marked."""
         spaced = self._opening.search(sentences) or self._anywhere.search(sentences)
         return bool(spaced or (not sentences.isascii() and self._unspaced.search(sentences)))
 
 
 def sentences_of(text: str) -> str:
-    """Lower case, with a NUL where each sentence opens. A literal first character keeps the searches fast."""
-    return _SENTENCE_BREAK.sub("\0", "\n" + text.lower().replace("’", "'"))
+    """Lower case, with a NUL where each sentence or clause opens. A literal first character keeps searches fast."""
+    sentences = split_sentences(text.lower().replace("’", "'"))
+    return _CLAUSE_BREAK.sub("\0", "\0".join(["", *sentences, ""]))
 
 
-_FOREIGN_RULE = (
+_FOREIGN_RULE = _Phrases(
     "nunca|siempre|sempre|jamais|toujours|niemals|immer|никогда|всегда|обязательно|не (?:используй|пиши|трогай)(?:те)?",
     "a partir de ahora|désormais|ab jetzt|ab sofort|отныне",
     "必须|必須|不要(?<!要不要)|禁止|务必|从现在起|必ず|今後は|ないでください|반드시|하지 마",
 )
-_FOREIGN_CORRECTION = (
+_FOREIGN_CORRECTION = _Phrases(
     "en realidad|corrección|en fait|korrektur|na verdade|поправка|на самом деле|нет, не|вернее|точнее",
     "quise decir|ich meinte|je voulais dire|я имела? в виду|я ошиб|я передумал",
     "更正|改成|改为|说错了|訂正|정정",
@@ -77,20 +88,20 @@ RULE = Wording(
     r"|(?:do not|don't)(?! (?:worry|know|think|feel|you|give up|be afraid)\b)"
     r"|avoid|only (?:use|answer|reply|respond|write)|(?:answer|reply|respond|write) (?:only )?in"
     r"|call me|remember (?:that|this)|keep in mind|(?:important|rule)(?=\0)"
-    f"|{_FOREIGN_RULE[0]}",
+    f"|{_FOREIGN_RULE.opening}",
     anywhere=r"must(?<!\ba must)(?!\w|'ve|-| have (?:been|felt|taken)| feel\b"
     r"| be (?:so|really|quite|very|such|\w+ing|awesome|great|hard|tough|nice|fun|incredible)\b)"
     r"|from now on|going forward|under no circumstances|at all times|not allowed to|allergic to"
-    f"|{_FOREIGN_RULE[1]}",
-    unspaced=_FOREIGN_RULE[2],
+    f"|{_FOREIGN_RULE.anywhere}",
+    unspaced=_FOREIGN_RULE.unspaced,
 )
 CORRECTION = Wording(
     opening=r"actually|correction|no, (?:it|that|the|use|make|i said)|make (?:that|it) \d+|change (?:that|it) to"
-    f"|{_FOREIGN_CORRECTION[0]}",
+    f"|{_FOREIGN_CORRECTION.opening}",
     anywhere=r"scratch that|i meant\b|i misspoke|i was wrong|my mistake|on second thought|change of plan"
     r"|changed my mind|ignore what i|forget what i"
-    rf"|not (?<=, not )[$€£]?\d|{_FOREIGN_CORRECTION[1]}",
-    unspaced=_FOREIGN_CORRECTION[2],
+    rf"|not (?<=, not )[$€£]?\d|{_FOREIGN_CORRECTION.anywhere}",
+    unspaced=_FOREIGN_CORRECTION.unspaced,
 )
 # Excerpts cannot serve a request about every line of a text.
 WHOLE_TEXT = re.compile(

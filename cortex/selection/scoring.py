@@ -2,12 +2,13 @@
 
 import heapq
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from cortex.selection.chunks import Chunk
-from cortex.selection.terms import rarity, strength, terms
+from cortex.text.ranking import TermIndex, rarity
+from cortex.text.terms import terms
 
 # What a signal of 1 adds to the log-odds that a chunk is needed. They follow a logistic regression on chats with
 # labelled evidence; the last four are set by judgement.
@@ -27,8 +28,7 @@ WEIGHTS = {
     "size": -0.7,
 }
 
-_PREFIX_CHARS = 5
-_PREFIX_WEIGHT = 0.5
+_SECOND_NEXT_SHARE = 0.45
 _PASSAGE_DECAY = 0.85
 _KEY_TERMS = 12
 _SPEAKER_TURNS = 3
@@ -36,9 +36,11 @@ _SPEAKER_SHARE = 0.05
 """A rarer label, such as `Note:`, is an ordinary word."""
 
 Signal = list[float]
+"""A value for each chunk."""
 
 
 def _scaled(values: Signal) -> Signal:
+    """With the highest at 1."""
     top = max(values, default=0)
     return [value / top for value in values] if top > 0 else values
 
@@ -55,19 +57,12 @@ def _added(scores: Signal, signals: Mapping[str, Signal]) -> Signal:
     return scores
 
 
-class Index:
-    """Chunks in their order, with where each term occurs."""
+class Scorer:
+    """Scores the same chunks for any number of questions."""
 
     def __init__(self, chunks: Sequence[Chunk]) -> None:
         self.chunks = chunks
-        mentions: defaultdict[str, list[int]] = defaultdict(list)
-        for at, chunk in enumerate(chunks):
-            for term in chunk.terms:
-                mentions[term].append(at)
-        self._mentions = mentions
-        self._holders: dict[str, Counter[int]] = {}
-        self._lengths = [len(chunk.terms) for chunk in chunks]
-        self._mean_length = sum(self._lengths) / len(chunks) if mentions else 1
+        self.index = TermIndex([chunk.terms for chunk in chunks])
         turns = Counter([chunk.speaker for chunk in chunks])
         regular = max(_SPEAKER_TURNS, _SPEAKER_SHARE * len(chunks))
         self._speakers = {term for name, count in turns.items() if count >= regular for term in name}
@@ -83,60 +78,44 @@ class Index:
         }
         self._prior_scores = _added([0.0] * len(chunks), self._priors)
 
-    def holders(self, term: str) -> Counter[int]:
-        """The chunks that hold a known term, in order, with how often each does."""
-        if term not in self._holders:
-            self._holders[term] = Counter(self._mentions[term])
-        return self._holders[term]
-
-    def _rarity(self, term: str) -> float:
-        return rarity(len(self.holders(term)), len(self.chunks))
-
-    def match(self, query: Mapping[str, float]) -> Signal:
-        """BM25, with the best chunk at 1."""
-        scores = [0.0] * len(self.chunks)
-        for term, weight in query.items():
-            for at, count in self.holders(term).items():
-                scores[at] += weight * strength(count, self._lengths[at] / self._mean_length)
-        return _scaled(scores)
-
-    def query(self, words: Iterable[str]) -> dict[str, float]:
-        """The known terms with their weights. Terms that begin alike stand in for forms that stemming missed."""
-        asked = dict.fromkeys(words)
-        prefixes = {term[:_PREFIX_CHARS] for term in asked if len(term) >= _PREFIX_CHARS and term.isalpha()}
-        return {
-            term: self._rarity(term) * (1 if term in asked else _PREFIX_WEIGHT)
-            for term in self._mentions
-            if term in asked or term[:_PREFIX_CHARS] in prefixes
-        }
+    def match(self, words: str) -> Signal:
+        """How well each chunk matches, with the best at 1."""
+        return _scaled(self.index.scores(self.index.weights(terms(words))))
 
     def score(self, question: str, newest: Sequence[int]) -> tuple[Signal, dict[str, Signal]]:
         """Each chunk's score, and the signals that it is the weighted sum of."""
-        chunks, asked = self.chunks, terms(question)
+        asked = terms(question)
         # A speaker's name says whose words are wanted, and nothing about the subject.
-        query = self.query([term for term in asked if term not in self._speakers] or asked)
+        query = self.index.weights([term for term in asked if term not in self._speakers] or asked)
         named = self._speakers.intersection(asked)
-        match = self.match(query)
-        # An answer seldom repeats the words of the question before it.
-        leads = [score if chunk.asks else score / 2 for score, chunk in zip(match, chunks, strict=True)]
-        follows = [one + two * 0.45 for one, two in zip([0.0, *leads], [0.0, 0.0, *match], strict=False)]
-        # "And why?" takes its subject from the turns before.
-        thread = {term: self._rarity(term) for at in newest for term in chunks[at].terms}
+        match = _scaled(self.index.scores(query))
         signals = {
             "match": match,
-            "follows": follows[: len(chunks)],
+            "follows": self._follows(match),
             "passage": self._passage(query),
             "heading": self._heading(query),
-            "speaker": [float(not named.isdisjoint(chunk.speaker)) for chunk in chunks],
-            "thread": self.match({term: thread[term] for term in _rarest(thread)}),
+            "speaker": [float(not named.isdisjoint(chunk.speaker)) for chunk in self.chunks],
+            "thread": self._thread(newest),
         }
         return _added(self._prior_scores, signals), signals | self._priors
+
+    def _follows(self, match: Signal) -> Signal:
+        """How well the two chunks before match. An answer seldom repeats the words of the question before it."""
+        leads = [score if chunk.asks else score / 2 for score, chunk in zip(match, self.chunks, strict=True)]
+        one_back, two_back = [0.0, *leads], [0.0, 0.0, *match]
+        return [one_back[at] + two_back[at] * _SECOND_NEXT_SHARE for at in range(len(match))]
+
+    def _thread(self, newest: Sequence[int]) -> Signal:
+        """Likeness to the newest chunks, from which a question such as "And why?" takes its subject."""
+        weights = {term: self.index.rarity(term) for at in newest for term in self.chunks[at].terms}
+        return _scaled(self.index.scores({term: weights[term] for term in _rarest(weights)}))
 
     def _passage(self, query: Mapping[str, float]) -> Signal:
         """How much of the question is covered nearby. Talk stays on a subject long after it last named it."""
         total, decay = [0.0] * len(self.chunks), self._decay
         for term in _rarest(query):
-            places, weight = list(self.holders(term)), query[term]
+            places, weight = list(self.index.mentions(term)), query[term]
+            # Each chunk gets the decay for its distance from the nearest mention.
             nearness = decay[places[0] : 0 : -1]
             for left, right in pairwise(places):
                 half = (right - left) // 2
@@ -158,7 +137,5 @@ class Index:
 
     def _novelty(self) -> Signal:
         """Facts bring new words; pleasantries and boilerplate repeat old ones."""
-        fresh = [0.0] * len(self.chunks)
-        for places in self._mentions.values():
-            fresh[places[0]] += 1
-        return [count / (length + 5) for count, length in zip(fresh, self._lengths, strict=True)]
+        fresh = self.index.first_mentions()
+        return [fresh.get(at, 0) / (length + 5) for at, length in enumerate(self.index.lengths)]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from cortex.selection.packet import Source
-from gateway.context.optimization import packer_for
-from gateway.context.runs import Attempt, Outcome, Policy, Run, Stage, attempt, run_packer
+from cortex.selection.context import Source
+from gateway.context.optimization import selector_for
+from gateway.context.runs import Attempt, Outcome, Policy, Run, Stage, attempt, run_selector
 from gateway.errors import InputError
 from gateway.models import Model
 
@@ -56,15 +56,15 @@ def evaluate(
     task: str, sources: Sequence[Source], budgets: Sequence[int], model: Model, policy: Policy | None = None
 ) -> Evaluation:
     """The baseline is asked first, then each budget in the order given."""
-    packer, policy = packer_for(task, sources), policy or Policy()
-    full = packer.full()
+    selector, policy = selector_for(task, sources), policy or Policy()
+    full = selector.full()
     if not budgets:
         raise InputError("give at least one budget")
     if not policy.fits(full.tokens):
         raise InputError(f"the full context takes {full.tokens:,} tokens and does not fit, so there is no baseline")
     evaluation = Evaluation(attempt(Stage.BASELINE, full, model, policy), [])
     for budget in budgets:
-        evaluation.runs.append(run_packer(packer, budget, model, policy))
+        evaluation.runs.append(run_selector(selector, budget, model, policy))
         if evaluation.runs[-1].error:
             break
     return evaluation

@@ -8,7 +8,7 @@ from typing import Any
 
 from cortex.model.conversation import Role, plain_text
 from cortex.selection.choice import Refused
-from cortex.selection.packet import Packer, Packet, Record, Source
+from cortex.selection.context import ChunkRecord, ContextPrompt, ContextSelector, Source
 from gateway.errors import InputError
 from gateway.files import plain_suffix
 from gateway.transcripts import read_transcript
@@ -35,25 +35,25 @@ def read_sources(paths: Sequence[Path]) -> list[Source]:
     return sources
 
 
-def packer_for(task: str, sources: Sequence[Source]) -> Packer:
+def selector_for(task: str, sources: Sequence[Source]) -> ContextSelector:
     if not task.strip():
         raise InputError("the task is empty")
     size = sum(len(plain_text(part)) for source in sources for message in source.messages for part in message.parts)
     if size > MAX_CONTEXT_CHARS:
         raise InputError(f"the context holds {size:,} characters, over the limit of {MAX_CONTEXT_CHARS:,}")
-    return Packer(task, sources)
+    return ContextSelector(task, sources)
 
 
 @dataclass(frozen=True)
 class Optimization:
-    result: Packet | Refused
+    result: ContextPrompt | Refused
     budget_tokens: int
     source_tokens: int
     """The prompt with the whole context."""
-    records: list[Record]
+    records: list[ChunkRecord]
 
     def summary(self) -> dict[str, Any]:
-        packet = self.result if isinstance(self.result, Packet) else None
+        packet = self.result if isinstance(self.result, ContextPrompt) else None
         counts = Counter([record.disposition for record in self.records])
         return {
             "status": "OPTIMIZED" if packet else "REFUSED",
@@ -68,5 +68,5 @@ class Optimization:
 
 
 def optimize(task: str, sources: Sequence[Source], budget_tokens: int) -> Optimization:
-    packer = packer_for(task, sources)
-    return Optimization(packer.pack(budget_tokens), budget_tokens, packer.full().tokens, packer.records())
+    selector = selector_for(task, sources)
+    return Optimization(selector.select(budget_tokens), budget_tokens, selector.full().tokens, selector.records())

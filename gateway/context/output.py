@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from cortex.selection.packet import Packet, Record
+from cortex.selection.context import ChunkRecord, ContextPrompt
 from gateway.context.optimization import Optimization
 from gateway.errors import InputError
 from gateway.files import write_text
@@ -20,7 +20,7 @@ def as_json(value: object) -> str:
     return json.dumps(msgspec.to_builtins(value), indent=2, ensure_ascii=False) + "\n"
 
 
-def _line(record: Record) -> bytes:
+def _line(record: ChunkRecord) -> bytes:
     try:
         return msgspec.json.encode(record)
     except UnicodeError:  # A log may hold half of a surrogate pair.
@@ -32,7 +32,9 @@ def _manifest(optimization: Optimization) -> str:
     head = as_json({"schema_version": 1, **optimization.summary(), "chunks": []}).removesuffix("]\n}\n")
     manifest = bytearray(f"{head}\n    ".encode())
     for record in optimization.records:
-        manifest += b",\n    " + _line(record) if record.id else _line(record)
+        if record.id:
+            manifest += b",\n    "
+        manifest += _line(record)
     manifest += b"\n  ]\n}\n"
     return manifest.decode()
 
@@ -47,7 +49,7 @@ def protect_inputs(folder: Path, names: Iterable[str], inputs: Iterable[Path | N
 
 def files_of(optimization: Optimization) -> dict[str, str | None]:
     packet = optimization.result
-    return {PACKET: packet.text if isinstance(packet, Packet) else None, MANIFEST: _manifest(optimization)}
+    return {PACKET: packet.text if isinstance(packet, ContextPrompt) else None, MANIFEST: _manifest(optimization)}
 
 
 def save(folder: Path, files: Mapping[str, str | None]) -> None:

@@ -10,8 +10,8 @@ from cortex.check.retry import Attempts, NextStep
 from cortex.check.verdict import Verdict
 from cortex.check.verify import Finding, Verification, verify
 from cortex.recall import wish_of_text
-from cortex.selection.packet import Packer, Packet, Source
-from gateway.context.optimization import Optimization, packer_for
+from cortex.selection.context import ContextPrompt, ContextSelector, Source
+from gateway.context.optimization import Optimization, selector_for
 from gateway.errors import ModelError
 from gateway.models import Answer, Model
 
@@ -59,7 +59,7 @@ class Policy:
 @dataclass(frozen=True)
 class ModelCall:
     stage: Stage
-    packet: Packet
+    packet: ContextPrompt
     answer: Answer
 
 
@@ -89,7 +89,7 @@ class Attempt(ModelCall):
         }
 
 
-def attempt(stage: Stage, packet: Packet, model: Model, policy: Policy) -> Attempt:
+def attempt(stage: Stage, packet: ContextPrompt, model: Model, policy: Policy) -> Attempt:
     return _check(ModelCall(stage, packet, model.ask(packet.text)), policy)
 
 
@@ -157,30 +157,30 @@ class Run:
 
 def run(task: str, sources: Sequence[Source], budget_tokens: int, model: Model, policy: Policy | None = None) -> Run:
     """Answers a task from as little of its sources as gives an answer that passes the policy's checks."""
-    return run_packer(packer_for(task, sources), budget_tokens, model, policy or Policy())
+    return run_selector(selector_for(task, sources), budget_tokens, model, policy or Policy())
 
 
-def run_packer(packer: Packer, budget_tokens: int, model: Model, policy: Policy) -> Run:
-    full = packer.full()
+def run_selector(selector: ContextSelector, budget_tokens: int, model: Model, policy: Policy) -> Run:
+    full = selector.full()
     budget_tokens = min(budget_tokens, policy.max_prompt_tokens or budget_tokens)
-    result = Run(Optimization(packer.pack(budget_tokens), budget_tokens, full.tokens, packer.records()), model.name)
+    result = Run(Optimization(selector.select(budget_tokens), budget_tokens, full.tokens, selector.records()), model.name)
     try:
-        result.outcome = _ask_until_accepted(result, packer, full, model, policy)
+        result.outcome = _ask_until_accepted(result, selector, full, model, policy)
     except ModelError as error:
         result.error = str(error)  # The calls already paid for stay on record.
     return result
 
 
-def _packets(result: Run, packer: Packer, full: Packet, policy: Policy) -> Iterator[tuple[Stage, Packet]]:
+def _packets(result: Run, selector: ContextSelector, full: ContextPrompt, policy: Policy) -> Iterator[tuple[Stage, ContextPrompt]]:
     """What to send, smallest first. Each expansion follows from the attempt that has just failed."""
     packet = result.optimization.result
-    if isinstance(packet, Packet):
+    if isinstance(packet, ContextPrompt):
         yield Stage.OPTIMIZED, packet
         if packet == full:
             return
         step = int(result.optimization.budget_tokens * _EXPANSION_SHARE)
         for _ in range(policy.max_expansions):
-            wider = packer.widen(step, result.attempts[-1].wanted)
+            wider = selector.widen(step, result.attempts[-1].wanted)
             # Sending everything is a fallback, whichever way it was reached.
             if wider == full or not policy.fits(wider.tokens):
                 break
@@ -191,9 +191,9 @@ def _packets(result: Run, packer: Packer, full: Packet, policy: Policy) -> Itera
         yield Stage.FALLBACK, full
 
 
-def _ask_until_accepted(result: Run, packer: Packer, full: Packet, model: Model, policy: Policy) -> Outcome:
+def _ask_until_accepted(result: Run, selector: ContextSelector, full: ContextPrompt, model: Model, policy: Policy) -> Outcome:
     calls = (
-        ModelCall(stage, packet, model.ask(packet.text)) for stage, packet in _packets(result, packer, full, policy)
+        ModelCall(stage, packet, model.ask(packet.text)) for stage, packet in _packets(result, selector, full, policy)
     )
     attempts = Attempts[Attempt](asks_left=policy.max_expansions + 2)  # With the first packet and the fallback.
     for tried in attempts.run(ask=lambda _: next(calls, None), check=lambda call: _check(call, policy)):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from cortex.model.conversation import Message, Opaque, Role, Text, Thinking, part_tokens
 from cortex.model.view import Edited, Note
 from cortex.selection import Refused, select_chat
-from cortex.selection.chat import GAP, NOTICE
+from cortex.selection.turns import GAP, NOTICE
 
 
 def user(text, *more):

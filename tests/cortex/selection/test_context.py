@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 from cortex.model.conversation import Call, Message, Result, Role, Text
 from cortex.selection.choice import Disposition, Refused
 from cortex.selection.chunks import split
-from cortex.selection.packet import Packer, Source
+from cortex.selection.context import ContextSelector, Source
 
 FILLER = [f"Paragraph {n} rambles on and on, as paragraph {n} will, over nothing of any weight." for n in range(60)]
 
 
 def packed(task, text, budget):
-    packer = Packer(task, [Source.of_text("notes.md", text)])
-    return packer.pack(budget), {record.opening: record for record in packer.records()}
+    selector = ContextSelector(task, [Source.of_text("notes.md", text)])
+    return selector.select(budget), {record.opening: record for record in selector.records()}
 
 
 def test_markers_decide_what_is_binding_and_what_is_over():
@@ -39,9 +39,9 @@ def test_a_marker_binds_only_in_a_users_own_text():
     assert isinstance(packed("Hello?", rules, 200)[0], Refused)
     assert not isinstance(packed("Hello?", f"```\n{rules}\n```", 200)[0], Refused)
     fetched = [Message(Role.ASSISTANT, (Call("1", "get", "{}"),)), Message(Role.USER, (Result("1", rules),))]
-    packer = Packer("Hello?", [Source("chat", [*fetched, *[Message(Role.USER, (Text("Thanks"),))] * 2])])
-    assert packer.pack(200).tokens <= 200
-    assert {each.disposition for each in packer.records() if each.message == 2} <= {
+    selector = ContextSelector("Hello?", [Source("chat", [*fetched, *[Message(Role.USER, (Text("Thanks"),))] * 2])])
+    assert selector.select(200).tokens <= 200
+    assert {each.disposition for each in selector.records() if each.message == 2} <= {
         Disposition.OMITTED_REGENERABLE,
         Disposition.INCLUDED_RELEVANT,
     }
@@ -79,13 +79,13 @@ def test_chunks_are_exact_spans_and_lose_only_white_space(text):
 
 @given(st.lists(documents, max_size=3), st.integers(1, 900))
 def test_a_packet_fits_and_widening_only_adds(texts, budget):
-    packer = Packer("Which word?", [Source.of_text(f"{at}.txt", text) for at, text in enumerate(texts)])
-    packet = packer.pack(budget)
+    selector = ContextSelector("Which word?", [Source.of_text(f"{at}.txt", text) for at, text in enumerate(texts)])
+    packet = selector.select(budget)
     if isinstance(packet, Refused):
-        assert packer.full().tokens > budget
+        assert selector.full().tokens > budget
         return
     assert packet.tokens <= budget
-    assert packet.chunk_ids == {each.id for each in packer.records() if each.disposition.startswith("INCLUDED")}
-    wider = packer.widen(100, ["word"])
+    assert packet.chunk_ids == {each.id for each in selector.records() if each.disposition.startswith("INCLUDED")}
+    wider = selector.widen(100, ["word"])
     assert wider.chunk_ids >= packet.chunk_ids
     assert wider.tokens <= budget + 100

@@ -1,4 +1,4 @@
-"""A packet: one prompt that holds a task and the excerpts it needs from files and conversations."""
+"""A context prompt: one prompt that holds a task and the excerpts it needs from files and conversations."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,15 +7,16 @@ from itertools import groupby
 import msgspec
 
 from cortex.model.conversation import Call, Message, Opaque, Result, Role, Text, plain_text
-from cortex.selection.chat import GAP, NOTICE
 from cortex.selection.choice import Choice, Disposition, Layout, Refused
 from cortex.selection.chunks import Chunk, split
-from cortex.selection.scoring import Index
+from cortex.selection.scoring import Scorer
+from cortex.selection.turns import GAP, NOTICE
 from cortex.text.tokens import estimate_tokens
 
 _GAP_TOKENS = 12
 _LABEL_TOKENS = 7
 _SPACING_TOKENS = 2
+_OPENING_CHARS = 80
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Source:
         return cls(name, [Message(role, (Text(text),))])
 
 
-class Record(msgspec.Struct, frozen=True, gc=False):
+class ChunkRecord(msgspec.Struct, frozen=True, gc=False):
     """What became of one chunk, and why."""
 
     id: int
@@ -48,13 +49,15 @@ class Record(msgspec.Struct, frozen=True, gc=False):
 
 
 @dataclass(frozen=True)
-class Packet:
+class ContextPrompt:
     text: str
     tokens: int
     chunk_ids: frozenset[int]
 
 
 class _Section(msgspec.Struct, frozen=True, gc=False):
+    """One part of a message, or a whole file."""
+
     source: int
     message: int
     label: str
@@ -77,8 +80,8 @@ def _texts(message: Message) -> Iterator[tuple[Role, str, str]]:
                 yield Role.TOOL, message.role, f"[{part.kind} not shown]"
 
 
-class Packer:
-    """Builds a task's packet, and wider ones after it. The same input always gives the same bytes."""
+class ContextSelector:
+    """Builds a task's prompt, and wider ones after it. The same input always gives the same bytes."""
 
     def __init__(self, task: str, sources: Sequence[Source]) -> None:
         self._task, self._sources = task.strip(), sources
@@ -87,23 +90,21 @@ class Packer:
         self._section_of: list[int] = []
         self._lines: list[tuple[int, int]] = []
         self._costs: list[int] = []
-        texts = [
-            (at, number, f"[{number}, {label}]" if len(source.messages) > 1 else "", role, text)
-            for at, source in enumerate(sources)
-            for number, message in enumerate(source.messages, 1)
-            for role, label, text in _texts(message)
-        ]
-        chunked = [split(text, role) for _, _, _, role, text in texts]
-        for (at, number, label, _, text), chunks in zip(texts, chunked, strict=True):
-            if chunks:
-                self._add(at, number, label, text, chunks)
+        for at, source in enumerate(sources):
+            for number, message in enumerate(source.messages, 1):
+                for role, kind, text in _texts(message):
+                    label = f"[{number}, {kind}]" if len(source.messages) > 1 else ""
+                    self._add(at, number, label, text, split(text, role))
         turns = [section for section in self._sections if section.label]
         newest = [at for section in reversed(turns[-2:]) for at in reversed(section.chunks)]
         layout = Layout(self._costs, _GAP_TOKENS, lambda kept: estimate_tokens(self._render(kept)))
-        self._choice = Choice(Index(self._chunks), layout, task, newest)
+        self._choice = Choice(Scorer(self._chunks), layout, task, newest)
 
     def _add(self, source: int, message: int, label: str, text: str, chunks: list[Chunk]) -> None:
-        first, line, counted = len(self._chunks), 1, 0
+        if not chunks:
+            return
+        first = len(self._chunks)
+        line, counted = 1, 0
         for chunk in chunks:
             line += text.count("\n", counted, chunk.start)
             self._lines.append((line, line + chunk.text.count("\n")))
@@ -113,33 +114,45 @@ class Packer:
             counted = chunk.start
         self._sections.append(_Section(source, message, label, text, range(first, len(self._chunks))))
 
-    def pack(self, budget_tokens: int) -> Packet | Refused:
+    def select(self, budget_tokens: int) -> ContextPrompt | Refused:
         """The budget covers the whole prompt, task included."""
         system = {chunk.text: at for at, chunk in reversed(list(enumerate(self._chunks))) if chunk.role is Role.SYSTEM}
         refused = self._choice.decide(budget_tokens, dict.fromkeys(system.values(), "system text"))
-        return refused or self._packet(sorted(self._choice.kept))
+        return refused or self._prompt(sorted(self._choice.kept))
 
-    def widen(self, extra_tokens: int, wanted: Sequence[str] = ()) -> Packet:
-        """The last packet with the best omitted chunks added, first those that hold the `wanted` words."""
+    def widen(self, extra_tokens: int, wanted: Sequence[str] = ()) -> ContextPrompt:
+        """The last prompt with the best omitted chunks added, first those that hold the `wanted` words."""
         self._choice.widen(extra_tokens, wanted)
-        return self._packet(sorted(self._choice.kept))
+        return self._prompt(sorted(self._choice.kept))
 
-    def full(self) -> Packet:
-        return self._packet(list(range(len(self._chunks))))
+    def full(self) -> ContextPrompt:
+        return self._prompt(list(range(len(self._chunks))))
 
-    def records(self) -> list[Record]:
-        """Every chunk's standing in the last packet or refusal."""
+    def records(self) -> list[ChunkRecord]:
+        """Every chunk's standing in the last prompt or refusal."""
         records = []
         for at, (chunk, parts) in enumerate(zip(self._chunks, self._choice.parts(), strict=True)):
             section = self._sections[self._section_of[at]]
-            place = self._sources[section.source].name, section.message, chunk.role, self._lines[at]
-            score = round(self._choice.scores[at], 3)
-            records.append(Record(at, *place, chunk.tokens, *self._choice.ruling(at), score, parts, chunk.text[:80]))
+            ruling = self._choice.ruling(at)
+            record = ChunkRecord(
+                id=at,
+                source=self._sources[section.source].name,
+                message=section.message,
+                role=chunk.role,
+                lines=self._lines[at],
+                tokens=chunk.tokens,
+                disposition=ruling.disposition,
+                reason=ruling.reason,
+                score=round(self._choice.scores[at], 3),
+                parts=parts,
+                opening=chunk.text[:_OPENING_CHARS],
+            )
+            records.append(record)
         return records
 
-    def _packet(self, kept: list[int]) -> Packet:
+    def _prompt(self, kept: list[int]) -> ContextPrompt:
         text = self._render(kept)
-        return Packet(text, estimate_tokens(text), frozenset(kept))
+        return ContextPrompt(text, estimate_tokens(text), frozenset(kept))
 
     def _render(self, kept: list[int]) -> str:
         blocks = ["# Context"]
@@ -170,15 +183,11 @@ class Packer:
         if len(kept) == len(section.chunks):
             return section.text[self._chunks[kept[0]].start : self._chunks[kept[-1]].end]
         pieces: list[str] = []
-        next_chunk = section.chunks.start
-        for _, run in groupby(enumerate(kept), key=lambda pair: pair[1] - pair[0]):
-            ids = [at for _, at in run]
-            pieces += self._omitted(next_chunk, ids[0])
-            pieces.append(section.text[self._chunks[ids[0]].start : self._chunks[ids[-1]].end])
-            next_chunk = ids[-1] + 1
-        return "\n".join([*pieces, *self._omitted(next_chunk, section.chunks.stop)])
-
-    def _omitted(self, start: int, stop: int) -> Iterator[str]:
-        if start < stop:
-            first, last = self._lines[start][0], self._lines[stop - 1][1]
-            yield f"[... lines {first}-{last} omitted]" if last > first else f"[... line {first} omitted]"
+        for is_kept, run in groupby(section.chunks, key=set(kept).__contains__):
+            ids = list(run)
+            if is_kept:
+                pieces.append(section.text[self._chunks[ids[0]].start : self._chunks[ids[-1]].end])
+            else:
+                first, last = self._lines[ids[0]][0], self._lines[ids[-1]][1]
+                pieces.append(f"[... lines {first}-{last} omitted]" if last > first else f"[... line {first} omitted]")
+        return "\n".join(pieces)

@@ -1,15 +1,14 @@
-"""Search terms for text in any language, and BM25 over them."""
+"""Search terms for text in any language."""
 
-import math
 import re
 import string
 import unicodedata
-from collections import Counter
-from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, pairwise
 
 import regex
 import Stemmer
+
+from archive.pointer import encode
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _WORD = regex.compile(rf"(?V1)([[{_UNSPACED}]&&\w]+)|([\w--[{_UNSPACED}]]+)")
@@ -52,8 +51,11 @@ written:write wrote:write
 """
 _PLAIN_FORM = dict(pair.split(":") for pair in _IRREGULAR_FORMS.split())
 
-_SATURATION = 1.2
-_LENGTH_BIAS = 0.5
+_SEPARATORS = (string.punctuation + string.whitespace).encode()
+_TO_SEARCHABLE = bytes.maketrans(
+    string.ascii_uppercase.encode() + _SEPARATORS, string.ascii_lowercase.encode() + b" " * len(_SEPARATORS)
+)
+_SHORT_TERM_BYTES = 3
 
 
 def _stem(word: str) -> str:
@@ -68,16 +70,16 @@ def _split(run: str) -> tuple[str, ...]:
     for unspaced, word in _WORD.findall(unicodedata.normalize("NFKC", run)):
         if unspaced:
             # Overlapping pairs need no dictionary. One ideograph can be a word too.
-            found += map(str.__add__, unspaced, unspaced[1:])
-            found += _IDEOGRAPH.findall(unspaced) or ([] if unspaced[1:] else [unspaced])
+            found += [first + second for first, second in pairwise(unspaced)]
+            found += [unspaced] if len(unspaced) == 1 else _IDEOGRAPH.findall(unspaced)
         elif len(word) <= _LONGEST_WORD:
             pieces = _IDENTIFIER_PIECE.findall(word) if word.isascii() else []
-            words = map(str.casefold, [word, *pieces] if pieces[1:] else [word])
+            words = map(str.casefold, [word, *pieces] if len(pieces) > 1 else [word])
             found += [_stem(each) for each in words if each not in _STOP_WORDS]
     return tuple(found)
 
 
-class _Known(dict[str, tuple[str, ...]]):
+class _TermCache(dict[str, tuple[str, ...]]):
     """The terms of each run between spaces. Nearly every word is a hit, and a dict's hit is the cheapest there is."""
 
     def __missing__(self, run: str) -> tuple[str, ...]:
@@ -95,33 +97,31 @@ class _Known(dict[str, tuple[str, ...]]):
         return found
 
 
-_known = _Known()
+_cache = _TermCache()
 
 
 def terms(text: str) -> list[str]:
     """Stems without case or accents; identifiers whole and in pieces; character pairs for scripts without spaces."""
-    return list(chain.from_iterable(map(_known.__getitem__, text.split())))
+    return list(chain.from_iterable(map(_cache.__getitem__, text.split())))
 
 
-def rarity(holders: int, total: int) -> float:
-    """BM25's inverse document frequency."""
-    return math.log(1 + (total - holders + 0.5) / (holders + 0.5))
+def searchable(text: str) -> bytes:
+    """The text without case or accents, and with a space before each word, for finding `spellings` in it."""
+    if not text.isascii():
+        text = _ACCENT.sub("", unicodedata.normalize("NFKD", text.casefold()))
+    return b" " + encode(text).translate(_TO_SEARCHABLE)
 
 
-def strength(count: int, relative_length: float) -> float:
-    """BM25's term frequency: 1 for one mention in a text of average length."""
-    return count * (_SATURATION + 1) / (count + _SATURATION * (1 - _LENGTH_BIAS + _LENGTH_BIAS * relative_length))
-
-
-def rank(query: str, texts: Sequence[str]) -> list[float]:
-    """Each text's BM25 score, which is 0 if it shares no term with the query."""
-    bags = [Counter(terms(text)) for text in texts]
-    lengths = [bag.total() for bag in bags]
-    scores = [0.0] * len(texts)
-    total = sum(lengths)
-    for term in dict.fromkeys(terms(query)):
-        holders = [at for at, bag in enumerate(bags) if term in bag]
-        weight = rarity(len(holders), len(bags))
-        for at in holders:
-            scores[at] += weight * strength(bags[at][term], lengths[at] * len(bags) / total)
-    return scores
+def spellings(term: str) -> tuple[bytes, ...]:
+    """How the words that have this term begin in `searchable` text."""
+    irregular = [form for form, plain in _PLAIN_FORM.items() if term in (plain, plain.removesuffix("e"))]
+    # The stem of "retry" is "retri", and that of "making" is "make".
+    if len(term) > _SHORT_TERM_BYTES + 1 and term.endswith(("i", "e")):
+        term = term[:-1]
+    elif len(term) > 2 and term.endswith("i"):
+        irregular.append(term[:-1] + "y")
+    word = searchable(term).strip()
+    # A longer term may be a piece of an identifier. A short one would be found inside all kinds of words.
+    regular = b" " + word if len(word) <= _SHORT_TERM_BYTES and term.isascii() else word
+    forms = [searchable(form) + b" " for form in irregular]
+    return (regular, *forms) if word else ()
