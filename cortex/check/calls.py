@@ -16,7 +16,7 @@ from cortex.check.values import about, fit, unreadable
 from cortex.check.verdict import excerpt
 from cortex.model.conversation import Call, Opaque, Role, plain_text
 from cortex.model.prompt import Prompt, Tool, ToolChoice
-from cortex.recall import RECALL_TOOL
+from cortex.model.recall_tool import RECALL_TOOL
 
 _NAME_DEBRIS = re.compile(r"^(?:functions?|tools?|default_api)[.:]|<[|｜].*|:\d+$|\(\)$", re.DOTALL)
 # Some servers stream an empty object ahead of the real one, and some leave an end token behind it.

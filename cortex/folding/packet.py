@@ -9,7 +9,7 @@ from cortex.folding.steps import Step, failed, step_of
 from cortex.model.compose import standing_inputs
 from cortex.model.conversation import Round, plain_text
 from cortex.model.plan import Packet
-from cortex.recall import RECALL_LINE, RECALL_TOOL
+from cortex.model.recall_tool import RECALL_LINE, RECALL_TOOL
 from cortex.text.names import names_in
 from cortex.text.tokens import MESSAGE_TOKENS, estimate_tokens
 

@@ -16,8 +16,8 @@ from cortex.model.compose import compose, text_tokens
 from cortex.model.conversation import Message, Role
 from cortex.model.plan import Plan, State
 from cortex.model.prompt import Prompt, ToolChoice
+from cortex.model.recall_tool import RECALL_TOOL
 from cortex.model.view import Edited, Entry
-from cortex.recall import RECALL_TOOL
 from cortex.selection import Refused, select_chat
 from cortex.settings.profiles import Profile
 from cortex.settings.tuning import Tuning

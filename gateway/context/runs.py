@@ -9,7 +9,7 @@ from cortex.check.contract import Contract, Expected
 from cortex.check.retry import Attempts, NextStep
 from cortex.check.verdict import Verdict
 from cortex.check.verify import Finding, Verification, verify
-from cortex.recall import wish_of_text
+from cortex.recall.request import request_of_text
 from cortex.selection.context import ContextPrompt, ContextSelector, Source
 from gateway.context.optimization import Optimization, selector_for
 from gateway.errors import ModelError
@@ -95,7 +95,7 @@ def attempt(stage: Stage, packet: ContextPrompt, model: Model, policy: Policy) -
 
 def _check(call: ModelCall, policy: Policy) -> Attempt:
     stage, packet, answer = call.stage, call.packet, call.answer
-    if recall := wish_of_text(answer.text):
+    if recall := request_of_text(answer.text):
         asked = Finding(Verdict.FAILED, "answer", "the model asked for more context")
         return Attempt(stage, packet, answer, Verification((asked,)), [recall[1].query])
     findings = verify(answer.text, policy.contract, policy.expected).findings
@@ -163,7 +163,9 @@ def run(task: str, sources: Sequence[Source], budget_tokens: int, model: Model, 
 def run_selector(selector: ContextSelector, budget_tokens: int, model: Model, policy: Policy) -> Run:
     full = selector.full()
     budget_tokens = min(budget_tokens, policy.max_prompt_tokens or budget_tokens)
-    result = Run(Optimization(selector.select(budget_tokens), budget_tokens, full.tokens, selector.records()), model.name)
+    result = Run(
+        Optimization(selector.select(budget_tokens), budget_tokens, full.tokens, selector.records()), model.name
+    )
     try:
         result.outcome = _ask_until_accepted(result, selector, full, model, policy)
     except ModelError as error:
@@ -171,7 +173,9 @@ def run_selector(selector: ContextSelector, budget_tokens: int, model: Model, po
     return result
 
 
-def _packets(result: Run, selector: ContextSelector, full: ContextPrompt, policy: Policy) -> Iterator[tuple[Stage, ContextPrompt]]:
+def _packets(
+    result: Run, selector: ContextSelector, full: ContextPrompt, policy: Policy
+) -> Iterator[tuple[Stage, ContextPrompt]]:
     """What to send, smallest first. Each expansion follows from the attempt that has just failed."""
     packet = result.optimization.result
     if isinstance(packet, ContextPrompt):
@@ -191,7 +195,9 @@ def _packets(result: Run, selector: ContextSelector, full: ContextPrompt, policy
         yield Stage.FALLBACK, full
 
 
-def _ask_until_accepted(result: Run, selector: ContextSelector, full: ContextPrompt, model: Model, policy: Policy) -> Outcome:
+def _ask_until_accepted(
+    result: Run, selector: ContextSelector, full: ContextPrompt, model: Model, policy: Policy
+) -> Outcome:
     calls = (
         ModelCall(stage, packet, model.ask(packet.text)) for stage, packet in _packets(result, selector, full, policy)
     )

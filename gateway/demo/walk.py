@@ -9,7 +9,7 @@ import httpx
 
 from archive.pointer import sha256
 from cortex.model.conversation import Call
-from cortex.recall import RECALL_TOOL
+from cortex.model.recall_tool import RECALL_TOOL
 from gateway.demo.answers import Say
 from gateway.demo.provider import Asked, ScriptedProvider
 from gateway.errors import GatewayError

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import AsyncIterator
 
 from cortex.model.conversation import Role
-from cortex.recall import RECALL_TOOL
+from cortex.model.recall_tool import RECALL_TOOL
 from gateway.doctor.finding import Finding, Level
 from gateway.doctor.traffic import CACHE_CURE
 from gateway.errors import HttpError, InputError, ModelError

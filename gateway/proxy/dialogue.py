@@ -13,9 +13,10 @@ from cortex.model.identity import origin_of
 from cortex.model.plan import Hidden
 from cortex.model.prompt import Amendment, Reply
 from cortex.model.view import Entry, Note
-from cortex.recall import LAST_ROUND, PAGE_TOKENS, Wish, wish_of_call
+from cortex.recall.answers import LAST_ROUND, PAGE_TOKENS
+from cortex.recall.folded import FoldedTexts
+from cortex.recall.request import RecallRequest, request_of_call
 from cortex.routing.router import Decision, Recall, window_limit
-from cortex.shelf import Shelf
 from cortex.text.tokens import estimate_tokens
 from gateway.errors import HttpError
 from gateway.ledger.rows import Purpose
@@ -40,7 +41,7 @@ HiddenEntry = Message | Result | Note
 class Dialogue:
     def __init__(self, exchange: Exchange, contract: Contract | None, streamed: bool) -> None:
         self._exchange, self._visit, self._wire, self._prompt = exchange, exchange.visit, exchange.wire, exchange.prompt
-        self._shelf = Shelf(exchange.route.draft)
+        self._shelf = FoldedTexts(exchange.route.draft)
         self._inspector = Inspector(exchange, contract, self._shelf)
         self._delivery = self._stream_delivery() if streamed else WholeDelivery(self._visit, self._wire)
         self._hidden: list[HiddenEntry] = []
@@ -101,7 +102,7 @@ class Dialogue:
             entries += sendable([entry]) if isinstance(entry, Message) else [entry]
         return await self._exchange.send(purpose, entries)
 
-    async def _answer(self, wishes: list[Wish]) -> list[str]:
+    async def _answer(self, wishes: list[RecallRequest]) -> list[str]:
         exchange = self._exchange
         used = exchange.route.shape.tokens + sum(map(entry_tokens, self._hidden))
         room = min(self._tokens_left, window_limit(self._prompt, exchange.situation) - used)
@@ -113,7 +114,7 @@ class Dialogue:
         return answers
 
     async def _results(self, recalls: list[Call]) -> list[Result]:
-        texts = await self._answer([wish_of_call(call.value) for call in recalls]) if recalls else []
+        texts = await self._answer([request_of_call(call.value) for call in recalls]) if recalls else []
         return [Result(call.id, text) for call, text in zip(recalls, texts, strict=True)]
 
     async def _recall(self, round_: Round) -> Leg:

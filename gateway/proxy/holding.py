@@ -5,7 +5,7 @@ from enum import Enum, auto
 from functools import cache
 
 from cortex.check.markup import OPENERS
-from cortex.recall import RECALL_LINE
+from cortex.model.recall_tool import RECALL_LINE
 
 # Stands before a reply's first visible character, so that "at the start" is an ordinary pattern.
 _START = "\0"

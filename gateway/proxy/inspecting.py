@@ -7,7 +7,8 @@ from cortex.check.contract import Contract
 from cortex.check.live import Checked, check_reply, improves
 from cortex.model.conversation import Call
 from cortex.model.prompt import Amendment, Reply
-from cortex.recall import RECALL_TOOL, Wish, wish_of_text
+from cortex.model.recall_tool import RECALL_TOOL
+from cortex.recall.request import RecallRequest, request_of_text
 from cortex.routing.router import Recall
 from gateway.proxy.exchange import Exchange
 from gateway.wire.jsonio import Json
@@ -22,7 +23,7 @@ class Round:
     body: Json
     reply: Reply
     recalls: list[Call]
-    asked: tuple[str, Wish] | None
+    asked: tuple[str, RecallRequest] | None
     """The text before a recall line, and what the line asks for."""
     checked: Checked | None = None
 
@@ -46,7 +47,7 @@ class Inspector:
         reply, recall = self._exchange.wire.read_reply(body), self._exchange.route.recall
         recalls = [call for call in reply.calls if call.name == RECALL_TOOL.name and recall is Recall.TOOL]
         return Round(
-            body, reply, recalls, wish_of_text(reply.text) if recall is Recall.TEXT and not reply.calls else None
+            body, reply, recalls, request_of_text(reply.text) if recall is Recall.TEXT and not reply.calls else None
         )
 
     async def inspect(self, body: Json) -> Round:

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from archive.pointer import pointers_in
 from archive.sql import StorageError
 from archive.store import Archive
-from cortex.recall import FAILED, Wish, answer
-from cortex.shelf import Shelf
+from cortex.recall.answers import FAILED, answer
+from cortex.recall.folded import FoldedTexts
+from cortex.recall.request import RecallRequest
 from gateway.proxy.visit import Visit
 from gateway.retention import renew_capsules
 
@@ -14,13 +15,13 @@ _INHERITED_DEPTH, _MOST_INHERITED = 3, 5_000
 
 
 class Recaller:
-    def __init__(self, visit: Visit, shelf: Shelf, holder: str) -> None:
+    def __init__(self, visit: Visit, shelf: FoldedTexts, holder: str) -> None:
         self._visit, self._shelf, self._holder = visit, shelf, holder
         self._archive = Archive(visit.services.databases.archive, visit.row.caller)
         self._borrowed: list[str] = []
         """Pointers that were read, and that this conversation did not fold itself."""
 
-    def answers(self, wishes: Sequence[Wish], page_tokens: int) -> list[str]:
+    def answers(self, wishes: Sequence[RecallRequest], page_tokens: int) -> list[str]:
         try:
             answers = [answer(wish, self._fetch, self._all_texts, self._was_issued, page_tokens) for wish in wishes]
         except Exception as error:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cortex.folding.files import passages_of
 from cortex.model.conversation import Call, Message, Result, Thinking, plain_text
 from cortex.model.view import Edited, Entry
-from cortex.recall import PAGE_TOKENS
+from cortex.recall.answers import PAGE_TOKENS
 from cortex.text.names import names_in
 from cortex.text.tokens import estimate_tokens
 

@@ -16,8 +16,8 @@ from xxhash import xxh3_128_hexdigest, xxh3_128_intdigest
 
 from cortex.model.conversation import Conversation, Message, Opaque, Result, Role
 from cortex.model.prompt import Options, Prompt, Tool
+from cortex.model.recall_tool import RECALL_TOOL
 from cortex.model.view import Edited, Entry, Note
-from cortex.recall import RECALL_TOOL
 from cortex.settings.profiles import Profile
 from cortex.text.tokens import estimate_tokens
 from gateway.wire.base import Wire, blocks_of, markers_in, require_text, without_markers

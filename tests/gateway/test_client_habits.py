@@ -2,7 +2,7 @@
 
 import pytest
 
-from cortex.recall import RECALL_TOOL
+from cortex.model.recall_tool import RECALL_TOOL
 from gateway.demo.answers import Say
 from tests.support.rig import call
 

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from archive.pointer import pointers_in
 from cortex.model.conversation import Call, Role
-from cortex.recall import RECALL_TOOL
+from cortex.model.recall_tool import RECALL_TOOL
 from gateway.demo.answers import BODIES, Say
 from gateway.errors import HttpError
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from starlette.responses import Response
 
-from cortex.recall import RECALL_TOOL
+from cortex.model.recall_tool import RECALL_TOOL
 from gateway.demo.answers import Say, frames
 from gateway.demo.provider import ScriptedProvider
 from gateway.launch.claude import ATTESTATION_SWITCH

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from cortex.recall import RECALL_TOOL
+from cortex.model.recall_tool import RECALL_TOOL
 from gateway.demo.provider import ScriptedProvider
 from gateway.ledger.rows import Purpose
 from gateway.runtime.server import running

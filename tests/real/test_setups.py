@@ -7,7 +7,7 @@ import pytest
 from starlette.responses import JSONResponse
 
 from archive.pointer import pointers_in
-from cortex.recall import RECALL_TOOL
+from cortex.model.recall_tool import RECALL_TOOL
 from gateway.demo.answers import Say
 from gateway.demo.provider import ScriptedProvider
 from gateway.runtime.server import running

@@ -6,9 +6,9 @@ import pytest
 
 from archive.pointer import pointers_in
 from cortex.model.conversation import Text
-from cortex.recall import search
+from cortex.recall.folded import FoldedTexts
+from cortex.recall.search import search
 from cortex.settings.tuning import Tuning
-from cortex.shelf import Shelf
 from tests.support.talk import Talk, prose
 
 WORDS = "Use the staging database instead."
@@ -19,7 +19,7 @@ def record(arguments):
     """The call's line without its pointer, and the text behind that pointer."""
     talk = Talk().use("tool", prose("the call"), **arguments).work(10).pause()
     pointer, line = talk.plan.packets[0].text.split("\n")[2].split(" ", 1)
-    return line, Shelf(talk.last.draft).text_of(pointer)
+    return line, FoldedTexts(talk.last.draft).text_of(pointer)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_a_query_finds_what_only_a_merged_log_holds():
     talk = Talk().use("bash", prose("x"), said=(Text("The walrus is to blame."),), command="feed penguins").work(120)
     for word in ("walrus", "penguins"):
         assert word not in talk.view
-        assert word in search(word, Shelf(talk.last.draft).texts, 2_000)
+        assert word in search(word, FoldedTexts(talk.last.draft).texts, 2_000)
 
 
 @pytest.mark.parametrize("padding", ["", "\n" + prose("more")])
@@ -51,7 +51,7 @@ def test_the_assistants_text_cannot_close_the_packet_or_pose_as_the_user(padding
     talk = Talk().use("bash", said=(Text(said),)).work(10).pause()
     body = talk.plan.packets[0].text.split("\n", 2)[2]
     assert (body.count("<user>"), body.count("</archived-rounds>")) == (0, 1)
-    assert Shelf(talk.last.draft).text_of(pointers_in(body)[0]) == said
+    assert FoldedTexts(talk.last.draft).text_of(pointers_in(body)[0]) == said
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from archive.pointer import pointer_to, pointers_in
 from cortex.model.conversation import Call, Role, Thinking, plain_text
 from cortex.model.view import Edited, Note
+from cortex.recall.folded import FoldedTexts
 from cortex.settings.tuning import Tuning
-from cortex.shelf import Shelf
 from tests.support.talk import Talk, prose
 
 MOVES = st.tuples(
@@ -64,7 +64,7 @@ def check(talk):
             from_user = message.role is Role.USER or (pieces[:1] and pieces[0].startswith("Answer"))
             for piece in pieces:
                 assert piece in (view if from_user else everything) or piece.replace("\n", "\\n") in everything
-    shelf = Shelf(talk.last.draft)
+    shelf = FoldedTexts(talk.last.draft)
     assert all(shelf.text_of(pointer) == archive[pointer] for pointer in pointers)
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from archive.pointer import pointer_to, pointers_in
 from cortex.model.conversation import Text, Thinking
-from cortex.shelf import Shelf
+from cortex.recall.folded import FoldedTexts
 from tests.support.talk import Talk, prose
 
 
@@ -50,7 +50,7 @@ def test_an_old_log_gives_way_to_a_pointer_and_keeps_what_lasts():
     assert brief.brief
     assert all(kept in brief.text for kept in ("Never touch prod.", "> All set.", "stripe_key_name", "notes.md"))
     assert "first command" not in talk.view
-    log = Shelf(talk.last.draft).text_of(pointers_in(brief.text)[0])
+    log = FoldedTexts(talk.last.draft).text_of(pointers_in(brief.text)[0])
     assert "first command" in log
     assert log in talk.archive
     assert all(f'"job {number}"' in talk.view for number in range(95, 110))

@@ -7,7 +7,7 @@ import pytest
 
 from archive.pointer import pointer_to
 from cortex.model.conversation import Call, Result, Thinking
-from cortex.recall import LAST_ROUND
+from cortex.recall.answers import LAST_ROUND
 from gateway.demo.answers import Say
 from gateway.proxy.dialogue import GAVE_UP
 from tests.support.rig import call, file_text

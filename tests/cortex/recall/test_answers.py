@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from cortex.recall import Wish, answer, wish_of_call, wish_of_text
+from cortex.recall.answers import answer
+from cortex.recall.request import RecallRequest, request_of_call, request_of_text
 from cortex.text.tokens import estimate_tokens
 
 POINTER = "rc_aaaaaaaaaa"
@@ -22,7 +23,7 @@ def awkward_text(rng):
 
 def recall(text, tokens, **arguments):
     texts = {POINTER: text}
-    return answer(wish_of_call(arguments), texts.get, lambda: texts, lambda _: False, tokens)
+    return answer(request_of_call(arguments), texts.get, lambda: texts, lambda _: False, tokens)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -64,8 +65,11 @@ def test_a_small_answer_still_shows_the_match_in_a_long_line():
 
 
 def test_a_recall_line_counts_only_at_the_end_of_a_reply():
-    assert wish_of_text("Hm.\nRECALL: rc_abcdefgh23 lines 5-9\n") == ("Hm.\n", Wish("rc_abcdefgh23", "", 5, 9))
-    assert wish_of_text(" RECALL: the port number") == (" ", Wish(query="the port number"))
-    assert wish_of_text("RECALL: the share of true positives found.\nPRECISION: the other one.") is None
-    assert wish_of_text("Total RECALL: a film") is None
-    assert wish_of_text("RECALL: rc_abcdefgh23@1200") == ("", Wish("rc_abcdefgh23", offset=1200))
+    assert request_of_text("Hm.\nRECALL: rc_abcdefgh23 lines 5-9\n") == (
+        "Hm.\n",
+        RecallRequest("rc_abcdefgh23", "", 5, 9),
+    )
+    assert request_of_text(" RECALL: the port number") == (" ", RecallRequest(query="the port number"))
+    assert request_of_text("RECALL: the share of true positives found.\nPRECISION: the other one.") is None
+    assert request_of_text("Total RECALL: a film") is None
+    assert request_of_text("RECALL: rc_abcdefgh23@1200") == ("", RecallRequest("rc_abcdefgh23", offset=1200))

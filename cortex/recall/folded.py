@@ -9,7 +9,7 @@ from cortex.folding.steps import step_of
 from cortex.model.conversation import Role
 
 
-class Shelf:
+class FoldedTexts:
     def __init__(self, draft: Draft | None) -> None:
         self._draft = draft
 
