@@ -17,10 +17,9 @@ from archive.sql import Row, Sql
 from archive.store import unpack
 from gateway.ledger.rollups import conditions
 from gateway.settings import Settings
-from gateway.storage.records import Link, read_record
+from gateway.storage.records import DAMAGED, Link, read_record
 from gateway.storage.space import shrink
 from gateway.storage.states import LINK_KEY
-from gateway.wire.base import MALFORMED
 
 IN_USE_S = 3_600
 """What was used this recently is never deleted to meet the quota."""
@@ -153,7 +152,7 @@ def find_holders(sql: Sql, holder: str, caller: str | None) -> list[tuple[str, s
 
 def _links_to(sql: Sql, scope: str, conversation: str) -> Iterator[str]:
     for name, body in sql.query("SELECT conversation, body FROM states WHERE scope = ? AND key = ?", (scope, LINK_KEY)):
-        with suppress(zstandard.ZstdError, *MALFORMED):
+        with suppress(zstandard.ZstdError, *DAMAGED):
             if isinstance(link := read_record(body), Link) and link.conversation == conversation:
                 yield name
 

@@ -18,8 +18,9 @@ from cortex.text.tokens import estimate_tokens
 from gateway.demo.answers import BODIES, Answer, Say, frames
 from gateway.errors import HttpError
 from gateway.wire import WIRES
-from gateway.wire.base import Wire, blocks_of, markers_in
+from gateway.wire.base import Wire
 from gateway.wire.codings import decode
+from gateway.wire.content import blocks_of, markers_in
 from gateway.wire.jsonio import Json
 
 _BOUND = "Invalid `signature` in `thinking` block: bound to a different conversation"

@@ -16,8 +16,9 @@ from gateway.proxy.visit import Leg, Visit
 from gateway.upstream.bodies import json_of, read_body
 from gateway.upstream.client import broken_reply
 from gateway.wire import sse
-from gateway.wire.base import MALFORMED, Kind, Wire
+from gateway.wire.base import Kind, Splicer, Wire
 from gateway.wire.jsonio import Json, dumps
+from gateway.wire.shapes import Malformed
 
 HEARTBEAT_S = 10.0
 _DRAIN_S = 1.0
@@ -43,6 +44,11 @@ class Delivery(ABC):
     async def end(self) -> None:
         """Close a reply that was made of `finish_round`s."""
 
+    async def collect(self, leg: Leg) -> Json:
+        """Read a second reply aside. If it is taken, it is the round after the one that is not yet finished."""
+        body, _ = await collect(leg, self._wire)
+        return body
+
     async def finish_round(self, body: Json) -> None:
         self.rounds.append(body)
 
@@ -54,17 +60,28 @@ class Delivery(ABC):
     async def close(self) -> None:
         return
 
-    async def _is_readable(self, body: Json) -> bool:
+    async def _is_readable(self, leg: Leg, body: Json) -> bool:
         """A first reply in a shape that the gateway does not know is the client's to judge, and is passed on."""
         try:
+            note_usage(leg, self._wire, body)
             self._wire.read_reply(body)
-        except MALFORMED as error:
+        except Malformed as error:
             if self.rounds:
                 raise broken_reply(f"it is not a {self._wire.name} reply") from error
             await self.release()
             self._visit.row.status = Status.UPSTREAM_ERROR if body.get("error") else Status.OK
             return False
+        except Exception as error:
+            await self._release_after(error)
+            return False
         return True
+
+    async def _release_after(self, fault: Exception) -> None:
+        """A first reply outlives the gateway's own fault in reading it. A later one cannot be joined unread."""
+        if self.rounds:
+            raise fault
+        self._visit.fault("the reply could not be read, and went as it came", fault)
+        await self.release()
 
 
 class WholeDelivery(Delivery):
@@ -74,12 +91,11 @@ class WholeDelivery(Delivery):
             await self._visit.relay(leg)
             return None
         if self.rounds:
-            return await collect(leg, self._wire)
+            return await self.collect(leg)
         self._bytes = await read_body(leg.response)
         if not isinstance(body := json_of(leg.response, self._bytes), dict):
             raise broken_reply("it is not JSON")
-        note_usage(leg, self._wire, body)
-        return body if await self._is_readable(body) else None
+        return body if await self._is_readable(leg, body) else None
 
     async def release(self) -> None:
         await self._visit.relay(self._leg, self._bytes)
@@ -99,6 +115,7 @@ class StreamDelivery(Delivery):
         self._splicer = wire.splicer()
         self._sent: list[Event] = []
         self._held: list[Event] = []
+        self._aside: list[Event] = []
         self._reader: StreamReader | None = None
         self._last_write = time.monotonic()
         self._timer = asyncio.get_running_loop().call_later(HEARTBEAT_S, self._tick)
@@ -127,16 +144,24 @@ class StreamDelivery(Delivery):
     def _frames(self, events: list[Event]) -> bytes:
         if not self.rounds:
             return b"".join([event[0] for event in events])
-        renumbered = (
-            frame if (payload := sse.payload(frame)) is None else self._splicer.renumber(payload)
-            for frame, _, _ in events
-        )
         with rewriting(self._wire):
-            return b"".join([sse.frame(event) if isinstance(event, dict) else event for event in renumbered if event])
+            return b"".join([self._renumbered(frame) for frame, _, _ in events])
+
+    def _renumbered(self, frame: bytes) -> bytes:
+        payload = sse.payload(frame)
+        event = None if payload is None else self._splicer.renumber(payload)
+        if event is payload:
+            return frame
+        return b"" if event is None else sse.frame(event)
+
+    async def collect(self, leg: Leg) -> Json:
+        body, self._aside = await collect(leg, self._wire)
+        return body
 
     async def receive(self, leg: Leg) -> Json | None:
         if leg.response.status_code != 200 or not await is_stream(leg):
-            return await collect(leg, self._wire)
+            body, _ = await collect(leg, self._wire)
+            return body
         reader = self._reader = StreamReader(leg, self._wire)
         if not self._client.status:
             await self._client.start(200, for_client(leg.response, *_BODY_HEADERS))
@@ -146,8 +171,11 @@ class StreamDelivery(Delivery):
         finally:
             body = reader.body()
         reader.require_end()
+        if reader.fault:
+            await self._release_after(reader.fault)
+            return None
         if not reader.collector.error:
-            return body if await self._is_readable(body) else None
+            return body if await self._is_readable(leg, body) else None
         self._visit.row.status = Status.UPSTREAM_ERROR
         if self.rounds or any(kind is Kind.CALL for _, kind, _ in self._held):
             with rewriting(self._wire):
@@ -184,11 +212,8 @@ class StreamDelivery(Delivery):
 
     async def finish_round(self, body: Json) -> None:
         with rewriting(self._wire):
-            events = list(self._splicer.complete(body, list(_payloads(self._sent))))
-            unknown = _payloads([event for event in self._held if event[1] is Kind.UNKNOWN])
-            events += filter(None, (self._splicer.renumber(event) for event in unknown if not _names_a_block(event)))
-            frames = b"".join(map(sse.frame, events))
-        self._sent, self._held = [], []
+            frames = _completing_frames(self._splicer, body, self._sent, self._held)
+        self._sent, self._held, self._aside = [], self._aside, []
         self.rounds.append(body)
         await self._write(frames)
 
@@ -212,6 +237,11 @@ def _payloads(events: list[Event]) -> Iterator[Json]:
     return filter(None, (sse.payload(frame) for frame, _, _ in events))
 
 
-def _names_a_block(event: Json) -> bool:
-    """Such an event cannot follow its block, which has been written anew and may have moved."""
-    return "index" in event or "output_index" in event
+def _completing_frames(splicer: Splicer, body: Json, sent: list[Event], held: list[Event]) -> bytes:
+    """An event that stays as it was keeps its frame, and so its name. So does a frame that holds no JSON object."""
+    parsed = [(frame, sse.payload(frame)) for frame, _, _ in held]
+    own_frames = {id(payload): frame for frame, payload in parsed if payload}
+    events = splicer.complete(body, list(_payloads(sent)), [payload for _, payload in parsed if payload])
+    frames = [own_frames.get(id(event)) or sse.frame(event) for event in events]
+    frames += [frame for frame, payload in parsed if not payload]
+    return b"".join(map(sse.terminated, frames))

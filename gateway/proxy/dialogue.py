@@ -24,12 +24,12 @@ from gateway.proxy.delivery import Delivery, StreamDelivery, WholeDelivery
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.holding import TextWatch
 from gateway.proxy.inspecting import Inspector, Round
-from gateway.proxy.reading import collect, rewriting
+from gateway.proxy.reading import rewriting
 from gateway.proxy.recalling import Recaller
 from gateway.proxy.visit import Leg
 from gateway.storage.records import Link, Record
 from gateway.storage.states import LINK_KEY, hidden_key, link_holder
-from gateway.wire.base import without_markers
+from gateway.wire.content import without_markers
 from gateway.wire.jsonio import Json, dumps, loads
 
 GAVE_UP = "[Cortexgate] The model kept asking for archived text and was stopped. Ask it to go on."
@@ -183,7 +183,7 @@ class Dialogue:
             if expands and not await self._exchange.expand(" ".join(defect.detail for defect in checked.defects)):
                 return
             try:
-                body = await collect(await self._send(purpose, hidden), self._wire)
+                body = await self._delivery.collect(await self._send(purpose, hidden))
             except HttpError:
                 self._visit.warn("asking again failed, so the first reply stands")
                 return

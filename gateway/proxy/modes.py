@@ -21,9 +21,10 @@ from gateway.proxy.recording import record
 from gateway.proxy.visit import Visit
 from gateway.storage.transcripts import Snapshot
 from gateway.upstream.catalog import SMALL_PROMPT_TOKENS
-from gateway.wire.base import MALFORMED, Wire
+from gateway.wire.base import Wire
 from gateway.wire.jsonio import Json
 from gateway.wire.request import Request
+from gateway.wire.shapes import Malformed
 
 
 async def relay(visit: Visit) -> None:
@@ -31,7 +32,7 @@ async def relay(visit: Visit) -> None:
 
 
 def _reply_in(wire: Wire, body: Json | None) -> Reply | None:
-    with suppress(*MALFORMED):
+    with suppress(Malformed):
         return wire.read_reply(body) if body else None
     return None
 

@@ -27,7 +27,10 @@ class Tap:
             data = await read_body(response)
             await visit.relay(leg, data)
             body = json_of(response, data)
-            note_usage(leg, self._wire, body)
+            try:
+                note_usage(leg, self._wire, body)
+            except Exception as error:
+                visit.fault("the reply's usage could not be read", error)
             self.body, self.complete = body if isinstance(body, dict) else None, True
             if self.body is None:
                 visit.row.status = Status.BROKEN
@@ -39,7 +42,9 @@ class Tap:
         try:
             return await self._relay_stream(leg, reader)
         finally:
-            self.body, self.complete = reader.body(), reader.collector.closed
+            self.body, self.complete = reader.body(), self.complete or reader.collector.closed
+            if reader.fault:
+                visit.fault("the reply could not be read, and went as it came", reader.fault)
 
     async def _relay_stream(self, leg: Leg, reader: StreamReader) -> None:
         client = self._visit.client
@@ -55,6 +60,7 @@ class Tap:
                 raise
         rest = b"".join([event[0] for event in reader.last_events()])
         reader.require_end()
+        self.complete = not reader.fault
         if reader.collector.error:
             self._visit.row.status = Status.UPSTREAM_ERROR
         await client.end(b"" if reader.is_encoded else rest)

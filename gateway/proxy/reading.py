@@ -11,9 +11,10 @@ from gateway.proxy.visit import Leg
 from gateway.upstream.bodies import MAX_REPLY_BYTES, error_message, json_of, read_body, reply_too_large
 from gateway.upstream.client import broken_reply, chunks
 from gateway.wire import sse
-from gateway.wire.base import MALFORMED, Kind, Wire
+from gateway.wire.base import Kind, Wire
 from gateway.wire.codings import Decoder, Undecodable, is_plain
 from gateway.wire.jsonio import Json
+from gateway.wire.shapes import Malformed
 
 Event = tuple[bytes, Kind, str]
 """A frame, what it carries, and the text that it adds. Events are kept, so not their payloads, at thrice the size."""
@@ -63,7 +64,7 @@ def rewriting(wire: Wire) -> Iterator[None]:
     """A reply that has to be written anew cannot be passed on as it is, if it turns out to be malformed."""
     try:
         yield
-    except MALFORMED as error:
+    except Malformed as error:
         raise broken_reply(f"it is not a {wire.name} reply") from error
 
 
@@ -76,6 +77,8 @@ class StreamReader:
         self.collector = wire.collector()
         self.chunks = chunks(leg.response)
         self._size = self._count = 0
+        self.fault: Exception | None = None
+        """The gateway's own, in reading this stream. The frames still come, but nothing is known of the reply."""
 
     def events(self, chunk: bytes) -> list[Event]:
         if (size := self._size + len(chunk)) > MAX_REPLY_BYTES:
@@ -98,7 +101,7 @@ class StreamReader:
         event = None
         with suppress(HttpError):
             event = self._read(rest) if (rest := self._splitter.rest) else None
-        return [event] if event and self.collector.finished else []
+        return [event] if event and (self.collector.finished or self.fault) else []
 
     async def batches(self) -> AsyncIterator[list[Event]]:
         """Events as they arrive, up to the stream's last one."""
@@ -115,23 +118,26 @@ class StreamReader:
             return frame, Kind.FLOW, ""
         try:
             kind = self.collector.read(event)
-        except MALFORMED:
+        except Malformed:
             kind = Kind.UNKNOWN
-        if kind is not Kind.TEXT:
-            return frame, kind, ""
-        return (frame, kind, text) if type(text := self.collector.text) is str else (frame, Kind.UNKNOWN, "")
+        except Exception as error:
+            kind, self.fault = Kind.UNKNOWN, self.fault or error
+        return frame, kind, self.collector.text if kind is Kind.TEXT else ""
 
     def body(self) -> Json:
         """What has come so far."""
         try:
             body = self.collector.body()
-        except MALFORMED:
-            body = {}
-        note_usage(self._leg, self._wire, body)
+            note_usage(self._leg, self._wire, body)
+        except Malformed:
+            return {}
+        except Exception as error:
+            self.fault = self.fault or error
+            return {}
         return body
 
     def require_end(self) -> None:
-        if not self.collector.finished and not self.collector.error:
+        if not (self.collector.finished or self.collector.error or self.fault):
             raise broken_reply("the stream ended before its final event")
 
 
@@ -144,8 +150,9 @@ async def upstream_error(leg: Leg) -> HttpError:
     return HttpError(response.status_code, "upstream_error", message, error if isinstance(error, dict) else None)
 
 
-async def collect(leg: Leg, wire: Wire) -> Json:
-    """A whole reply, of which the client sees nothing yet."""
+async def collect(leg: Leg, wire: Wire) -> tuple[Json, list[Event]]:
+    """A whole reply, of which the client sees nothing yet, and its events if it was streamed."""
+    events: list[Event] = []
     try:
         if leg.response.status_code != 200:
             raise await upstream_error(leg)
@@ -154,14 +161,16 @@ async def collect(leg: Leg, wire: Wire) -> Json:
             note_usage(leg, wire, body)
         else:
             reader = StreamReader(leg, wire)
-            async for _ in reader.batches():
-                pass
+            async for batch in reader.batches():
+                events += batch
             reader.require_end()
             body = None if reader.collector.error else reader.body()
+            if reader.fault:
+                raise reader.fault
         wire.read_reply(body)
-    except (Undecodable, *MALFORMED) as error:
+    except (Undecodable, Malformed) as error:
         raise broken_reply(f"it is not a {wire.name} reply") from error
     finally:
         await leg.close()
     assert isinstance(body, dict)
-    return body
+    return body, events

@@ -21,10 +21,11 @@ from gateway.proxy.headers import for_client, without
 from gateway.runtime.services import Services
 from gateway.settings import Settings
 from gateway.upstream.client import CREDENTIAL_HEADERS, Headers, Upstream, chunks
-from gateway.wire.base import MALFORMED, Wire
+from gateway.wire.base import Wire
 from gateway.wire.codings import Undecodable, decode, is_plain
 from gateway.wire.jsonio import loads
 from gateway.wire.request import Request
+from gateway.wire.shapes import Malformed, TooDeep, TooManyValues
 
 Value = TypeVar("Value")
 
@@ -76,6 +77,7 @@ class Visit:
     afterwards: Callable[[], Awaitable[None]] | None = None
     """The accounting, which runs however the request ends, once the client no longer waits."""
     _requests: dict[Wire, Request | None] = field(default_factory=dict)
+    _has_fault: bool = False
 
     async def close(self) -> None:
         for leg in self.legs:
@@ -86,11 +88,19 @@ class Visit:
                 await afterwards()
         except Exception as error:
             self.warn("the request could not be accounted for", error)
+        if self._has_fault:
+            self.row.status = Status.FAILED
 
     def warn(self, problem: str, error: BaseException | None = None) -> None:
         problem += f" ({describe(error)})" if error else ""
         self.row.detail.warnings.append(problem)
         log.warning("request_warning", request=self.row.id, problem=problem)
+
+    def fault(self, problem: str, error: BaseException) -> None:
+        """A fault of the gateway's that the request outlives. Its row says `failed`, whatever the upstream answers."""
+        self._has_fault = True
+        self.row.detail.warnings.append(f"{problem} ({describe(error)})")
+        log.error("gateway_failed", request=self.row.id, problem=problem, cause=describe(error))
 
     async def work(self, task: Callable[[], Value], heavy: bool) -> Value:
         """Whatever may take long or wait for a database leaves the event loop."""
@@ -99,12 +109,20 @@ class Visit:
     def _read(self, wire: Wire) -> Request | None:
         try:
             request = Request(wire, decode(self.body, self.client.header(b"content-encoding"), self.settings.max_body))
-        except RecursionError:
+        except TooDeep:
             raise HttpError(400, "too_deeply_nested", "The body's JSON is nested too deeply.") from None
+        except TooManyValues as error:
+            if self.row.mode == "intervene":  # Unread, a folded conversation would go upstream whole.
+                raise HttpError(413, "too_many_values", f"The gateway cannot read this body: {error}.") from None
+            self.row.detail.reasons.append(f"the body cannot be read: {error}")
         except Undecodable as error:
             self.row.detail.reasons.append(f"the body cannot be read: {error}")
-        except MALFORMED:
+        except Malformed:
             self.row.detail.reasons.append(f"the body is not a {wire.name} request that the gateway can read")
+        except HttpError:
+            raise
+        except Exception as error:
+            self.fault("the request could not be read, and went as it came", error)
         else:
             self.row.requested_model, self.row.streamed = label(request.prompt.model[:500]), int(request.stream)
             return request

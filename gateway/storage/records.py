@@ -57,6 +57,10 @@ def write_record(record: Record, wire: Wire) -> bytes:
     return pack(dumps(value | {"format": wire.name, "entries": list(map(_entry, record.entries)), "calls": calls}))
 
 
+DAMAGED = (ValueError, LookupError, TypeError)
+"""What `read_record` raises for a body that is no record."""
+
+
 def read_record(body: bytes) -> Record:
     value = loads(unpack(body))
     if "plan" in value:

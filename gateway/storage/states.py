@@ -21,9 +21,9 @@ from cortex.model.identity import family_of, is_own, name_of
 from cortex.model.plan import Hidden, Origin, Plan, State
 from cortex.model.prompt import Prompt
 from gateway.logs import log
-from gateway.storage.records import Link, Record, read_record, write_record
+from gateway.storage.records import DAMAGED, Link, Record, read_record, write_record
 from gateway.storage.transcripts import own_id
-from gateway.wire.base import MALFORMED, Wire
+from gateway.wire.base import Wire
 
 _REMEMBERED_BYTES = 16 << 20
 _ECHO_BYTES = 16
@@ -145,7 +145,7 @@ class States:
                 for (body,) in sql.query(_BODY, (*family, key)):
                     try:
                         kept[key] = _Kept(read_record(body), digests[key], 4 * len(body))
-                    except (zstandard.ZstdError, *MALFORMED) as error:
+                    except (zstandard.ZstdError, *DAMAGED) as error:
                         raise StorageError(f"a state record of {conversation} is damaged") from error
             with self._lock:
                 self._kept[caller, family_of(conversation)] = kept

@@ -4,7 +4,7 @@ from cortex.model.conversation import Call, Message, Opaque, Part, Result, Role,
 from cortex.text.tokens import IMAGE_TOKENS
 from gateway.transcripts.base import Session, Transcript
 from gateway.transcripts.records import Document, epoch, reading, text_in
-from gateway.wire.base import well_typed
+from gateway.wire.content import well_typed
 from gateway.wire.jsonio import Json
 
 _TEXT_FIELDS = ("text", "result", "user_profile", "user_instructions")

@@ -8,7 +8,7 @@ from cortex.text.tokens import IMAGE_TOKENS
 from gateway.transcripts.base import LoggedRequest, Session, Transcript, transcript_of_log
 from gateway.transcripts.records import Document, Log, count_in, epoch, reading, text_in
 from gateway.transcripts.tree import Step
-from gateway.wire.base import well_typed
+from gateway.wire.content import well_typed
 from gateway.wire.jsonio import Json, dumps
 
 _INLINED_FILES = ("text/plain", "application/x-directory")  # Their content follows as a text part.

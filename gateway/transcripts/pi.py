@@ -7,7 +7,7 @@ from cortex.model.prompt import Usage
 from gateway.transcripts.base import LoggedRequest, Session, Transcript, transcript_of_log
 from gateway.transcripts.records import Log, count_in, epoch, text_in
 from gateway.transcripts.tree import Step
-from gateway.wire.base import blocks_of, read_block, read_result, well_typed
+from gateway.wire.content import blocks_of, read_block, read_result, well_typed
 from gateway.wire.jsonio import Json, dumps
 
 

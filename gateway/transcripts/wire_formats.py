@@ -8,7 +8,7 @@ from cortex.model.conversation import Message, Result, Role, Text
 from gateway.transcripts.base import Transcript
 from gateway.transcripts.records import Document, count_in, epoch, reading, text_in
 from gateway.wire import WIRES
-from gateway.wire.base import blocks_of
+from gateway.wire.content import blocks_of
 from gateway.wire.jsonio import Json
 
 _RESPONSES_ITEMS = ("function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output", "reasoning")

@@ -9,7 +9,6 @@ from gateway.errors import HttpError
 from gateway.upstream.bodies import json_of, read_body
 from gateway.upstream.client import Headers, Upstream
 from gateway.upstream.prices import from_dollars
-from gateway.wire.base import MALFORMED
 from gateway.wire.jsonio import Json, dumps
 
 _ANSWER_S = 3
@@ -78,7 +77,7 @@ async def discover(upstream: Upstream, model: str, headers: Headers, may_load: b
                 found = await asker.ollama_loaded()
         except TimeoutError:
             break
-        except (HttpError, ArithmeticError, *MALFORMED):
+        except (HttpError, ArithmeticError, ValueError, LookupError, TypeError, AttributeError):  # Another server.
             continue
         if found.window or found.server in ("ollama", "lm-studio"):
             break

@@ -9,8 +9,9 @@ from gateway.settings import Settings, find_home, load_settings, validated
 from gateway.upstream.bodies import error_message, json_of, read_body
 from gateway.upstream.client import Upstream
 from gateway.wire import WIRES
-from gateway.wire.base import MALFORMED, Wire
+from gateway.wire.base import Wire
 from gateway.wire.jsonio import Json, dumps
+from gateway.wire.shapes import Malformed
 
 
 def find_upstream(settings: Settings, name_or_url: str | None) -> Upstream:
@@ -38,7 +39,7 @@ async def ask(upstream: Upstream, wire: Wire, request: Json) -> Reply:
         raise ModelError(f"the upstream answered {response.status_code}: {error_message(response, body)}{cure}")
     try:
         return wire.read_reply(json_of(response, body))
-    except MALFORMED as error:
+    except Malformed as error:
         raise ModelError(f"the upstream's answer is not in the {wire.name} format") from error
 
 

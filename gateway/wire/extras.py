@@ -1,10 +1,8 @@
 """Fields of a reply that the gateway does not know, and what becomes of them when it changes or joins replies."""
 
 from collections.abc import Collection, Container, Iterable, Sequence
-from itertools import zip_longest
 from typing import Any
 
-from cortex.model.conversation import Call
 from gateway.wire.jsonio import Json, dumps
 
 VERDICTS_FIELD = "safeguard_results"
@@ -15,13 +13,12 @@ def without(fields: Json, keys: Container[str]) -> Json:
     return {key: value for key, value in fields.items() if key not in keys}
 
 
-def changed_ids(before: Sequence[Call], after: Sequence[Call | None]) -> set[str]:
-    """The ids of calls that an amendment changes, withholds or adds."""
-    ids: set[str] = set()
-    for old, new in zip_longest(before, after):
-        if old != new:
-            ids.update(call.id for call in (old, new) if call and call.id)
-    return ids
+def changed_ids(before: Sequence[Json], after: Sequence[Json]) -> set[str]:
+    """The ids of the calls that were changed, withheld or added, given a reply's calls as its format writes them."""
+    old, new = ({dumps(call): call for call in calls} for calls in (before, after))
+    changed = [call for written, call in (old | new).items() if written not in old or written not in new]
+    ids = [call.get(key) for call in changed for key in ("id", "call_id")]
+    return {name for name in ids if name and isinstance(name, str)}
 
 
 def is_about(value: Any, call_ids: Container[str]) -> bool:
@@ -71,3 +68,11 @@ def joined_fields(earlier: Json, later: Json, only_later: Container[str] = ()) -
             repeated = set(map(dumps, after))
             joined[key] = [entry for entry in before if dumps(entry) not in repeated] + after
     return joined
+
+
+def event_without_verdicts(event: Json, call_ids: Collection[str]) -> Json | None:
+    """An unknown event less what it says about these calls: None if it is about one, itself if it says nothing."""
+    if is_about(event, call_ids):
+        return None
+    kept = without_verdicts(event, call_ids)
+    return event if kept == event else kept

@@ -5,10 +5,15 @@ from typing import Any
 
 import msgspec
 
-Json = dict[str, Any]
+from gateway.wire.shapes import Json, Malformed, TooManyValues, as_object
+
+__all__ = ["MAX_VALUES", "Json", "dumps", "loads", "parse", "parse_object", "split"]
 
 MAX_VALUES = 1_000_000
-"""Commas and opening brackets in a request that is read. Each can become an object of a hundred times its size."""
+"""Commas and opening brackets outside the strings of a request. Each can become an object of 100 times its size."""
+
+_MOST_QUOTES = 4 * (MAX_VALUES + 1)  # A value and its key have two each.
+_UNCOUNTED_BYTES = bytes(set(range(256)) - set(b',[{"'))
 
 _decode = msgspec.json.Decoder().decode
 _Shallow = list[msgspec.Raw] | dict[str, msgspec.Raw] | str | int | float | bool | None
@@ -30,15 +35,41 @@ def dumps(value: Any) -> bytes:
         return json.dumps(value, separators=(",", ":")).encode()
 
 
+def parse(data: bytes | msgspec.Raw) -> Any:
+    """`loads` for a part of a request."""
+    try:
+        return loads(data)
+    except ValueError:
+        raise Malformed("it is not JSON") from None
+
+
+def parse_object(data: bytes | msgspec.Raw) -> Json:
+    return as_object(parse(data))
+
+
 def split(body: bytes) -> Json:
     """An object's fields, with what is inside its lists and objects left as `Raw` bytes."""
-    if len(body) > MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
-        raise ValueError("too many values")
+    if _has_too_many_values(body):
+        raise TooManyValues(f"it holds more than {MAX_VALUES:,} JSON values")
     try:
         return _split(body)
     except (msgspec.DecodeError, UnicodeError):
-        return {key: _shallow(value) for key, value in json.loads(body).items()}
+        return {key: _shallow(value) for key, value in parse_object(body).items()}
+
+
+def _has_too_many_values(body: bytes) -> bool:
+    """Counts without parsing, and finds out what is inside strings only if the count with them is too high."""
+    if len(body) <= MAX_VALUES or len(body.translate(None, _UNCOUNTED_BYTES)) <= MAX_VALUES:
+        return False
+    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = unescaped.translate(None, _UNCOUNTED_BYTES)
+    if marks.count(b'"') > _MOST_QUOTES:
+        return True
+    outside_strings = marks.split(b'"')[::2]
+    return sum(map(len, outside_strings)) > MAX_VALUES
 
 
 def _shallow(value: Any) -> Any:
-    return [msgspec.Raw(dumps(item)) for item in value] if isinstance(value, list) else msgspec.Raw(dumps(value))
+    if isinstance(value, list):
+        return [msgspec.Raw(dumps(item)) for item in value]
+    return msgspec.Raw(dumps(value))

@@ -20,9 +20,11 @@ from cortex.model.recall_tool import RECALL_TOOL
 from cortex.model.view import Edited, Entry, Note
 from cortex.settings.profiles import Profile
 from cortex.text.tokens import estimate_tokens
-from gateway.wire.base import Wire, blocks_of, markers_in, require_text, without_markers
-from gateway.wire.chat import read_output_format
-from gateway.wire.jsonio import Json, dumps, loads, split
+from gateway.wire.base import Wire
+from gateway.wire.content import blocks_of, markers_in, without_markers
+from gateway.wire.jsonio import Json, dumps, loads, parse, split
+from gateway.wire.openai_options import read_output_schema
+from gateway.wire.shapes import Malformed, as_object, as_text, depth_limited
 
 _REMEMBERED_BYTES = 48 << 20
 _IDENTIFYING_ITEMS = slice(1, 6)
@@ -56,14 +58,14 @@ _lock = threading.Lock()
 def _read_history(wire: Wire, history: Any, size: int) -> Conversation:
     items = history if isinstance(history, list) else [Raw(dumps({"role": "user", "content": history}))]
     if len(items) < 3:
-        return Conversation.of([wire.read_message(loads(item), bytes(item)) for item in items])
+        return Conversation.of([wire.read_message(parse(item), bytes(item)) for item in items])
     prints = list(map(xxh3_128_intdigest, items))
     key = wire.name, *prints[_IDENTIFYING_ITEMS]
     with _lock:
         earlier = _histories.get(key)
     known = earlier.by_print if earlier else {}
     messages = [
-        known.get(print_) or wire.read_message(loads(item), bytes(item))
+        known.get(print_) or wire.read_message(parse(item), bytes(item))
         for print_, item in zip(prints, items, strict=True)
     ]
     conversation = Conversation.of(messages, earlier.conversation if earlier else None)
@@ -82,16 +84,15 @@ def _read_preamble(wire: Wire, field: Any, has_tools: bool) -> _Preamble:
     with _lock:
         preamble = _preambles.get(key)
     if preamble is None:
-        value = loads(raw)
+        value = parse(raw)
         blocks = blocks_of(value.get("tools") if isinstance(value, dict) else value)
         tools = tuple(tool for block in blocks for tool in wire.read_tools(block)) if has_tools else ()
-        require_text(*[tool.name for tool in tools])
-        text = dumps(blocks).decode() if has_tools else "".join(block.get("text", "") for block in blocks)
+        text = dumps(blocks).decode() if has_tools else "".join(as_text(block.get("text")) for block in blocks)
         preamble = _Preamble(
             tools,
             tokens=estimate_tokens(text) if blocks else 0,
             markers=len(list(markers_in({"content": blocks}))),
-            instructions="" if has_tools else "\n".join(block.get("text", "") for block in blocks),
+            instructions="" if has_tools else "\n".join(as_text(block.get("text")) for block in blocks),
             digest=xxh3_128_hexdigest(dumps([without_markers(block) for block in blocks])),
         )
         with _lock:
@@ -114,8 +115,8 @@ def _with_updates(options: Options, conversation: Conversation) -> Options:
             update = loads(message.source)
             if update.get("tools"):
                 options = replace(options, tools_updated=True)
-            if text := update.get("text"):
-                options = replace(options, output_schema=read_output_format(text.get("format")))
+            if text := as_object(update.get("text")):
+                options = replace(options, output_schema=read_output_schema(text.get("format")))
     return options
 
 
@@ -125,24 +126,24 @@ def _recall_definition(wire: Wire) -> bytes:
 
 
 class Request:
-    """Raises one of `MALFORMED` for a body that is not a request of this format."""
+    """Raises `Malformed` for a body that is not a request of this format."""
 
+    @depth_limited
     def __init__(self, wire: Wire, body: bytes) -> None:
         self.wire, self.is_overridden = wire, False
         self._fields = fields = split(body)
+        if wire.history_field not in fields:
+            raise Malformed(f"`{wire.history_field}` is missing")
         conversation = _read_history(wire, fields[wire.history_field], len(body))
         tools = _read_preamble(wire, fields.get("tools"), has_tools=True)
         system = _read_preamble(wire, fields.get(wire.system_field or ""), has_tools=False)
         if tools.tools and not isinstance(fields["tools"], list):
-            raise TypeError("the tools are not a list")
+            raise Malformed("the tools are not a list")
         self._markers = tools.markers + system.markers
         self._tools_item = None if tools.tools else next(filter(_declares_tools, conversation.opening), None)
         offered = _read_preamble(wire, Raw(self._tools_item.source), has_tools=True) if self._tools_item else tools
         self.stream = self.field("stream") is True
         model, options = str(self.field("model") or ""), wire.read_options(self.field)
-        require_text(options.continues, options.cache_lifetime, *options.chosen_tools)
-        if not isinstance(options.max_output_tokens, int | float | None):
-            raise TypeError("the output limit is not a number")
         options = _with_updates(options, conversation)
         if self._only_warms_cache():
             options = replace(options, only_warms_cache=True)
@@ -159,7 +160,7 @@ class Request:
 
     def field(self, name: str) -> Any:
         value = self._fields.get(name)
-        return loads(dumps(value)) if isinstance(value, list | dict | Raw) else value
+        return parse(dumps(value)) if isinstance(value, list | dict | Raw) else value
 
     def override(self, name: str, value: str) -> None:
         self._fields[name] = value

@@ -56,5 +56,14 @@ def payload(frame: bytes) -> Json | None:
 
 
 def frame(event: Json) -> bytes:
+    """One event, named after its type. SDKs for the formats that have types skip a frame without a name."""
+    data = b"data: " + dumps(event) + b"\n\n"
     name = event.get("type")
-    return (b"event: %s\n" % name.encode() if name else b"") + b"data: " + dumps(event) + b"\n\n"
+    if name and isinstance(name, str) and name.isprintable():
+        return b"event: " + name.encode() + b"\n" + data
+    return data
+
+
+def terminated(frame: bytes) -> bytes:
+    """A frame that another may follow. A stream's last one can lack its blank line."""
+    return frame if frame.endswith((b"\n\n", b"\r\n\r\n")) else frame.rstrip(b"\r\n") + b"\n\n"

@@ -72,9 +72,10 @@ def test_deep_nesting(post, opening, field):
         assert post(b'{"model":"m","%s":[%s' % (field, opening * depth)).status_code == 400
 
 
-def test_a_request_of_millions_of_tiny_values_is_passed_on_unread(post, capped):
+def test_a_request_of_millions_of_tiny_values_is_refused_unless_it_is_only_observed(post, mode):
     body = b'{"messages":[' + b"{}," * 10_000_000 + b"{}]!"
-    assert post(body).json()["error"]["message"] == "the body is not a request"
+    expected = {"observe": "the body is not a request", "intervene": "more than 1,000,000 JSON values"}
+    assert expected[mode] in post(body).json()["error"]["message"]
 
 
 @pytest.mark.parametrize(

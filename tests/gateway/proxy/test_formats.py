@@ -7,7 +7,7 @@ import pytest
 from archive.pointer import pointer_to
 from cortex.model.conversation import Call, Result, Role, Thinking
 from gateway.demo.answers import Say
-from gateway.wire.base import markers_in
+from gateway.wire.content import markers_in
 from tests.support.rig import READ, call, file_text, hello
 
 FIRST = pointer_to(file_text(1))

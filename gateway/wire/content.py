@@ -1,0 +1,127 @@
+"""Content blocks, which the three formats write much alike."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
+
+from cortex.model.conversation import Call, Opaque, Part, Result, Text, Thinking
+from cortex.model.prompt import Amendment
+from cortex.text.tokens import IMAGE_TOKENS, estimate_tokens
+from gateway.wire.extras import without
+from gateway.wire.jsonio import Json, dumps
+from gateway.wire.shapes import Malformed, as_objects
+
+MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
+_UNSTABLE_KEYS = (*MARKER_KEYS, "id", "status")
+"""Clients move markers and drop the ids of items from one request to the next."""
+_TEXT_TYPES = ("text", "input_text", "output_text")
+_MEDIA_WORDS = ("image", "audio", "file", "document", "video")
+
+
+def well_typed(parts: list[Part]) -> tuple[Part, ...]:
+    """For parts that were made from JSON without a look at its types."""
+    for part in parts:
+        values: tuple[object, ...] = ()
+        if isinstance(part, Call):
+            values = part.id, part.name, part.arguments
+        elif isinstance(part, Text | Thinking):
+            values = (part.text,)
+        if not all(isinstance(value, str) for value in values):
+            raise Malformed("a string was expected")
+    return tuple(parts)
+
+
+def markers_in(item: Json) -> Iterator[Json]:
+    """The cache markers on an item and on the blocks inside it."""
+    for key in MARKER_KEYS:
+        if item.get(key):
+            yield {key: item[key]}
+    for key in ("content", "output"):
+        if isinstance(blocks := item.get(key), list):
+            for block in blocks:
+                if isinstance(block, dict):
+                    yield from markers_in(block)
+
+
+def without_markers(item: Json) -> Json:
+    bare = without(item, MARKER_KEYS)
+    for key in ("content", "output"):
+        if isinstance(blocks := item.get(key), list):
+            bare[key] = [without_markers(block) if isinstance(block, dict) else block for block in blocks]
+    return bare
+
+
+def blocks_of(content: Any) -> list[Json]:
+    """Content as a list, whether it was written as one or as a plain string."""
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return as_objects(content)
+
+
+def is_text(block: Json) -> bool:
+    return block.get("type") in _TEXT_TYPES and isinstance(block.get("text"), str)
+
+
+def opaque(block: Json) -> Opaque:
+    kind = str(block.get("type"))
+    data = dumps(without(block, _UNSTABLE_KEYS))
+    is_media = any(word in kind for word in _MEDIA_WORDS)
+    tokens = IMAGE_TOKENS if is_media else estimate_tokens(data.decode())
+    return Opaque(kind, tokens, xxh3_64_hexdigest(data))
+
+
+def read_block(block: Json) -> Text | Opaque:
+    return Text(block["text"]) if is_text(block) else opaque(block)
+
+
+def read_result(call_id: Any, content: Any, is_error: bool = False) -> Result:
+    parts = [read_block(block) for block in blocks_of(content)]
+    text = "\n".join([part.text for part in parts if isinstance(part, Text)])
+    attachments = tuple(part for part in parts if isinstance(part, Opaque))
+    return Result(str(call_id or ""), text, is_error, attachments)
+
+
+def with_text(content: Any, text: str) -> Any:
+    """Content whose text is replaced. Other blocks stay, and so do the last text block's other fields."""
+    if not isinstance(content, list) or not any(map(is_text, content)):
+        return text
+    last = max(at for at, block in enumerate(content) if is_text(block))
+    before = [block for block in content[:last] if not is_text(block)]
+    return [*before, content[last] | {"text": text}, *content[last + 1 :]]
+
+
+def spread(text: str, old_texts: Sequence[str]) -> list[str]:
+    """Share a reply's new text among its text blocks, leaving the leading ones as they were where it can."""
+    shares = []
+    for number, old in enumerate(old_texts, 1):
+        stays = number < len(old_texts) and text.startswith(old)
+        share = old if stays else text
+        shares.append(share)
+        text = text[len(share) :]
+    return shares
+
+
+def amend_blocks(
+    blocks: Sequence[Json],
+    amendment: Amendment,
+    read: Callable[[Json], Part],
+    write: Callable[[Json, Text | Call], Json],
+) -> list[Json]:
+    """Amend a reply that is a list of blocks. `write` puts a part into the old block, which is empty for a new one."""
+    parts = [read(block) for block in blocks]
+    old_texts = [part.text for part in parts if isinstance(part, Text)]
+    texts, calls = iter(spread(amendment.text, old_texts)), iter(amendment.calls)
+    amended = []
+    for block, part in zip(blocks, parts, strict=True):
+        if isinstance(part, Text) and (text := next(texts)) != part.text:
+            if text:
+                amended.append(write(block, Text(text)))
+        elif isinstance(part, Call) and (call := next(calls)) != part:
+            if call:
+                amended.append(write(block, call))
+        else:
+            amended.append(block)
+    if amendment.text and not old_texts:
+        amended.append(write({}, Text(amendment.text)))
+    return amended + [write({}, call) for call in calls if call]
