@@ -37,7 +37,7 @@ def extract(source: Source, goal: str | None = None) -> State:
         raise CapsuleError("the transcript holds no conversation")
     # A summary further on adds to what is known; only one that opens the conversation says what it is for.
     opening = [summary for summary in summaries if not talk or summary.message <= talk[0].message]
-    steps, flow = actions.steps_of(source), _flow(source)
+    calls, flow = actions.quotable_actions(source), _flow(source)
     inherited = [
         record for summary in opening for record in _inherited(summary) if not goal or record.kind is not Kind.GOAL
     ]
@@ -52,12 +52,12 @@ def extract(source: Source, goal: str | None = None) -> State:
         ),
         *_requests([passage for passage in talk if passage.voice is Voice.USER], has_goal=bool(goals)),
         *with_supersessions([*inherited, *statements(talk)]),
-        *actions.answers(source, steps),
-        *actions.failures(source, steps),
-        *actions.files(source, steps),
-        *actions.todos(source, steps),
+        *actions.answers(source, calls),
+        *actions.failures(source, calls),
+        *actions.files(source, calls),
+        *actions.todos(source, calls),
         *_progress(flow),
-        *(_ending(source, flow[-1], steps) if flow else ()),
+        *(_ending(source, flow[-1], calls) if flow else ()),
     ]
     files = sum(isinstance(part, Opaque) for message in source.messages for part in message.parts)
     return State(in_order(records), ranked_names(source), (f"{files} images or other attachments",) if files else ())
@@ -116,16 +116,16 @@ def _progress(flow: Sequence[Passage]) -> Iterator[Record]:
             yield Record(Kind.PROGRESS, (quote,), Exactness.SEMANTIC, mandatory=left == 0)
 
 
-def _ending(source: Source, last: Passage, steps: Sequence[actions.Step]) -> Iterator[Record]:
+def _ending(source: Source, last: Passage, calls: Sequence[actions.QuotableAction]) -> Iterator[Record]:
     """What the conversation was waiting for when it stopped. A finished one has no next action."""
     if last.voice is Voice.USER and not _SUMMARY.match(last.text):
         yield Record(Kind.NEXT, (last.quote(last.text, _LONGEST_EXCERPT),), Exactness.EXACT, mandatory=True)
     elif last.voice is Voice.ASSISTANT:
         for question in closing_questions(last.text):
             yield Record(Kind.QUESTION, (last.quote(question, 300),), Exactness.EXACT, mandatory=True)
-    elif steps and last in (steps[-1].call, output := steps[-1].output):
+    elif calls and last in (calls[-1].call, output := calls[-1].output):
         quotes = (
-            steps[-1].quote(source),
-            *([output.quote("\n".join(actions.printed_lines(output.text)), 240)] if output else ()),
+            calls[-1].quote(source),
+            *([output.quote("\n".join(calls[-1].action.output.lines), 240)] if output else ()),
         )
         yield Record(Kind.NEXT, quotes, Exactness.REGENERABLE, Status.STARTED, mandatory=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cortex.folding.fold import Draft, rounds_of
-from cortex.folding.steps import step_of
+from cortex.folding.log import log_of
 from cortex.model.accounts import Prices
 from cortex.model.compose import Span, text_tokens
 from cortex.model.conversation import Role
@@ -22,13 +22,13 @@ class Removable(NamedTuple):
 
 def removable_rounds(draft: Draft, numbers: Sequence[int], keep: int) -> Removable:
     rounds, sizes = draft.conversation.rounds, {span.round: span.tokens for span in draft.spans}
-    gains = {n: sizes[n] * (1 - _NAMES_SHARE) - step_of(rounds[n], draft.textual).tokens for n in numbers}
+    gains = {n: sizes[n] * (1 - _NAMES_SHARE) - log_of(rounds[n], draft.textual).tokens for n in numbers}
     return Removable(sum(gains.values()), sum([gain * (len(rounds) - keep - n) for n, gain in gains.items()]))
 
 
 def removable_log(draft: Draft, numbers: Sequence[int], keep: int) -> Removable:
     rounds = draft.conversation.rounds
-    gains = {n: step.tokens for n in numbers if not (step := step_of(rounds[n], draft.textual)).is_answer}
+    gains = {n: log.tokens for n in numbers if (log := log_of(rounds[n], draft.textual)).material.actions}
     return Removable(sum(gains.values()), sum([gain * (len(rounds) - keep - n) for n, gain in gains.items()]))
 
 

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 
 from archive.pointer import pointer_to
+from cortex.agents.calls import READS_FILE, target_of
+from cortex.agents.files import STUB_CHARS, file_texts, is_stub
+from cortex.agents.textual import textual_exchange
+from cortex.folding.archived import call_record
 from cortex.folding.compact import compact_json
-from cortex.folding.files import READS_FILE, STUB_CHARS, is_stub, passages_of
 from cortex.folding.fold import Draft
 from cortex.folding.packet import how_to_recall
 from cortex.folding.pins import instructions_in, is_protected
-from cortex.folding.steps import call_record, target_of
-from cortex.folding.textual import textual_exchange
 from cortex.model.conversation import Call, Round
 from cortex.model.plan import Plan, place
 from cortex.settings.tuning import Tuning
@@ -21,7 +22,7 @@ _SANDBOX_PREVIEW_CHARS = 4_000
 def _outputs(round_: Round, textual: bool) -> Iterator[tuple[str, Call, str]]:
     """Each result's place, call and text."""
     if textual and (exchange := textual_exchange(round_)):
-        yield place(round_, 0, 0), exchange[1], exchange[2].text
+        yield place(round_, 0, 0), exchange.call, exchange.result.text
     calls = {id(result): call for call, result in round_.exchanges}
     for at, message in enumerate(round_.inputs):
         for position, part in enumerate(message.parts):
@@ -70,7 +71,7 @@ def on_arrival(draft: Draft, tuning: Tuning) -> Draft:
         if tuning.sandbox and len(text) > threshold:
             return head_and_tail(text, min(threshold // 2, _SANDBOX_PREVIEW_CHARS), draft.textual)
         # An edit must match a file's layout.
-        return compact_json(text) if tuning.compact_json and not passages_of(call, text, failed=False) else text
+        return compact_json(text) if tuning.compact_json and not file_texts(call, text, failed=False) else text
 
     newest = draft.conversation.rounds[-1]
     if not (tuning.sandbox or tuning.compact_json) or is_protected(newest, tuning.exclude_tools):
@@ -101,5 +102,5 @@ def restore_referents(draft: Draft) -> Draft:
 def count_refetches(draft: Draft) -> int:
     """Calls of the newest round that fetched again exactly what is in the archive: a cost of folding."""
     outputs = _outputs(draft.conversation.rounds[-1], draft.textual)
-    fetched = [pointer_to(call_record(call, text)[1]) for _, call, text in outputs if len(text) > STUB_CHARS]
+    fetched = [pointer_to(call_record(call, text)) for _, call, text in outputs if len(text) > STUB_CHARS]
     return sum(any(pointer in packet.pointers for packet in draft.plan.packets) for pointer in fetched)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from cortex.folding.archived import archived_texts
+from cortex.folding.log import log_of
 from cortex.folding.packet import full_log, names_shown_by, runs, write_brief_packet, write_packet
 from cortex.folding.pins import is_protected
-from cortex.folding.steps import step_of
 from cortex.folding.working_set import write_working_set
 from cortex.model.compose import Span, compose
 from cortex.model.conversation import Conversation, Round
@@ -46,7 +47,7 @@ def prepare(draft: Draft) -> None:
     """Take the newest round apart while no one waits, so that a later decision and its fold find that done."""
     for round_ in draft.conversation.rounds[-2:]:
         if round_.tokens < _PREPARED_TOKENS:
-            step_of(round_, draft.textual).names  # noqa: B018
+            log_of(round_, draft.textual).names  # noqa: B018
             is_protected(round_, ())
 
 
@@ -69,7 +70,7 @@ def fold(draft: Draft, numbers: Sequence[int], young_from: int) -> Draft:
     old, young = [n for n in numbers if n < young_from], [n for n in numbers if n >= young_from]
     for run in runs(rounds, old) + runs(rounds, young):
         packets.append(write_packet(run, textual, _opens_log(run, (*earlier, *packets)), seen))
-    texts = [item.text for number in numbers for item in step_of(rounds[number], textual).items]
+    texts = [archived.text for number in numbers for archived in archived_texts(rounds[number], textual)]
     return draft.revised(Plan(tuple(packets), working_set=""), texts)
 
 

@@ -5,7 +5,8 @@ from functools import lru_cache
 
 from archive.pointer import Pointer, pointer_to
 from cortex.agents.authors import Author
-from cortex.folding.steps import Step, failed, step_of
+from cortex.folding.archived import archived_texts
+from cortex.folding.log import RoundLog, call_label, file_texts_of, log_of, logged_as_error
 from cortex.model.compose import standing_inputs
 from cortex.model.conversation import Round, plain_text
 from cortex.model.plan import Packet
@@ -39,16 +40,16 @@ def runs(rounds: Sequence[Round], numbers: Iterable[int]) -> list[Sequence[Round
     return list(found)
 
 
-def _user_blocks(step: Step) -> list[str]:
+def _user_blocks(log: RoundLog) -> list[str]:
     blocks = []
-    for words in step.user_words:
+    for words in log.messages:
         tag = "user" if words.author is Author.USER else "client"
         blocks.append(f"<{tag}>\n{words.text}\n</{tag}>")
     return blocks
 
 
-def _pointers(steps: Sequence[Step]) -> list[Pointer]:
-    return [item.pointer for step in steps for item in step.items]
+def _pointers(run: Sequence[Round], textual: bool) -> list[Pointer]:
+    return [archived.pointer for round_ in run for archived in archived_texts(round_, textual)]
 
 
 def _packet(run: Sequence[Round], lines: list[str], head: str, pointers: Iterable[Pointer], brief: bool) -> Packet:
@@ -63,9 +64,9 @@ def _head(textual: bool, wanted: bool) -> str:
     return _HEAD.format(how=how_to_recall(textual)) if wanted else ""
 
 
-def _new_names(steps: Sequence[Step], lines: list[str], seen: set[str]) -> list[str]:
+def _new_names(logs: Sequence[RoundLog], lines: list[str], seen: set[str]) -> list[str]:
     seen.update(names_in("\n".join(lines)))
-    names = [name for name in dict.fromkeys([name for step in steps for name in step.names]) if name not in seen]
+    names = [name for name in dict.fromkeys([name for log in logs for name in log.names]) if name not in seen]
     seen.update(names)
     return [_NAMES + " ".join(names)] if names else []
 
@@ -82,39 +83,38 @@ def names_shown_by(packets: Iterable[Packet]) -> set[str]:
 
 def write_packet(run: Sequence[Round], textual: bool, with_head: bool, seen: set[str]) -> Packet:
     """`seen` holds the names that the prompt will show anyway, and gains those that this packet shows."""
-    steps = [step_of(round_, textual) for round_ in run]
-    lines = [line for step in steps for line in (*step.lines, *_user_blocks(step))]
-    lines += _new_names(steps, lines, seen)
-    return _packet(run, lines, _head(textual, with_head), _pointers(steps), brief=False)
+    logs = [log_of(round_, textual) for round_ in run]
+    lines = [line for log in logs for line in (*log.lines, *_user_blocks(log))]
+    lines += _new_names(logs, lines, seen)
+    return _packet(run, lines, _head(textual, with_head), _pointers(run, textual), brief=False)
 
 
 def full_log(run: Sequence[Round], textual: bool) -> str:
     """What a merged packet points to. Like any recalled text it is exact, but for the headings."""
     lines = [f"[Gateway: rounds {run[0].number + 1}-{run[-1].number + 1}. Under each id is how its text begins.]"]
-    for step in (step_of(round_, textual) for round_ in run):
-        calls = iter(step.exchanges)
-        lines += [] if any(item.text == step.said for item in step.items) else [step.said]
-        for item in step.items:
-            if item.result:
-                call, result = next(calls)
-                heading = f"{call.name}, error" if failed(result) else call.name
-                lines += [
-                    f"[{item.pointer} {heading}]",
-                    *(plain_text(part)[:_OPENING_CHARS] for part in (call, result)),
-                ]
+    for round_ in run:
+        said, texts = log_of(round_, textual).material.said, archived_texts(round_, textual)
+        if all(archived.text != said for archived in texts):
+            lines.append(said)
+        for archived in texts:
+            if action := archived.action:
+                heading = f"{action.call.name}, error" if logged_as_error(action.result) else action.call.name
+                lines.append(f"[{archived.pointer} {heading}]")
+                lines += [plain_text(part)[:_OPENING_CHARS] for part in (action.call, action.result)]
             else:
-                lines += [f"[{item.pointer} {item.label}]", item.text[:_OPENING_CHARS]]
+                lines += [f"[{archived.pointer} {archived.origin}]", archived.text[:_OPENING_CHARS]]
     return "\n".join(filter(None, lines))
 
 
 def write_brief_packet(run: Sequence[Round], textual: bool, with_head: bool, seen: set[str] | None) -> Packet:
     """A pointer to the full log, and the user's words. Given `seen`, also the answers, changed files and names."""
-    steps, pointer = [step_of(round_, textual) for round_ in run], pointer_to(full_log(run, textual))
+    logs, pointer = [log_of(round_, textual) for round_ in run], pointer_to(full_log(run, textual))
     lines = [f"{pointer} the full log of these rounds"]
-    for step in steps:
-        lines += [*(step.lines if seen is not None and step.is_answer else step.user_lines), *_user_blocks(step)]
+    for log in logs:
+        lines += [*(log.lines if seen is not None and not log.material.actions else log.user_lines), *_user_blocks(log)]
     if seen is not None:
-        edits = (item.label for step in steps for item in step.items if any(p.written for p in item.passages))
+        actions = [action for log in logs for action in log.material.actions]
+        edits = [call_label(action) for action in actions if any(text.written for text in file_texts_of(action))]
         lines += [f"Changes: {labels}"] if (labels := ", ".join(dict.fromkeys(edits))) else []
-        lines += _new_names(steps, lines, seen)
-    return _packet(run, lines, _head(textual, with_head), (pointer, *_pointers(steps)), brief=True)
+        lines += _new_names(logs, lines, seen)
+    return _packet(run, lines, _head(textual, with_head), (pointer, *_pointers(run, textual)), brief=True)

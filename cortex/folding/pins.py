@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from cortex.folding.roles import is_plan, loads_instructions, user_words_in, writes_todos
-from cortex.folding.steps import failed
-from cortex.folding.textual import textual_exchange
+from cortex.agents.calls import is_plan, loads_instructions, writes_todo_list
+from cortex.agents.replies import possible_user_words
+from cortex.agents.textual import textual_exchange
+from cortex.folding.log import logged_as_error
 from cortex.model.conversation import Opaque, Role, Round, Thinking
 from cortex.model.memo import per_round
 
@@ -38,7 +39,7 @@ def instructions_in(round_: Round) -> list[tuple[str, str]]:
 
 @per_round
 def _consults_user(round_: Round) -> bool:
-    return any(is_plan(call) or (result and user_words_in(call, result)) for call, result in round_.exchanges)
+    return any(is_plan(call) or (result and possible_user_words(call, result)) for call, result in round_.exchanges)
 
 
 @per_round
@@ -48,13 +49,13 @@ def _plans(round_: Round) -> bool:
 
 @per_round
 def _writes_todos(round_: Round) -> bool:
-    return any(writes_todos(call) and result and not failed(result) for call, result in round_.exchanges)
+    return any(writes_todo_list(call) and result and not logged_as_error(result) for call, result in round_.exchanges)
 
 
 @per_round
 def _outcomes(round_: Round) -> dict[str, bool]:
     """Whether each tool's last call in the round failed."""
-    return {call.name: failed(result) for call, result in round_.exchanges if result}
+    return {call.name: logged_as_error(result) for call, result in round_.exchanges if result}
 
 
 def _open_error(rounds: Sequence[Round]) -> int | None:

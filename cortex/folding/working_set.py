@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from posixpath import splitext
 from typing import NamedTuple
 
+from cortex.agents.files import FileText, telling_lines
 from cortex.agents.tags import GAP, without_authority
-from cortex.folding.files import Passage, telling_lines
-from cortex.folding.steps import quoted, step_of
+from cortex.folding.log import log_of, quoted
 from cortex.model.conversation import Round
 from cortex.text.tokens import estimate_tokens
 
@@ -34,7 +34,7 @@ class _File:
     replaced: list[str] = field(default_factory=list)
     removed: set[str] = field(default_factory=set)
     shown: set[str] = field(default_factory=set)
-    read_in_full: list[Passage] = field(default_factory=list)
+    read_in_full: list[FileText] = field(default_factory=list)
 
     def _is_gone(self, line: str) -> bool:
         lacking = any(not telling_lines(line) <= read.lines for read in self.read_in_full)
@@ -53,7 +53,7 @@ class _File:
                     lines.append(line)
         return without_authority("\n".join(lines).strip("\n"))
 
-    def note(self, passage: Passage) -> None:
+    def note(self, passage: FileText) -> None:
         self.voided = passage.voids_earlier
         self.removed |= passage.removed_lines
         if passage.whole and passage.text:
@@ -79,7 +79,7 @@ def _file_at(path: str, by_name: dict[str, list[_File]]) -> _File:
     return namesakes[-1]
 
 
-def _within_allowance(passages: list[tuple[int, Passage]], folded: Collection[int], now: int) -> Iterator[_Kept]:
+def _within_allowance(passages: list[tuple[int, FileText]], folded: Collection[int], now: int) -> Iterator[_Kept]:
     files: dict[str, list[_File]] = {}
     voided_endings: set[str] = set()
     for position, (number, passage) in reversed(list(enumerate(passages))):
@@ -99,10 +99,10 @@ def _within_allowance(passages: list[tuple[int, Passage]], folded: Collection[in
 
 
 def write_working_set(rounds: Sequence[Round], folded: Collection[int], textual: bool, budget_tokens: float) -> str:
-    steps = [(round_.number, step_of(round_, textual)) for round_ in rounds[-_LOOK_BACK_ROUNDS:]]
-    if budget_tokens <= 0 or not any(step.written_tokens for _, step in steps):
+    logs = [(round_.number, log_of(round_, textual)) for round_ in rounds[-_LOOK_BACK_ROUNDS:]]
+    if budget_tokens <= 0 or not any(log.written_tokens for _, log in logs):
         return ""
-    passages = [(number, passage) for number, step in steps for item in step.items for passage in item.passages]
+    passages = [(number, passage) for number, log in logs for passage in log.file_texts]
     budget_tokens -= estimate_tokens(_HEAD)
     by_path: dict[str, dict[int, str]] = {}
     for kept in sorted(_within_allowance(passages, folded, len(rounds))):

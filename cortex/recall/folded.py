@@ -3,9 +3,9 @@
 from functools import cached_property
 
 from archive.pointer import pointer_to, pointers_in
+from cortex.folding.archived import Origin, archived_texts
 from cortex.folding.fold import Draft
 from cortex.folding.packet import full_log
-from cortex.folding.steps import step_of
 from cortex.model.conversation import Role
 
 
@@ -31,14 +31,14 @@ class FoldedTexts:
         folded = {number for packet in plan.packets for number in range(packet.start, packet.end)}
         texts: dict[str, str] = {}
         for number in sorted(folded.union(range(plan.thinking_from))):
-            items = step_of(rounds[number], draft.textual).items
-            texts |= {item.pointer: item.text for item in items if number in folded or item.label == "reasoning"}
+            items = archived_texts(rounds[number], draft.textual)
+            texts |= {item.pointer: item.text for item in items if number in folded or item.origin is Origin.REASONING}
         # What the assistant said and ran in merged rounds is nowhere but in their log.
         logs = (full_log(rounds[packet.start : packet.end], draft.textual) for packet in plan.packets if packet.brief)
         texts |= {pointer_to(log): log for log in logs}
         for number in {int(name.partition(":")[0]) for name in plan.shown}:
-            results = (item.result for item in step_of(rounds[number], draft.textual).items)
-            texts |= {pointer_to(result.text): result.text for result in results if result}
+            results = (item.action.result for item in archived_texts(rounds[number], draft.textual) if item.action)
+            texts |= {pointer_to(result.text): result.text for result in results}
         return texts
 
     def text_of(self, pointer: str) -> str | None:

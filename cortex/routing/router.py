@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from cortex.agents.textual import is_textual_agent
 from cortex.folding.excerpts import count_refetches, on_arrival, restore_referents
 from cortex.folding.fold import Draft
 from cortex.folding.packet import how_to_recall
 from cortex.folding.policy import Terms, decide_fold
-from cortex.folding.textual import is_textual_agent
 from cortex.folding.thinking import retire_thinking
 from cortex.model.accounts import Prices, PromptSize
 from cortex.model.compose import compose, text_tokens

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cortex.folding.files import passages_of
+from cortex.agents.files import file_texts
 from cortex.model.conversation import Call, Message, Result, Thinking, plain_text
 from cortex.model.view import Edited, Entry
 from cortex.recall.answers import PAGE_TOKENS
@@ -46,7 +46,7 @@ class Misses:
         self._names.update(names_in("\n".join(new)))
         self._messages_read = len(history)
         parts = [part for message in reply for part in message.parts if not isinstance(part, Thinking | Result)]
-        edits = [edit for part in parts if isinstance(part, Call) for edit in passages_of(part, "", failed=False)]
+        edits = [edit for part in parts if isinstance(part, Call) for edit in file_texts(part, "", failed=False)]
         lines = {line.strip() for edit in edits for line in edit.replaced.split("\n")}
         names = self._names.intersection(names_in("\n".join(map(plain_text, parts))))
         return names | {line for line in lines if len(line) >= _COPIED_LINE_CHARS}

@@ -7,6 +7,7 @@ else in a user message is a person's words.
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from cortex.agents.authors import OUTPUT_OPENING, looks_like_output
 from cortex.model.conversation import Call, Conversation, Result, Role, Round, Text, text_of
@@ -20,22 +21,35 @@ _SAMPLE_ROUNDS = 8
 _LEAST_ROUNDS = 3
 
 
+class TextualExchange(NamedTuple):
+    said: str
+    """What the assistant said before its command."""
+    call: Call
+    result: Result
+
+
+def written_call(reply: str) -> tuple[str, Call] | None:
+    """What a reply says before the command that it writes out, and that command."""
+    if not (action := _ACTION.search(reply)):
+        return None
+    command = reply[action.start() :]
+    function = _FUNCTION.match(command)
+    return reply[: action.start()], Call("", function[1] if function else "run", command, freeform=True)
+
+
 @per_round
-def textual_exchange(round_: Round) -> tuple[str, Call, Result] | None:
-    """What the assistant said before its command, the command, and the output."""
+def textual_exchange(round_: Round) -> TextualExchange | None:
     if len(round_.inputs) != 1 or round_.exchanges:
         return None
     (message,), said = round_.inputs, text_of(round_.said)
     if message.role is not Role.USER or len(message.parts) != 1 or not isinstance(output := message.parts[0], Text):
         return None
-    if not looks_like_output(output.text) or not (action := _ACTION.search(said)):
+    if not looks_like_output(output.text) or not (written := written_call(said)):
         return None
     # A client may join a person's next message to the output.
     if output.text.startswith("<") and not output.text.rstrip().endswith(">") and _OUTPUT_END.search(output.text):
         return None
-    command = said[action.start() :]
-    function = _FUNCTION.match(command)
-    return said[: action.start()], Call("", function[1] if function else "run", command, True), Result("", output.text)
+    return TextualExchange(*written, Result("", output.text))
 
 
 @per_round
@@ -43,7 +57,8 @@ def _form(round_: Round) -> str:
     """How the round's output announces itself; empty if it has none."""
     if (exchange := textual_exchange(round_)) is None:
         return ""
-    return found[0][:_FORM_CHARS] if (found := OUTPUT_OPENING.match(exchange[2].text)) else "prompt"
+    opening = OUTPUT_OPENING.match(exchange.result.text)
+    return opening[0][:_FORM_CHARS] if opening else "prompt"
 
 
 def without_lookalikes(rounds: Sequence[Round], numbers: Sequence[int]) -> list[int]:

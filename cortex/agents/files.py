@@ -5,27 +5,32 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from cortex.agents.calls import (
+    ALTERS_FILE,
+    PATCHED_FILE,
+    PATH_KEYS,
+    READS_FILE,
+    arguments_of,
+    command_argument,
+    patch_of,
+    path_of,
+)
 from cortex.model.conversation import Call
 from cortex.text.tokens import estimate_tokens
 
-_PATH_KEYS = ("file_path", "filepath", "path")
 _OLD_KEY = re.compile(r"old_?(str|text)")
 _NEW_KEY = re.compile(r"new_?(str|text)")
 _CONTENT_KEYS = ("content", "file_text")
-_PARAMETER = re.compile(r"<parameter=(\w+)>((?:(?!</?parameter).)*)</parameter>", re.DOTALL)
-_PATCHED_FILE = re.compile(r"^\*\*\* (Update|Add|Delete) File: (.+)\n?", re.MULTILINE)
 _HUNK = re.compile(r"^(?:@@|\*\*\* ).*\n?", re.MULTILINE)
-READS_FILE = re.compile(r"read|view|open", re.IGNORECASE)
 _PRINTS_FILE = re.compile(r"(?:cd \S+ && )?(?:cat|nl|head|tail|sed -n)\b[^;&<>\n]*")
 _PATH = re.compile(r"(?<![\w./-])[\w./-]{1,300}\.[A-Za-z]\w{0,7}\b")
 _LINE_NUMBER = re.compile(r"^ *\d+(?:\t|→|[:|] )", re.MULTILINE)
-_ALTERS_FILE = re.compile(
+_ALTERING_COMMAND = re.compile(
     r"(?:\b(?:(?:sed|perl)(?: -\w{1,9}){0,4} (?:-\w{0,9}i\w{0,9}|--in-place)"
     r"|git (?:checkout|restore)|mv|cp|rm|tee|format|\w{0,9}fmt)|--write|--fix)\b"
     r"""(?:'[^'\n]*+'|"[^"\n]*+"|[^;&|\n])*+|(?<![\d&=-])>>? *\S+"""
 )
 _ALTERS_TREE = re.compile(r"\bgit (?:reset --hard|(?:checkout|restore)(?: HEAD)?(?: --)? \.(?![\w./]))")
-_ALTERING_TOOL = re.compile(r"write|create|edit|insert|append|replace|patch|delete|move|rename", re.IGNORECASE)
 _WILDCARD = re.compile(r"\*\.[A-Za-z]\w{0,7}\b")
 _REFUSED = re.compile(
     r"(?<![\w/.-])(?:error|failed|could not|not found|no replacement|not been read"
@@ -52,7 +57,7 @@ def telling_lines(text: str) -> set[str]:
 
 
 @dataclass(frozen=True)
-class Passage:
+class FileText:
     """Text that stood in a file once the call was done."""
 
     path: str
@@ -78,25 +83,15 @@ class Passage:
         return telling_lines(self.replaced) - self.lines if self.replaced else set()
 
 
-def arguments_of(call: Call) -> list[tuple[str, str]]:
-    """Also those of a call that was written in the assistant's text."""
-    in_text = _PARAMETER.findall(call.arguments) if call.arguments.startswith("<function=") else []
-    return in_text or list(call.fields())
-
-
-def patched_paths(text: str) -> list[str]:
-    return [path for _, path in _PATCHED_FILE.findall(text)]
-
-
-def _patched(patch: str) -> Iterator[Passage]:
-    pieces = _PATCHED_FILE.split(patch)
+def _patched(patch: str) -> Iterator[FileText]:
+    pieces = PATCHED_FILE.split(patch)
     for action, path, body in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
         if action != "Update" or body.startswith("*** Move to:"):
-            yield Passage(path, "", voids_earlier=True)
+            yield FileText(path, "", voids_earlier=True)
         for hunk in filter(None, _HUNK.split(body)):
             lines = hunk.splitlines()
             old, new = ("\n".join(line[1:] for line in lines if line[:1] in signs) for signs in (" -", " +"))
-            yield Passage(path, new, old, written=True)
+            yield FileText(path, new, old, written=True)
 
 
 def _without_numbers(text: str) -> str:
@@ -104,44 +99,41 @@ def _without_numbers(text: str) -> str:
     return bare if 2 * numbered > text.count("\n") else text
 
 
-def _of_file_tool(action: str, path: str, fields: list[tuple[str, str]], output: str) -> list[Passage]:
+def _of_file_tool(action: str, path: str, fields: list[tuple[str, str]], output: str) -> list[FileText]:
     olds, news = ([value for key, value in fields if side.match(key)] for side in (_OLD_KEY, _NEW_KEY))
     if olds:
-        return [Passage(path, new, old, written=True) for old, new in zip(olds, news or [""], strict=False)]
+        return [FileText(path, new, old, written=True) for old, new in zip(olds, news or [""], strict=False)]
     if content := next((value for key, value in fields if key in _CONTENT_KEYS), None):
-        return [Passage(path, content, written=True, voids_earlier=True)]
+        return [FileText(path, content, written=True, voids_earlier=True)]
     if READS_FILE.search(action):
-        whole = all(key in (*_PATH_KEYS, "command") for key, _ in fields) and not is_stub(output)
-        return [Passage(path, _without_numbers(output), whole=whole)]
-    return [Passage(path, "", voids_earlier=True)] if _ALTERING_TOOL.search(action) else []
+        whole = all(key in (*PATH_KEYS, "command") for key, _ in fields) and not is_stub(output)
+        return [FileText(path, _without_numbers(output), whole=whole)]
+    return [FileText(path, "", voids_earlier=True)] if ALTERS_FILE.search(action) else []
 
 
-def _of_command(command: str, output: str) -> list[Passage]:
+def _of_command(command: str, output: str) -> list[FileText]:
     if _ALTERS_TREE.search(command):
-        return [Passage("*", "", voids_earlier=True)]
-    if altering := " ".join(_ALTERS_FILE.findall(command)):
+        return [FileText("*", "", voids_earlier=True)]
+    if altering := " ".join(_ALTERING_COMMAND.findall(command)):
         paths = dict.fromkeys([*_PATH.findall(altering), *_WILDCARD.findall(altering)])
-        return [Passage(path, "", voids_earlier=True) for path in (paths if len(paths) <= _MOST_PATHS else ["*"])]
+        return [FileText(path, "", voids_earlier=True) for path in (paths if len(paths) <= _MOST_PATHS else ["*"])]
     if _PRINTS_FILE.fullmatch(command) and len(found := _PATH.findall(command)) == 1:
-        return [Passage(found[0], _without_numbers(output))]
+        return [FileText(found[0], _without_numbers(output))]
     return []
 
 
-def _intended(call: Call, output: str) -> list[Passage]:
-    fields = [(key.lower(), value) for key, value in arguments_of(call)]
-    words = [value for key, value in fields if key in ("command", "cmd")]
-    # A list is a program with its arguments, or a shell with its script.
-    command = words[-1] if len(words) == 3 and words[1] in ("-c", "-lc") else " ".join(words)
-    if path := next((value for name in _PATH_KEYS for key, value in fields if key == name), None):
-        return _of_file_tool(command or call.name, path, fields, output)
-    if patch := next((value for _, value in fields if "*** Begin Patch" in value), None):
+def _intended(call: Call, output: str) -> list[FileText]:
+    command = command_argument(call)
+    if path := path_of(call):
+        return _of_file_tool(command or call.name, path, arguments_of(call), output)
+    if patch := patch_of(call):
         return list(_patched(patch))
     return _of_command(command, output)
 
 
-def passages_of(call: Call, output: str, failed: bool) -> tuple[Passage, ...]:
+def file_texts(call: Call, output: str, failed: bool) -> tuple[FileText, ...]:
     """A call that failed may have done part of its work, so neither its old text nor its new one counts as known."""
-    passages = _intended(call, output)
-    if failed or (any(passage.written for passage in passages) and _REFUSED.search(output, 0, 200)):
-        return tuple(replace(passage, text="") for passage in passages)
-    return tuple(passages)
+    texts = _intended(call, output)
+    if failed or (any(text.written for text in texts) and _REFUSED.search(output, 0, 200)):
+        return tuple(replace(text, text="") for text in texts)
+    return tuple(texts)
