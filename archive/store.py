@@ -3,10 +3,9 @@
 import time
 from collections.abc import Iterable, Sequence
 
-import zstandard
-
+from archive.compression import zstd
 from archive.pointer import Pointer, decode, encode, pointer_to, sha256
-from archive.sql import BadValue, Sql, Statement, StorageError, placeholders
+from archive.sql import BadValue, Damaged, Sql, Statement, placeholders
 
 _BATCH = 500
 # The same hash means the same text, so writing it again can only mend a damaged copy.
@@ -18,23 +17,26 @@ _PUT = """
 _HOLD = "INSERT INTO holds (scope, holder, pointer) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
 
 
-class DamagedText(StorageError):
+class DamagedText(Damaged):
     def __init__(self, pointer: str) -> None:
         super().__init__(f"the stored text of {pointer} fails its SHA-256 check")
 
 
 def pack(data: bytes) -> bytes:
-    return zstandard.compress(data, 1)
+    return zstd.compress(data, level=1)
 
 
 def unpack(body: bytes) -> bytes:
-    return zstandard.decompress(body)
+    try:
+        return zstd.decompress(body)
+    except (zstd.ZstdError, MemoryError) as error:
+        raise Damaged("stored bytes cannot be decompressed") from error
 
 
 def verified(pointer: str, digest: bytes, body: bytes) -> str:
     try:
         text = decode(unpack(body))
-    except (zstandard.ZstdError, UnicodeError, MemoryError) as error:
+    except (Damaged, UnicodeError) as error:
         raise DamagedText(pointer) from error
     if sha256(text) != digest:
         raise DamagedText(pointer)
@@ -43,7 +45,8 @@ def verified(pointer: str, digest: bytes, body: bytes) -> str:
 
 class Archive:
     def __init__(self, sql: Sql, scope: str) -> None:
-        self._sql, self._scope = sql, scope
+        self._sql = sql
+        self._scope = scope
 
     def put(self, texts: Iterable[str], holder: str, along_with: Sequence[Statement] = ()) -> list[Pointer]:
         """Store texts in one transaction with the statements that will refer to them."""
@@ -52,7 +55,8 @@ class Archive:
         for pointer, digest in self.digests(list(digests)).items():
             if digest != digests[pointer]:
                 raise BadValue(f"{pointer} already names another text")
-        now, rows = time.time(), []
+        now = time.time()
+        rows = []
         for pointer, text in by_pointer.items():
             data = encode(text)
             rows.append((self._scope, pointer, digests[pointer], len(data), now, pack(data)))

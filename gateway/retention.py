@@ -9,11 +9,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-import zstandard
-
 from archive.pointer import pointers_in
 from archive.retention import UNHELD, delete_unheld, hold, write_gently
-from archive.sql import Row, Sql
+from archive.sql import Damaged, Row, Sql
 from archive.store import unpack
 from gateway.ledger.rollups import conditions
 from gateway.settings import Settings
@@ -77,7 +75,7 @@ def _bodies_of(sql: Sql, scope: str, holder: str) -> Iterator[Row]:
 def _named_in(rows: Iterable[Row]) -> set[str]:
     named: set[str] = set()
     for *_, body in rows:
-        with suppress(zstandard.ZstdError):
+        with suppress(Damaged):
             if b"rc_" in (data := unpack(body)):
                 # In JSON a line break is a backslash and a letter, which would run into the pointer after it.
                 named.update(pointers_in(data.decode("latin-1").replace("rc_", " rc_")))
@@ -152,7 +150,7 @@ def find_holders(sql: Sql, holder: str, caller: str | None) -> list[tuple[str, s
 
 def _links_to(sql: Sql, scope: str, conversation: str) -> Iterator[str]:
     for name, body in sql.query("SELECT conversation, body FROM states WHERE scope = ? AND key = ?", (scope, LINK_KEY)):
-        with suppress(zstandard.ZstdError, *DAMAGED):
+        with suppress(Damaged, *MALFORMED):
             if isinstance(link := read_record(body), Link) and link.conversation == conversation:
                 yield name
 

@@ -1,6 +1,6 @@
 """The ledger's tables."""
 
-from gateway.storage.schema import Schema
+from archive.sql import Schema
 
 _SUMS_001 = """
     requests BIGINT, relayed BIGINT, errors BIGINT, estimated BIGINT, unpriced BIGINT, folds BIGINT, fallbacks BIGINT,

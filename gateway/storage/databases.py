@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from archive.sql import Sql
+from archive.sql import Schema, Sql
 from gateway.errors import InputError
 from gateway.ledger.schema import LEDGER
 from gateway.settings import Settings, find_home, load_settings
-from gateway.storage.schema import ARCHIVE, KEYS, Schema
+from gateway.storage.schema import ARCHIVE, KEYS
 from gateway.storage.sqlite import MemorySqlite, Sqlite
 
 HOME_CALLER = "local"

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-import zstandard
-
-from archive.sql import Sql
+from archive.sql import Damaged, Sql
 from archive.store import DamagedText, unpack, verified
 from gateway.ledger.rollups import conditions
 from gateway.wire.jsonio import loads
@@ -92,7 +90,7 @@ def _strings_in(value: object) -> Iterator[str]:
 def _history_of(sql: Sql, scope: str, holder: str) -> Iterator[str]:
     for table in ("turns", "states"):
         for (body,) in sql.query(f"SELECT body FROM {table} WHERE scope = ? AND conversation = ?", (scope, holder)):
-            with suppress(zstandard.ZstdError, ValueError):
+            with suppress(Damaged, ValueError):
                 yield from _strings_in(loads(unpack(body)))
 
 
@@ -126,6 +124,6 @@ def verify(sql: Sql, caller: str | None) -> tuple[int, list[str]]:
             try:
                 for (body,) in sql.query(f"SELECT body FROM {table} WHERE scope = ? AND conversation = ?", owner):
                     unpack(body)
-            except zstandard.ZstdError:
+            except Damaged:
                 faults.append(f"the stored {table} of {owner[1]} cannot be read")
     return checked, faults

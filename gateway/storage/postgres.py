@@ -7,24 +7,28 @@ While the server is away every call fails at once, and only a background thread 
 import re
 import threading
 import time
+import weakref
 import zlib
 from collections.abc import Callable, Generator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 from typing import Any, TypeVar
 
 import psycopg
 from psycopg.adapt import Buffer, Loader
 from psycopg.conninfo import conninfo_to_dict
+from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
-from archive.sql import BadValue, Row, Statement, StorageError
+from archive.sql import BadValue, Row, Schema, Statement, StorageError
 from gateway.errors import InputError
-from gateway.storage.schema import LOCK_WAIT_MS, SHORT_LOCK_WAIT_MS, Schema
+from gateway.storage.schema import LOCK_WAIT_MS, SHORT_LOCK_WAIT_MS
 
 Value = TypeVar("Value")
 
 _CONNECTIONS = 8
-_SILENCE_S = _RETRY_S = 1.0
+_SILENCE_S = 1.0
+"""After this long without an answer or a free connection, we ask whether the server is still there."""
+_RETRY_S = 1.0
 _DEFAULTS = {
     "application_name": "cortexgate",
     "connect_timeout": 2,
@@ -41,8 +45,13 @@ _APPLIED = "SELECT name FROM migrations WHERE schema_name = $1"
 
 @lru_cache(maxsize=512)
 def _numbered(sql: str) -> bytes:
+    """With $1, $2 and so on for each `?` outside quotes."""
     numbers = count(1)
-    return re.sub(r"'[^']*'|\?", lambda found: f"${next(numbers)}" if found[0] == "?" else found[0], sql).encode()
+
+    def replacement(found: re.Match[str]) -> str:
+        return f"${next(numbers)}" if found[0] == "?" else found[0]
+
+    return re.sub(r"'[^']*'|\?", replacement, sql).encode()
 
 
 def _parameters(url: str) -> dict[str, Any]:
@@ -70,7 +79,11 @@ class _NumberLoader(Loader):
 
 
 class _Connection(psycopg.Connection[Row]):
-    """A statement may take as long as it needs, provided that the server still answers a new connection."""
+    """A statement may take as long as it needs, provided that the server still answers a new connection.
+
+    No timeout can tell a slow statement from a frozen server. psycopg does not document `wait`, which is why
+    pyproject.toml gives it a ceiling.
+    """
 
     target: dict[str, Any]
 
@@ -117,63 +130,104 @@ def _migrate(connection: _Connection, schema: Schema) -> None:
             connection.execute("INSERT INTO migrations VALUES ($1, $2)", (schema.name, name))
 
 
+def _configure(target: dict[str, Any], connection: _Connection) -> None:
+    connection.target = target
+    connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+    connection.adapters.register_loader("numeric", _NumberLoader)
+    connection.execute(_SESSION)
+
+
+class _ConnectionLost(StorageError):
+    pass
+
+
 class Server:
-    """The connections of one process."""
+    """The connections of one process.
+
+    The pool would let callers wait for a server that is away, and it hides the cause. So whenever there is doubt,
+    one connection of our own finds out.
+    """
 
     def __init__(self, url: str) -> None:
         self._target = _parameters(url)
-        self._idle: list[_Connection] = []
-        self._slots, self._looking = threading.Semaphore(_CONNECTIONS), threading.Lock()
-        self._away = ""
-
-    def _connect(self) -> _Connection:
-        connection = _Connection.connect(autocommit=True, cursor_factory=psycopg.RawCursor, **self._target)
-        connection.target, connection.isolation_level = self._target, psycopg.IsolationLevel.READ_COMMITTED
-        connection.adapters.register_loader("numeric", _NumberLoader)
-        connection.execute(_SESSION)
-        return connection
-
-    def _look_again(self) -> None:
-        try:
-            self._connect().close()
-            self._away = ""
-        except psycopg.Error as error:
-            self._away = _cause(error)
-            time.sleep(_RETRY_S)
-        finally:
-            self._looking.release()
+        self._options: dict[str, Any] = self._target | {"autocommit": True, "cursor_factory": psycopg.RawCursor}
+        self._pool = ConnectionPool(
+            connection_class=_Connection,
+            kwargs=self._options,
+            configure=partial(_configure, self._target),
+            min_size=1,
+            max_size=_CONNECTIONS,
+            timeout=_SILENCE_S,
+            reconnect_timeout=0,  # Its growing pauses would delay recovery. It connects again when it is next asked.
+            open=False,
+        )
+        weakref.finalize(self, self._pool.close)
+        self._why_away = ""
+        self._looking = threading.Lock()
 
     def run(self, work: Callable[[_Connection], Value]) -> Value:
         """The work must be safe to repeat: a connection may have died while it was idle."""
-        with self._slots:
-            while not self._away:
-                connection, was_idle = None, True
-                try:
-                    try:
-                        connection = self._idle.pop()
-                    except IndexError:
-                        was_idle = False
-                        connection = self._connect()
-                    return work(connection)
-                except (psycopg.DataError, psycopg.IntegrityError, UnicodeError) as error:
-                    raise BadValue(f"PostgreSQL refused a value ({type(error).__name__})") from error
-                except psycopg.Error as error:
-                    if connection and not connection.closed:
-                        raise StorageError(f"PostgreSQL: {_cause(error)}") from error
-                    if not was_idle or isinstance(error, psycopg.errors.ConnectionTimeout):
-                        self._away = _cause(error)
-                finally:
-                    if connection and not connection.closed:
-                        self._idle.append(connection)
-        cause = self._away
+        if self._pool.closed and not self._why_away:
+            self._look()
+        try:
+            return self._attempt(work)
+        except _ConnectionLost:
+            return self._attempt(work)
+
+    def _attempt(self, work: Callable[[_Connection], Value]) -> Value:
+        connection = self._take()
+        try:
+            return work(connection)
+        except (psycopg.DataError, psycopg.IntegrityError, UnicodeError) as error:
+            raise BadValue(f"PostgreSQL refused a value ({type(error).__name__})") from error
+        except psycopg.Error as error:
+            if not connection.closed:
+                raise StorageError(f"PostgreSQL: {_cause(error)}") from error
+            self._pool.drain()  # The idle connections are likely dead too.
+            if isinstance(error, psycopg.errors.ConnectionTimeout):
+                self._why_away = _cause(error)
+            else:
+                self._look()
+            raise _ConnectionLost(f"PostgreSQL: {_cause(error)}") from error
+        finally:
+            self._pool.putconn(connection)
+
+    def _take(self) -> _Connection:
+        """Waits for a free connection for as long as the server is there."""
+        while not (cause := self._why_away):
+            try:
+                return self._pool.getconn()
+            except PoolTimeout:
+                self._look()
+            except PoolClosed:
+                raise StorageError("PostgreSQL: the process is ending") from None
         if self._looking.acquire(blocking=False):
-            threading.Thread(target=self._look_again, name="postgres", daemon=True).start()
+            threading.Thread(target=self._look_in_background, name="postgres", daemon=True).start()
         raise StorageError(f"PostgreSQL cannot be reached: {cause}")
+
+    def _look(self) -> None:
+        """Finds out whether the server is there, and opens the pool the first time that it is."""
+        try:
+            with _Connection.connect(**self._options) as connection:
+                _configure(self._target, connection)
+            self._pool.open()
+            self._why_away = ""
+        except psycopg.Error as error:
+            self._why_away = _cause(error)
+
+    def _look_in_background(self) -> None:
+        try:
+            self._look()
+            if self._why_away:
+                time.sleep(_RETRY_S)
+        finally:
+            self._looking.release()
 
 
 class Postgres:
     def __init__(self, server: Server, schema: Schema) -> None:
-        self._server, self._schema = server, schema
+        self._server = server
+        self._schema = schema
         self._is_migrated = False
         self._lock_wait_ms = LOCK_WAIT_MS
 

@@ -1,24 +1,11 @@
-"""The tables, as numbered migrations. A released migration never changes; add another."""
+"""The tables of the archive and of the access keys."""
 
-from dataclasses import dataclass
+from archive.sql import Schema
 
-from archive.sql import StorageError
-
-LOCK_WAIT_MS, SHORT_LOCK_WAIT_MS = 2_000, 50
-"""How long a write waits for another; and how long once a wait has failed, until a write succeeds again."""
-
-
-@dataclass(frozen=True)
-class Schema:
-    name: str
-    migrations: dict[str, tuple[str, ...]]
-    """Statements by migration name. `{blob}` stands for the engine's type for bytes."""
-
-    def pending(self, applied: set[str]) -> list[str]:
-        if newer := applied - self.migrations.keys():
-            raise StorageError(f"the {self.name} was written by a newer version (migration {min(newer)}); upgrade")
-        return [name for name in self.migrations if name not in applied]
-
+LOCK_WAIT_MS = 2_000
+"""How long a write waits for another."""
+SHORT_LOCK_WAIT_MS = 50
+"""How long it waits once a wait has failed, until a write succeeds again."""
 
 ARCHIVE = Schema(
     "archive",

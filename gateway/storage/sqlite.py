@@ -13,9 +13,9 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from archive.sql import BadValue, Row, Statement, StorageError
+from archive.sql import BadValue, Row, Schema, Statement, StorageError
 from gateway.logs import log
-from gateway.storage.schema import LOCK_WAIT_MS, SHORT_LOCK_WAIT_MS, Schema
+from gateway.storage.schema import LOCK_WAIT_MS, SHORT_LOCK_WAIT_MS
 
 _JOURNAL_BYTES = 16 << 20
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)

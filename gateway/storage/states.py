@@ -9,12 +9,11 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import zstandard
 from cachetools import LRUCache
 from xxhash import xxh3_128_digest
 
 from archive.pointer import encode
-from archive.sql import Sql, Statement, StorageError
+from archive.sql import Damaged, Sql, Statement, StorageError
 from archive.store import Archive
 from cortex.model.conversation import Part
 from cortex.model.identity import family_of, is_own, name_of
@@ -145,7 +144,7 @@ class States:
                 for (body,) in sql.query(_BODY, (*family, key)):
                     try:
                         kept[key] = _Kept(read_record(body), digests[key], 4 * len(body))
-                    except (zstandard.ZstdError, *DAMAGED) as error:
+                    except (Damaged, *MALFORMED) as error:
                         raise StorageError(f"a state record of {conversation} is damaged") from error
             with self._lock:
                 self._kept[caller, family_of(conversation)] = kept

@@ -4,14 +4,15 @@ import zlib
 from collections.abc import Callable, Iterator
 
 import brotli
-import zstandard
 
+from archive.compression import zstd
 from cortex.settings.units import format_size
 from gateway.errors import HttpError
 
 _PIECE = 1 << 20
-# zstd has no output limit, but a block of at least 4 bytes gives at most 128 KB.
-_ZSTD_INPUT = 64
+# At the end of each frame the rest of the input is copied, so the input goes in by slices.
+_INPUT_SLICE = 16 << 10
+_MAX_ZSTD_FRAMES = 100_000
 
 Pieces = Callable[[bytes], Iterator[bytes]]
 
@@ -30,8 +31,21 @@ def _zlib() -> Pieces:
 
 
 def _zstd() -> Pieces:
-    stream = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True)
-    return lambda data: (stream.decompress(data[at : at + _ZSTD_INPUT]) for at in range(0, len(data), _ZSTD_INPUT))
+    stream = zstd.ZstdDecompressor()
+    frames = 1
+
+    def pieces(data: bytes) -> Iterator[bytes]:
+        nonlocal stream, frames
+        while data or not (stream.eof or stream.needs_input):
+            if stream.eof:
+                stream = zstd.ZstdDecompressor()
+                frames += 1
+                if frames > _MAX_ZSTD_FRAMES:
+                    raise Undecodable(f"it has more than {_MAX_ZSTD_FRAMES:,} zstd frames")
+            yield stream.decompress(data, _PIECE)
+            data = stream.unused_data if stream.eof else b""
+
+    return pieces
 
 
 def _brotli() -> Pieces:
@@ -68,12 +82,13 @@ class Decoder:
 
     def pieces(self, data: bytes) -> Iterator[bytes]:
         try:
-            for piece in self._pieces(data):
-                self._size += len(piece)
-                if self._size > self._limit:
-                    raise too_large(self._limit)
-                yield piece
-        except (zlib.error, zstandard.ZstdError, brotli.error) as error:
+            for start in range(0, len(data), _INPUT_SLICE):
+                for piece in self._pieces(data[start : start + _INPUT_SLICE]):
+                    self._size += len(piece)
+                    if self._size > self._limit:
+                        raise too_large(self._limit)
+                    yield piece
+        except (zlib.error, zstd.ZstdError, brotli.error) as error:
             raise Undecodable("it is not in the content encoding that it names") from error
 
 

@@ -8,9 +8,9 @@ import brotli
 import httpx
 import psutil
 import pytest
-import zstandard
 from starlette.responses import Response
 
+from archive.compression import zstd
 from benchmarks.processes import GatewayProcess
 from gateway.ledger.rows import select_rows
 from gateway.storage.databases import in_files
@@ -25,7 +25,7 @@ def bomb(coding, megabytes, unit=b" ", head=b""):
     if coding == "gzip":
         return zlib.compress(head, wbits=31) + zlib.compress(block, wbits=31) * megabytes
     if coding == "zstd":
-        return zstandard.compress(head) + zstandard.compress(block) * megabytes
+        return zstd.compress(head) + zstd.compress(block) * megabytes
     packer = brotli.Compressor(quality=2)
     return b"".join(map(packer.process, [head, *[block] * megabytes])) + packer.finish()
 

@@ -8,9 +8,9 @@ import threading
 
 import brotli
 import pytest
-import zstandard
 from starlette.responses import Response, StreamingResponse
 
+from archive.compression import zstd
 from gateway.demo.answers import Say, frames
 from tests.support.rig import PATHS, READ, call, eventually, file_text, hello
 
@@ -142,7 +142,7 @@ def test_a_body_that_is_not_understood_is_the_upstreams_to_judge(gateway, body):
     assert "not a chat request" in gateway.rows()[0].detail.reasons[0]
 
 
-@pytest.mark.parametrize(("coding", "compress"), [("gzip", gzip.compress), ("zstd", zstandard.compress)])
+@pytest.mark.parametrize(("coding", "compress"), [("gzip", gzip.compress), ("zstd", zstd.compress)])
 def test_compressed_requests_are_understood(gateway, coding, compress):
     body = compress(json.dumps(with_tools("chat")).encode())
     assert gateway.post("chat", body, headers={"content-encoding": coding}).status_code == 200

@@ -6,9 +6,9 @@ import os
 import socket
 
 import pytest
-import zstandard
 from starlette.responses import JSONResponse
 
+from archive.compression import zstd
 from gateway.demo.answers import Say
 from gateway.logs import configure_logs
 from gateway.upstream.addresses import checked_base_url, is_forbidden
@@ -90,7 +90,7 @@ def test_a_loop_gets_508(rig):
 
 @pytest.mark.parametrize("mode", ["observe", "intervene"])
 @pytest.mark.parametrize(
-    ("coding", "compress"), [("identity", bytes), ("gzip", gzip.compress), ("zstd", zstandard.compress)]
+    ("coding", "compress"), [("identity", bytes), ("gzip", gzip.compress), ("zstd", zstd.compress)]
 )
 def test_a_body_over_the_limit_gets_413(rig, mode, coding, compress):
     rig.start(mode=mode, max_body="1MB")

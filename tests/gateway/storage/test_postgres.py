@@ -2,6 +2,7 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
 import pytest
@@ -151,3 +152,20 @@ def test_inspecting_and_cleaning_work_on_the_server(rig, cluster, cli, monkeypat
     forget(databases.archive, "local", kept.row.conversation)
     reset(databases.ledger, None)
     assert (databases.archive.query("SELECT 1 FROM texts"), cells_ever(databases.ledger, None)) == ([], [])
+
+
+def test_idle_connections_that_the_server_ended_fail_no_call(cluster):
+    ledger = on_server(cluster.new_database()).ledger
+    with ThreadPoolExecutor(20) as threads:
+        backends = set(threads.map(lambda _: ledger.query("SELECT pg_backend_pid(), pg_sleep(0.1)")[0][0], range(20)))
+    assert 1 < len(backends) <= 8
+    cluster.new_database()  # This ends every connection.
+    assert ledger.query("SELECT 1") == [(1,)]
+
+
+def test_a_caller_waits_for_a_busy_pool(cluster, monkeypatch):
+    monkeypatch.setattr("gateway.storage.postgres._SILENCE_S", 0.05)
+    monkeypatch.setattr("gateway.storage.postgres._CONNECTIONS", 1)
+    ledger = on_server(cluster.new_database()).ledger
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(lambda _: ledger.query("SELECT 1 FROM pg_sleep(0.2)"), range(3))) == [[(1,)]] * 3
