@@ -15,8 +15,7 @@ from gateway.doctor.upstreams import check_upstream
 from gateway.errors import InputError
 from gateway.ledger.rollups import DAY
 from gateway.settings import Settings, UpstreamSettings, load_settings
-from gateway.storage.databases import open_databases
-from gateway.storage.space import exists
+from gateway.storage.databases import exists, open_databases
 from gateway.wire.base import Wire
 
 

@@ -10,9 +10,8 @@ from archive.sql import Sql, StorageError
 from cortex.settings.units import approximate_size
 from gateway.doctor.finding import Finding, Level
 from gateway.settings import Settings
-from gateway.storage.databases import Databases
+from gateway.storage.databases import Databases, exists, file_size, probe
 from gateway.storage.inventory import text_totals
-from gateway.storage.space import exists, file_size, probe
 from gateway.storage.sqlite import Sqlite
 
 _LOW_DISK = 200 << 20

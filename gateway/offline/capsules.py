@@ -1,7 +1,6 @@
 """The files and storage around capsules, which themselves do no I/O."""
 
 import re
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,11 +24,6 @@ RESUME_FILE = "resume.md"
 
 _OPENS_JSON = re.compile(r'[\s\[]*\{\s*"')
 _CONVERSATION_ID = re.compile(r"cv_[0-9a-f]+")
-# The row gives the capsule's texts the retention of a conversation.
-_TOUCH = """
-    INSERT INTO conversations (scope, id, last_used) VALUES (?, ?, ?)
-    ON CONFLICT (scope, id) DO UPDATE SET last_used = excluded.last_used
-"""
 
 
 @contextmanager
@@ -65,12 +59,12 @@ def state_of(transcript: Transcript, goal: str | None, masked: bool, model: Mode
 def archive_sources(capsule: Capsule, source: Source, home: Path | None, caller: str | None) -> None:
     """Makes every pointer of the capsule recallable through the gateway of that home."""
     from archive.store import Archive
+    from gateway.storage.conversations import touch
     from gateway.storage.databases import HOME_CALLER, databases_of
 
     scope = caller or HOME_CALLER
     with about("the archive", GatewayError):
-        touch = (_TOUCH, [(scope, capsule.id, time.time())])
-        Archive(databases_of(home).archive, scope).put(source.texts().values(), capsule.id, [touch])
+        Archive(databases_of(home).archive, scope).put(source.texts().values(), capsule.id, [touch(scope, capsule.id)])
 
 
 def _read(path: Path) -> str:

@@ -9,7 +9,7 @@ from cortex.recall.answers import FAILED, answer
 from cortex.recall.folded import FoldedTexts
 from cortex.recall.request import RecallRequest
 from gateway.proxy.visit import Visit
-from gateway.retention import renew_capsules
+from gateway.storage.conversations import renew_capsules
 
 _INHERITED_DEPTH, _MOST_INHERITED = 3, 5_000
 

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from archive.sql import StorageError
-from gateway.storage.space import exists, probe
+from gateway.storage.databases import exists, probe
 
 if TYPE_CHECKING:
     from gateway.runtime.services import Services
@@ -47,7 +47,7 @@ class Health:
             "archive": services.snapshots.problem or archive,
             "keys": services.keys.problem,
             "settings": services.housekeeping.settings_problem,
-            "retention": services.housekeeping.retention_problem,
+            "retention": services.housekeeping.sweeper.problem,
         }
         summary = {
             "service": SERVICE,

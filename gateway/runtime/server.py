@@ -163,8 +163,10 @@ def serve(home: Path, flags: Mapping[str, Any]) -> None:
 @contextmanager
 def running(app: object) -> Iterator[str]:
     """Serve an ASGI application from a thread, on a free loopback port. Gives its URL."""
-    listener, server = listen("127.0.0.1", 0), uvicorn.Server(_config(app, timeout_graceful_shutdown=2))
-    url, thread = url_of(listener), threading.Thread(target=server.run, args=([listener],), daemon=True)
+    listener = listen("127.0.0.1", 0)
+    url = url_of(listener)
+    server = uvicorn.Server(_config(app, timeout_graceful_shutdown=2))
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     try:
         yield url

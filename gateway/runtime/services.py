@@ -14,7 +14,7 @@ from gateway.errors import InputError
 from gateway.ledger.rows import LedgerRow, write_rows
 from gateway.proxy.guard import Guard
 from gateway.runtime.housekeeping import Housekeeping
-from gateway.settings import load_settings
+from gateway.settings import Settings, load_settings
 from gateway.storage.background import BackgroundWriter
 from gateway.storage.databases import open_databases
 from gateway.storage.keys import KeyRing
@@ -31,7 +31,7 @@ class Services:
     def __init__(self, home: Path, flags: Mapping[str, Any], *, is_private: bool = False) -> None:
         """A private gateway serves one command. It starts with no upstream, and its owner adds them to `upstreams`."""
         self.home, self.flags = home, flags
-        self.settings = settings = load_settings(home, flags)
+        settings = load_settings(home, flags)
         configured = {} if is_private else settings.all_upstreams()
         self.upstreams = {name: Upstream(name, it, settings.ca_bundle) for name, it in configured.items()}
         if not (self.upstreams or is_private):
@@ -51,7 +51,11 @@ class Services:
         """One thread, so that a conversation's requests are weighed in the order in which they were answered."""
         self.ledger = BackgroundWriter[LedgerRow]("ledger", partial(write_rows, self.databases.ledger), _LEDGER_BACKLOG)
         self.snapshots = BackgroundWriter[Snapshot]("transcripts", self._save_snapshots, _SNAPSHOT_BACKLOG)
-        self.housekeeping = Housekeeping(self)
+        self.housekeeping = Housekeeping(home, flags, settings, self.databases)
+
+    @property
+    def settings(self) -> Settings:
+        return self.housekeeping.settings
 
     def _save_snapshots(self, snapshots: Sequence[Snapshot]) -> None:
         for at, snapshot in enumerate(snapshots, 1):

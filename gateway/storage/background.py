@@ -16,7 +16,8 @@ _BATCH = 2_000
 
 class BackgroundWriter(Generic[Item]):
     def __init__(self, name: str, write: Callable[[Sequence[Item]], None], backlog: int) -> None:
-        self._name, self._write = name, write
+        self._name = name
+        self._write = write
         self._waiting: deque[Item] = deque(maxlen=backlog)
         self._batch: list[Item] = []
         self._closing = threading.Event()
@@ -29,7 +30,8 @@ class BackgroundWriter(Generic[Item]):
 
     def add(self, item: Item) -> None:
         """Never blocks: beyond the backlog, the oldest item is dropped and counted."""
-        self.dropped += len(self._waiting) == self._waiting.maxlen
+        if len(self._waiting) == self._waiting.maxlen:
+            self.dropped += 1
         self._waiting.append(item)
 
     def close(self) -> None:
@@ -45,9 +47,10 @@ class BackgroundWriter(Generic[Item]):
 
     def _flush(self) -> None:
         while self._batch or self._waiting:
-            self._batch = self._batch or [self._waiting.popleft() for _ in range(min(len(self._waiting), _BATCH))]
+            if not self._batch:
+                self._batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), _BATCH))]
             try:
-                self._write_sound(self._batch)
+                self._write_or_drop(self._batch)
             except StorageError as error:
                 if self.problem != str(error):
                     log.error("write_failed", what=self._name, cause=str(error))
@@ -55,9 +58,10 @@ class BackgroundWriter(Generic[Item]):
                 return
             if self.problem:
                 log.info("write_recovered", what=self._name)
-            self._batch, self.problem = [], ""
+            self._batch = []
+            self.problem = ""
 
-    def _write_sound(self, items: Sequence[Item]) -> None:
+    def _write_or_drop(self, items: Sequence[Item]) -> None:
         """An item that can never be written is dropped alone, so that it costs and holds up no other."""
         try:
             self._write(items)
@@ -65,8 +69,8 @@ class BackgroundWriter(Generic[Item]):
             if isinstance(error, StorageError) and not isinstance(error, BadValue):
                 raise
             if half := len(items) // 2:
-                self._write_sound(items[:half])
-                self._write_sound(items[half:])
+                self._write_or_drop(items[:half])
+                self._write_or_drop(items[half:])
             else:
                 self.dropped += 1
                 log.error("write_dropped", what=self._name, cause=describe(error))

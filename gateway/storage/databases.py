@@ -55,3 +55,23 @@ def databases_of(home_option: Path | None) -> Databases:
     """For a command that was given `--home`, or not."""
     home = find_home(home_option)
     return open_databases(home, load_settings(home))
+
+
+def exists(sql: Sql) -> bool:
+    """False for a file that nothing has written yet. Looking at one must not make it."""
+    return not isinstance(sql, Sqlite) or sql.path.exists()
+
+
+def file_size(sql: Sql) -> int | None:
+    """With its journal. None for a database that is no file."""
+    if not isinstance(sql, Sqlite):
+        return None
+    journal = sql.path.with_name(f"{sql.path.name}-wal")
+    return sum(path.stat().st_size for path in (sql.path, journal) if path.exists())
+
+
+def probe(sql: Sql, name: str) -> None:
+    """Raises StorageError unless the ledger or archive can be read and written. It changes nothing."""
+    table = {"ledger": "requests", "archive": "texts"}[name]
+    sql.query(f"SELECT 1 FROM {table} LIMIT 1")
+    sql.write([(f"DELETE FROM {table} WHERE 1 = ?", [(0,)])])

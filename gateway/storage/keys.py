@@ -10,8 +10,7 @@ from archive.pointer import sha256
 from archive.sql import BadValue, Sql, StorageError
 from gateway.errors import InputError
 from gateway.logs import log
-from gateway.storage.databases import HOME_CALLER
-from gateway.storage.space import exists
+from gateway.storage.databases import HOME_CALLER, exists
 
 REFRESH_S = 1.0
 TRUSTED_S = 900

@@ -8,10 +8,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from archive.pointer import pointer_to
-from archive.retention import delete_unheld
 from archive.sql import StorageError
 from archive.store import Archive, DamagedText, pack
 from gateway.storage.databases import databases_of
+from gateway.storage.retention.holds import delete_unheld
 
 ANY_TEXT = st.text(st.characters(exclude_categories=()) | st.sampled_from("\0\r\n\ud800\udfff\ufeff?%'"))
 

@@ -71,12 +71,14 @@ def search(
     if not phrase.strip():
         raise InputError("give a phrase to search for")
     found = list(islice(inventory.search(databases_of(home).archive, caller, phrase), limit + 1))
-    lines = [
-        f"{f'{it.pointer}:{it.line}' if it.pointer else it.held_by[0]}: {printable(it.excerpt)}" for it in found[:limit]
-    ]
+    lines = []
+    for match in found[:limit]:
+        place = f"{match.pointer}:{match.line}" if match.pointer else match.held_by[0]
+        lines.append(f"{place}: {printable(match.excerpt)}")
     if holders := sorted({holder for it in found[:limit] for holder in it.held_by}):
         lines.append(f"Held by: {' '.join(holders)}")
-    lines += ["There are more; raise --limit."] * (len(found) > limit)
+    if len(found) > limit:
+        lines.append("There are more; raise --limit.")
     value = {"matches": list(map(asdict, found[:limit])), "more": len(found) > limit}
     answer(as_json, value, "\n".join(lines) or "No archived text holds that phrase.")
 
@@ -88,30 +90,34 @@ def verify(caller: Caller = None, as_json: AsJson = False, home: Home = None) ->
     from gateway.storage.databases import databases_of
 
     checked, faults = inventory.verify(databases_of(home).archive, caller)
-    summary = f"Checked {count(checked, 'text')}: {count(len(faults), 'fault')}."
-    cure = ["A recall restores a text from the client's history. To drop the rest: gateway archive forget ID"]
-    answer(as_json, {"texts": checked, "faults": faults}, "\n".join([*faults, summary, *cure * bool(faults)]))
-    raise typer.Exit(bool(faults))
+    lines = [*faults, f"Checked {count(checked, 'text')}: {count(len(faults), 'fault')}."]
+    if faults:
+        lines.append("A recall restores a text from the client's history. To drop the rest: gateway archive forget ID")
+    answer(as_json, {"texts": checked, "faults": faults}, "\n".join(lines))
+    raise typer.Exit(1 if faults else 0)
 
 
 def cleanup(apply: Apply = False, as_json: AsJson = False, home: Home = None) -> None:
     """Show what retention and the quota would delete now."""
     from cortex.settings.units import approximate_size
     from gateway.ledger.wording import count, local_time
-    from gateway.retention import apply_cleanup, plan_cleanup
     from gateway.settings import find_home, load_settings
+    from gateway.storage.conversations import LINK_PREFIX
     from gateway.storage.databases import databases_of
+    from gateway.storage.retention.archive import apply_cleanup, plan_cleanup
 
     sql = databases_of(home).archive
     plan = plan_cleanup(sql, load_settings(find_home(home)))
     if apply:
         apply_cleanup(sql, plan)
-    names = [name for _, name in plan.holders if not name.startswith("rs_")]
+    names = [name for _, name in plan.holders if not name.startswith(LINK_PREFIX)]
     summary = (
         f"{'Deleted' if apply else 'Would delete'} {count(len(names), 'conversation')} and {count(plan.texts, 'text')} "
         f"({approximate_size(plan.bytes)}), unused since {local_time(max(plan.before, 0))}. "
-        f"{approximate_size(plan.bytes_kept)} stay." + " Add --apply to delete them." * (not apply)
+        f"{approximate_size(plan.bytes_kept)} stay."
     )
+    if not apply:
+        summary += " Add --apply to delete them."
     value = {"applied": apply, "conversations": names, "texts": plan.texts, "bytes": plan.bytes}
     text = "\n".join([*names, summary]) if plan.holders or plan.texts else "Nothing to delete."
     answer(as_json, value | {"bytes_kept": plan.bytes_kept}, text)
@@ -124,9 +130,9 @@ def forget(
     home: Home = None,
 ) -> None:
     """Delete one conversation or capsule now, with every text that nothing else points to."""
-    from gateway import retention
     from gateway.ledger.wording import count
     from gateway.storage.databases import databases_of
+    from gateway.storage.retention import archive as retention
 
     sql = databases_of(home).archive
     if not (found := retention.find_holders(sql, conversation, caller)):
@@ -134,7 +140,7 @@ def forget(
     if len(found) > 1:
         raise InputError(f"several callers have {conversation}; give --caller {' or '.join(it[0] for it in found)}")
     deleted, shared = retention.forget(sql, *found[0])
-    stay = f" Kept {count(shared, 'text')} that another conversation or capsule points to." * bool(shared)
-    answer(
-        as_json, {"deleted": deleted, "shared": shared}, f"Forgot {conversation} and {count(deleted, 'text')}.{stay}"
-    )
+    text = f"Forgot {conversation} and {count(deleted, 'text')}."
+    if shared:
+        text += f" Kept {count(shared, 'text')} that another conversation or capsule points to."
+    answer(as_json, {"deleted": deleted, "shared": shared}, text)

@@ -23,13 +23,13 @@ def move(
     """Copy a home's keys, archive and ledger into PostgreSQL. Safe to repeat; the SQLite files are kept."""
     from gateway.cli.scope import print_json
     from gateway.settings import find_home, load_settings
-    from gateway.storage import moving
+    from gateway.storage import to_postgres
     from gateway.storage.databases import in_files, on_server
 
     folder = find_home(home)
     if not (url := load_settings(folder, {"database": url}).database):
         raise InputError("give the URL of the database, or set GATEWAY_DATABASE")
-    counts = moving.move(in_files(folder), on_server(url))
+    counts = to_postgres.move(in_files(folder), on_server(url))
     if as_json:
         print_json(counts)
     else:

@@ -26,23 +26,22 @@ def _tell(rows: int, applied: bool, as_json: bool) -> None:
 
 def cleanup(apply: Apply = False, as_json: AsJson = False, home: Home = None) -> None:
     """Delete the days that are older than ledger_retention."""
-    from gateway.ledger import pruning
     from gateway.settings import find_home, load_settings
     from gateway.storage.databases import databases_of
+    from gateway.storage.retention import ledger
 
     sql = databases_of(home).ledger
-    before = pruning.start_of_day(time.time() - load_settings(find_home(home)).ledger_retention)
-    _tell(pruning.prune(sql, before) if apply else pruning.count_rows(sql, None, before), apply, as_json)
+    before = ledger.start_of_day(time.time() - load_settings(find_home(home)).ledger_retention)
+    _tell(ledger.prune(sql, before) if apply else ledger.count_rows(sql, None, before), apply, as_json)
 
 
 def reset(apply: Apply = False, caller: Caller = None, as_json: AsJson = False, home: Home = None) -> None:
     """Delete every row and total. The archive is left alone."""
-    from gateway.ledger import pruning
-    from gateway.storage.databases import databases_of
-    from gateway.storage.space import exists
+    from gateway.storage.databases import databases_of, exists
+    from gateway.storage.retention import ledger
 
     sql = databases_of(home).ledger
-    rows = pruning.count_rows(sql, caller)
+    rows = ledger.count_rows(sql, caller)
     if apply and exists(sql):
-        pruning.reset(sql, caller)
+        ledger.reset(sql, caller)
     _tell(rows, apply, as_json)

@@ -20,8 +20,7 @@ def status(port: Port = None, caller: Caller = None, as_json: AsJson = False, ho
     from gateway.ledger.report import build_report
     from gateway.ledger.rollups import DAY
     from gateway.settings import find_home, load_settings
-    from gateway.storage.databases import open_databases
-    from gateway.storage.space import file_size
+    from gateway.storage.databases import file_size, open_databases
 
     folder, since = find_home(home), time.time() - DAY
     settings = load_settings(folder, {"port": port})

@@ -7,11 +7,10 @@ import pytest
 from archive.pointer import pointer_to
 from archive.store import Archive
 from gateway.demo.answers import Say
-from gateway.retention import apply_cleanup, plan_cleanup
 from gateway.settings import validated
-from gateway.storage.databases import databases_of, in_files
+from gateway.storage.databases import databases_of, file_size, in_files
 from gateway.storage.records import Link
-from gateway.storage.space import file_size
+from gateway.storage.retention.archive import apply_cleanup, plan_cleanup
 from gateway.storage.states import LINK_KEY, States
 from gateway.wire import WIRES
 from tests.support.rig import call, eventually

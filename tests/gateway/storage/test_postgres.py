@@ -10,17 +10,17 @@ import pytest
 from archive.pointer import pointer_to
 from archive.store import Archive
 from gateway.demo.answers import Say
-from gateway.ledger.pruning import prune, reset
 from gateway.ledger.rollups import DAY, cells_ever, totals_by
 from gateway.ledger.rows import LedgerRow, write_rows
 from gateway.proxy.app import App
-from gateway.retention import forget
 from gateway.runtime.server import running
 from gateway.runtime.services import Services
 from gateway.storage.background import BackgroundWriter
 from gateway.storage.databases import databases_of, in_files, on_server
 from gateway.storage.keys import create_key, list_keys, revoke_key
-from gateway.storage.moving import move
+from gateway.storage.retention.archive import forget
+from gateway.storage.retention.ledger import prune, reset
+from gateway.storage.to_postgres import move
 from tests.support.postgres import PASSWORD, free_port
 from tests.support.rig import call, file_text
 

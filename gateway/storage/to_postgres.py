@@ -8,32 +8,42 @@ from collections.abc import Iterator, Sequence
 from archive.sql import BadValue, Row, Sql, placeholders
 from gateway.errors import InputError
 from gateway.ledger.rows import COLUMNS, read_row, write_rows
-from gateway.storage.databases import Databases
-from gateway.storage.space import exists
+from gateway.storage.databases import Databases, exists
 
-_PAGE, _LEDGER_PAGE = 200, 2_000
+_PAGE = 200
+_LEDGER_PAGE = 2_000
 _USES = "SELECT scope, id, last_used FROM conversations"
 # The rows have been added up as they were written. What is still larger at the source counts rows that it has pruned.
 _COUNTS_MORE = "excluded.requests + excluded.relayed > {0}.requests + {0}.relayed"
 
 
 def _pages(source: Sql, table: str, columns: Sequence[str], size: int = _PAGE) -> Iterator[list[Row]]:
-    query, after = f"SELECT rowid, {', '.join(columns)} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT {size}", 0
+    query = f"SELECT rowid, {', '.join(columns)} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT {size}"
+    after = 0
     while page := source.query(query, (after,)):
         yield [row[1:] for row in page]
         after = page[-1][0]
 
 
-def _copy(source: Sql, target: Sql, table: str, replace_if: str = "FALSE", kept: frozenset[Row] = frozenset()) -> int:
-    """Rows of the conversations in `kept` never replace the target's."""
+def _copy(
+    source: Sql, target: Sql, table: str, *, replace_if: str = "FALSE", spared: frozenset[Row] = frozenset()
+) -> int:
+    """Adds the rows that the target lacks, and replaces those for which the SQL condition holds.
+
+    Rows that begin with the scope and id of a `spared` conversation replace nothing.
+    """
     described = source.query("SELECT name, pk FROM pragma_table_info(?)", (table,))
-    columns, key = [name for name, _ in described], [name for name, in_key in described if in_key]
-    insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({placeholders(columns)}) ON CONFLICT"
+    columns = [name for name, _ in described]
+    key = [name for name, in_key in described if in_key]
     updates = ", ".join(f"{name} = excluded.{name}" for name in columns)
-    upsert, copied = f"{insert} ({', '.join(key)}) DO UPDATE SET {updates} WHERE {replace_if}", 0
+    insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({placeholders(columns)})"
+    add = f"{insert} ON CONFLICT DO NOTHING"
+    add_or_replace = f"{insert} ON CONFLICT ({', '.join(key)}) DO UPDATE SET {updates} WHERE {replace_if}"
+    copied = 0
     for page in _pages(source, table, columns):
-        newer, older = [row for row in page if row[:2] not in kept], [row for row in page if row[:2] in kept]
-        target.write([(upsert, newer), (f"{insert} DO NOTHING", older)])
+        replacing = [row for row in page if row[:2] not in spared]
+        only_adding = [row for row in page if row[:2] in spared]
+        target.write([(add_or_replace, replacing), (add, only_adding)])
         copied += len(page)
     return copied
 
@@ -41,19 +51,28 @@ def _copy(source: Sql, target: Sql, table: str, replace_if: str = "FALSE", kept:
 def _copy_keys(source: Sql, target: Sql) -> int:
     """A key that either side has revoked stays revoked."""
     try:
-        return _copy(source, target, "access_keys", "access_keys.revoked IS NULL")
+        return _copy(
+            source, target, "access_keys", replace_if="access_keys.revoked IS NULL AND excluded.revoked IS NOT NULL"
+        )
     except BadValue:
         raise InputError("the home and the database have different keys of one name; revoke one of them") from None
 
 
+def _used_later_in(target: Sql, source: Sql) -> frozenset[Row]:
+    """The conversations that went on in the target after an earlier move."""
+    last_use = {(scope, name): used for scope, name, used in source.query(_USES)}
+    return frozenset(
+        (scope, name) for scope, name, used in target.query(_USES) if used > last_use.get((scope, name), used)
+    )
+
+
 def _copy_archive(source: Sql, target: Sql) -> dict[str, int]:
-    used_here = {(scope, name): used for scope, name, used in source.query(_USES)}
-    went_on = frozenset((s, name) for s, name, used in target.query(_USES) if used > used_here.get((s, name), used))
-    conversations = _copy(source, target, "conversations", "TRUE", went_on)
+    spared = _used_later_in(target, source)
+    conversations = _copy(source, target, "conversations", replace_if="TRUE", spared=spared)
     _copy(source, target, "holds")
     texts = _copy(source, target, "texts")
     for table in ("states", "turns"):
-        _copy(source, target, table, f"{table}.digest <> excluded.digest", went_on)
+        _copy(source, target, table, replace_if=f"{table}.digest <> excluded.digest", spared=spared)
     return {"conversations": conversations, "texts": texts}
 
 
@@ -63,7 +82,7 @@ def _copy_ledger(source: Sql, target: Sql) -> int:
         write_rows(target, list(map(read_row, page)))
         copied += len(page)
     for table in ("period_totals", "conversation_totals"):
-        _copy(source, target, table, _COUNTS_MORE.format(table))
+        _copy(source, target, table, replace_if=_COUNTS_MORE.format(table))
     return copied
 
 

@@ -1,9 +1,8 @@
 """Deleting ledger rows together with their totals."""
 
-from archive.retention import write_gently
 from archive.sql import Sql
 from gateway.ledger.rollups import DAY, HOUR, MINUTE, conditions
-from gateway.storage.space import shrink
+from gateway.storage.retention.vacuum import shrink, write_gently
 
 _BATCH = 2_000
 _KEYS = {
