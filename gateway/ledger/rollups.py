@@ -10,6 +10,7 @@ from math import ceil
 from typing import Any
 
 from archive.sql import Sql, Statement, placeholders
+from gateway.ledger.counts import count_requests
 from gateway.ledger.totals import MEASURES, Totals
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
@@ -50,6 +51,7 @@ _ROLL_UP = (
         last_time = CASE WHEN excluded.last_time > conversation_totals.last_time
             THEN excluded.last_time ELSE conversation_totals.last_time END
     """,
+    count_requests(_UNCOUNTED),
 )
 
 

@@ -1,6 +1,7 @@
 """The ledger's tables."""
 
 from archive.sql import Schema
+from gateway.ledger import counts
 
 _SUMS_001 = """
     requests BIGINT, relayed BIGINT, errors BIGINT, estimated BIGINT, unpriced BIGINT, folds BIGINT, fallbacks BIGINT,
@@ -41,6 +42,7 @@ LEDGER = Schema(
                 last_time DOUBLE PRECISION NOT NULL, {_SUMS_001}, PRIMARY KEY (conversation, caller, mode))""",
             "CREATE INDEX conversation_totals_by_time ON conversation_totals (last_time)",
             "CREATE TABLE counted_batches (writer BIGINT NOT NULL, batch BIGINT NOT NULL, PRIMARY KEY (writer, batch))",
-        )
+        ),
+        "002_request_counts": counts.MIGRATION,
     },
 )

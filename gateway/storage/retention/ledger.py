@@ -1,7 +1,10 @@
 """Deleting ledger rows together with their totals."""
 
-from archive.sql import Sql
-from gateway.ledger.rollups import DAY, HOUR, MINUTE, conditions
+import secrets
+
+from archive.sql import Sql, Statement
+from gateway.ledger.counts import ERASED
+from gateway.ledger.rollups import DAY, EVER, HOUR, MINUTE, conditions
 from gateway.storage.retention.vacuum import shrink, write_gently
 
 _BATCH = 2_000
@@ -40,7 +43,18 @@ def count_rows(sql: Sql, caller: str | None, before: float | None = None) -> int
 
 
 def reset(sql: Sql, caller: str | None) -> None:
-    """In one transaction, so that rows and totals agree even while a gateway writes."""
+    """In one transaction, so that rows and totals agree even while a gateway writes.
+
+    One caller's lifetime sums only lose their name: a metric that fell would be read as a restart.
+    """
+    statements: list[Statement] = []
+    if caller is not None:
+        renaming = [(ERASED + secrets.token_hex(8), caller)]
+        statements += [
+            (f"UPDATE period_totals SET caller = ? WHERE caller = ? AND span = {EVER}", renaming),
+            ("UPDATE request_counts SET caller = ? WHERE caller = ?", renaming),
+        ]
     where, values = conditions(caller)
-    sql.write([(f"DELETE FROM {table} WHERE {where}", [values]) for table in _KEYS])
+    statements += [(f"DELETE FROM {table} WHERE {where}", [values]) for table in (*_KEYS, "request_counts")]
+    sql.write(statements)
     shrink(sql)

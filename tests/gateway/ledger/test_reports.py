@@ -140,4 +140,4 @@ def test_old_days_go_whole_and_counters_do_not_fall(home, cli, database):
     assert (build_report(ledger).real.requests, len(list(all_rows(ledger)))) == (2, 2)
     assert counted() == {"m": 2, 'a"\\b': 1}
     cli("ledger", "reset", "--apply", "--caller", "local")
-    assert (counted(), [it.id for it in all_rows(ledger)]) == ({'a"\\b': 1}, ["rq_3"])
+    assert (counted(), [it.id for it in all_rows(ledger)]) == ({"m": 2, 'a"\\b': 1}, ["rq_3"])
