@@ -20,6 +20,15 @@ class ModelError(GatewayError):
 class HttpError(GatewayError):
     """The gateway answers an HTTP request itself, in the client's wire format."""
 
-    def __init__(self, status: int, code: str, message: str, upstream_fields: dict[str, object] | None = None) -> None:
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        message: str,
+        upstream_fields: dict[str, object] | None = None,
+        *,
+        headers: dict[str, str] | None = None,
+    ) -> None:
         super().__init__(message)
         self.status, self.code, self.upstream_fields = status, code, upstream_fields or {}
+        self.headers = headers or {}

@@ -16,7 +16,7 @@ from gateway.errors import HttpError
 from gateway.storage.databases import HOME_CALLER
 from gateway.storage.keys import list_keys
 
-_REVOKED = "This key was revoked. Ask the gateway's owner for a new one."
+_REVOKED = "This key was revoked or has expired. Ask the gateway's owner for a new one."
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def wrong_key(site: Site, key: str) -> HttpError:
     refusal = site.callers.refusal("the X-Gateway-Key header")
     if refusal.status != 401:
         return refusal
-    if any(known.revoked and known.sha256 == sha256(key) for known in list_keys(site.databases.keys)):
+    if any(known.has_ended and known.sha256 == sha256(key) for known in list_keys(site.databases.keys)):
         return HttpError(401, "revoked_key", _REVOKED)
     return HttpError(401, "wrong_key", "That is not an access key of this gateway.")
 
@@ -65,7 +65,7 @@ def _check_session(site: Site, session: Session) -> None:
         digests = [site.callers.owner_key_digest, sha256(secret) if secret else None]
         ended = HttpError(401, "replaced_key", "The key or secret that you signed in with was replaced.")
     else:
-        digests = [key.sha256 for key in list_keys(site.databases.keys) if not key.revoked]
+        digests = [key.sha256 for key in list_keys(site.databases.keys) if not key.has_ended]
         ended = HttpError(401, "revoked_key", _REVOKED)
     if not any(session.was_opened_with(digest) for digest in digests if digest):
         raise ended

@@ -45,5 +45,16 @@ KEYS = Schema(
                 sha256 {blob} PRIMARY KEY, caller TEXT NOT NULL, seal {blob} NOT NULL,
                 expires DOUBLE PRECISION NOT NULL)""",
         ),
+        "003_limits": (
+            "ALTER TABLE access_keys ADD COLUMN monthly_usd DOUBLE PRECISION",
+            "ALTER TABLE access_keys ADD COLUMN rpm BIGINT",
+            "ALTER TABLE access_keys ADD COLUMN expires DOUBLE PRECISION",
+            """CREATE TABLE key_spending (
+                name TEXT NOT NULL, month TEXT NOT NULL, process BIGINT NOT NULL, usd DOUBLE PRECISION NOT NULL,
+                assumed_usd DOUBLE PRECISION NOT NULL, PRIMARY KEY (name, month, process))""",
+            """CREATE TABLE key_requests (
+                name TEXT NOT NULL, time DOUBLE PRECISION NOT NULL, id BIGINT NOT NULL,
+                PRIMARY KEY (name, time, id))""",
+        ),
     },
 )

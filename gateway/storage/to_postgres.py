@@ -50,6 +50,7 @@ def _copy(
 
 def _copy_keys(source: Sql, target: Sql) -> int:
     """A key that either side has revoked stays revoked."""
+    _copy(source, target, "key_spending", replace_if="excluded.usd > key_spending.usd")
     try:
         return _copy(
             source, target, "access_keys", replace_if="access_keys.revoked IS NULL AND excluded.revoked IS NOT NULL"
@@ -83,6 +84,7 @@ def _copy_ledger(source: Sql, target: Sql) -> int:
         copied += len(page)
     for table in ("period_totals", "conversation_totals"):
         _copy(source, target, table, replace_if=_COUNTS_MORE.format(table))
+    _copy(source, target, "request_counts", replace_if="excluded.requests > request_counts.requests")
     return copied
 
 
