@@ -5,7 +5,7 @@ import sys
 import traceback
 from contextlib import suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Literal, TextIO
 
 import structlog
 
@@ -19,19 +19,22 @@ class _Lines:
         self._file = file
 
     def _write(self, line: str) -> None:
+        file = self._file or sys.stderr
         with suppress(OSError, ValueError):
-            (file := self._file or sys.stderr).write(line + "\n")
+            file.write(line + "\n")
             file.flush()
 
     debug = info = warning = error = _write
 
 
-def configure_logs(level: str, file: TextIO | None = None) -> None:
+def configure_logs(level: str, file: TextIO | None = None, log_format: Literal["logfmt", "json"] = "logfmt") -> None:
+    """One line for each event, to the file or else to standard error."""
+    logfmt = structlog.processors.LogfmtRenderer(key_order=["timestamp", "level", "event"])
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper(fmt="iso"),
-            structlog.processors.LogfmtRenderer(key_order=["timestamp", "level", "event"]),
+            structlog.processors.JSONRenderer() if log_format == "json" else logfmt,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda: _Lines(file),
@@ -42,7 +45,9 @@ def configure_logs(level: str, file: TextIO | None = None) -> None:
 def describe(error: BaseException) -> str:
     """An exception's type and where it was raised."""
     frames = traceback.extract_tb(error.__traceback__)
-    return type(error).__name__ + "".join(f" at {Path(f.filename).name}:{f.lineno}" for f in frames[-1:])
+    if not frames:
+        return type(error).__name__
+    return f"{type(error).__name__} at {Path(frames[-1].filename).name}:{frames[-1].lineno}"
 
 
 class _LibraryHandler(logging.Handler):

@@ -75,7 +75,7 @@ def run(command: Sequence[str], home: Path, mode: str | None, upstream: str | No
     program = Path(found).absolute()
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (home / LOG_FILE).open("a", encoding="utf-8") as log, tempfile.TemporaryDirectory(prefix="gateway-") as folder:
-        configure_logs(settings.log_level, log)
+        configure_logs(settings.log_level, log, settings.log_format)
         logging.captureWarnings(capture=True)
         services, routes = _routes(home, mode)
         with running(routes) as routes.origin:

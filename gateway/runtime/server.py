@@ -113,7 +113,8 @@ def _allow_more_sockets() -> None:
 
 
 def _services(home: Path, flags: Mapping[str, Any]) -> Services:
-    configure_logs(load_settings(home, flags).log_level)
+    settings = load_settings(home, flags)
+    configure_logs(settings.log_level, log_format=settings.log_format)
     return Services(home, flags)
 
 

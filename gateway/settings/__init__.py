@@ -72,6 +72,7 @@ class Settings(Tuning):
     max_body: Size = Field(64 << 20, ge=1_024, description="Largest request body, after decoding.")
     ca_bundle: Path | None = Field(None, description="PEM file of roots to trust besides the system's.")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="Least level that is logged.")
+    log_format: Literal["logfmt", "json"] = Field("logfmt", description="Log lines as key=value pairs, or as JSON.")
 
     retention: Lifetime = Field(30 * 86_400, description="Archived conversations are deleted after this long unused.")
     quota: Quota = Field(2 << 30, description="Beyond this, the least recently used conversations are deleted.")
