@@ -9,10 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase, BufferedReader
 from pathlib import Path
-from typing import Any
 
-import zstandard
-
+from archive.compression import zstd
 from gateway.errors import InputError
 
 MAX_FILE_BYTES = 1 << 30
@@ -66,14 +64,12 @@ def unpacked(path: Path) -> Iterator[Content]:
             if start.startswith(_GZIP_MAGIC):
                 yield Content(path, gzip.GzipFile(fileobj=file), is_packed=True)
             elif start.startswith(_ZSTD_MAGIC):
-                frames: Any = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-                yield Content(path, BufferedReader(frames), is_packed=True)
+                yield Content(path, zstd.ZstdFile(file), is_packed=True)
             else:
                 yield Content(path, file, is_packed=False)
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise InputError(f"{path}: damaged gzip file ({error})") from error
-        except zstandard.ZstdError as error:
-            raise InputError(f"{path}: damaged zstd file ({error})") from error
+        except (gzip.BadGzipFile, zlib.error, zstd.ZstdError, EOFError) as error:
+            packing = "zstd" if start.startswith(_ZSTD_MAGIC) else "gzip"
+            raise InputError(f"{path}: damaged {packing} file ({error})") from error
 
 
 def plain_suffix(path: Path) -> str:

@@ -41,7 +41,7 @@ def load_transcript(argument: Path | None, last: bool, home: Path | None) -> Tra
         raise InputError("give either a transcript (a file or a conversation id) or --last")
     if argument and (argument.exists() or not _CONVERSATION_ID.fullmatch(str(argument))):
         return read_transcript(argument)
-    from gateway.storage.transcripts import stored_transcript
+    from gateway.storage.snapshots import stored_transcript
 
     with about("the archive", GatewayError):
         return stored_transcript(home, str(argument) if argument else None)

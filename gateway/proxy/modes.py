@@ -19,7 +19,7 @@ from gateway.proxy.planner import Planner
 from gateway.proxy.reading import is_stream
 from gateway.proxy.recording import record
 from gateway.proxy.visit import Visit
-from gateway.storage.transcripts import Snapshot
+from gateway.storage.snapshots import Snapshot
 from gateway.upstream.catalog import SMALL_PROMPT_TOKENS
 from gateway.wire.base import Wire
 from gateway.wire.jsonio import Json

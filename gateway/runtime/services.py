@@ -18,8 +18,8 @@ from gateway.settings import Settings, load_settings
 from gateway.storage.background import BackgroundWriter
 from gateway.storage.databases import open_databases
 from gateway.storage.keys import KeyRing
+from gateway.storage.snapshots import Snapshot, save_snapshot
 from gateway.storage.states import States
-from gateway.storage.transcripts import Snapshot, save_snapshot
 from gateway.upstream.catalog import Catalog
 from gateway.upstream.client import Upstream
 

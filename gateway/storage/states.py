@@ -13,15 +13,17 @@ from cachetools import LRUCache
 from xxhash import xxh3_128_digest
 
 from archive.pointer import encode
-from archive.sql import Damaged, Sql, Statement, StorageError
+from archive.sql import Sql, Statement, StorageError
 from archive.store import Archive
 from cortex.model.conversation import Part
 from cortex.model.identity import family_of, is_own, name_of
 from cortex.model.plan import Hidden, Origin, Plan, State
 from cortex.model.prompt import Prompt
 from gateway.logs import log
-from gateway.storage.records import DAMAGED, Link, Record, read_record, write_record
-from gateway.storage.transcripts import own_id
+from gateway.storage.codec import read_record, write_record
+from gateway.storage.conversations import LINK_PREFIX, touch
+from gateway.storage.records import Link, Record
+from gateway.storage.snapshots import own_id
 from gateway.wire.base import Wire
 
 _REMEMBERED_BYTES = 16 << 20
@@ -37,17 +39,19 @@ _SAVE = """
     INSERT INTO states (scope, conversation, key, digest, body) VALUES (?, ?, ?, ?, ?)
     ON CONFLICT (scope, conversation, key) DO UPDATE SET digest = excluded.digest, body = excluded.body
 """
-_TOUCH = """
-    INSERT INTO conversations (scope, id, last_used) VALUES (?, ?, ?)
-    ON CONFLICT (scope, id) DO UPDATE SET last_used = excluded.last_used
-"""
+LINK_KEY = b"link"
 
 
 @dataclass(frozen=True, slots=True)
 class _Kept:
     record: Record
     digest: bytes
-    size: int
+    packed_bytes: int
+
+
+def _weight(kept: Mapping[bytes, _Kept]) -> int:
+    """Roughly the memory that a family's records take. The cache would refuse one that outweighs all of it."""
+    return min(_REMEMBERED_BYTES, 200 + 4 * sum(held.packed_bytes for held in kept.values()))
 
 
 def plan_key(history_key: bytes) -> bytes:
@@ -66,10 +70,7 @@ def _family_range(caller: str, conversation: str) -> tuple[str, str, str]:
 
 
 def link_holder(reply_id: str) -> str:
-    return "rs_" + xxh3_128_digest(encode(reply_id)).hex()
-
-
-LINK_KEY = b"link"
+    return LINK_PREFIX + xxh3_128_digest(encode(reply_id)).hex()
 
 
 def _own_hidden(prompt: Prompt, wire: Wire, records: Mapping[bytes, Record]) -> dict[int, Hidden]:
@@ -103,9 +104,7 @@ class States:
 
     def __init__(self, sql: Sql | None) -> None:
         self._sql = sql
-        self._kept: LRUCache[tuple[str, str], dict[bytes, _Kept]] = LRUCache(
-            _REMEMBERED_BYTES, getsizeof=lambda kept: min(_REMEMBERED_BYTES, 200 + sum(k.size for k in kept.values()))
-        )
+        self._kept: LRUCache[tuple[str, str], dict[bytes, _Kept]] = LRUCache(_REMEMBERED_BYTES, getsizeof=_weight)
         self._last_used: LRUCache[tuple[str, str], float] = LRUCache(10_000)
         self._lock = threading.Lock()
 
@@ -129,8 +128,9 @@ class States:
                 kept, stored_use = self._refresh(self._sql, caller, conversation, kept)
                 last_used = max(last_used, stored_use)
         except StorageError as error:
-            log.warning("state_unreadable", cause=str(error))
-        return {key: held.record for key, held in kept.items()}, now - last_used if last_used else 0
+            log.warning("state_unreadable", conversation=conversation, cause=str(error))
+        idle_s = now - last_used if last_used else 0
+        return {key: held.record for key, held in kept.items()}, idle_s
 
     def _refresh(
         self, sql: Sql, caller: str, conversation: str, kept: dict[bytes, _Kept]
@@ -142,10 +142,7 @@ class States:
             kept = {key: held for key, held in kept.items() if digests.get(key) == held.digest}
             for key in digests.keys() - kept.keys():
                 for (body,) in sql.query(_BODY, (*family, key)):
-                    try:
-                        kept[key] = _Kept(read_record(body), digests[key], 4 * len(body))
-                    except (Damaged, *MALFORMED) as error:
-                        raise StorageError(f"a state record of {conversation} is damaged") from error
+                    kept[key] = _Kept(read_record(body), digests[key], len(body))
             with self._lock:
                 self._kept[caller, family_of(conversation)] = kept
         return kept, max((last_used for _, _, last_used in rows), default=0)
@@ -161,13 +158,13 @@ class States:
             if isinstance(record, Plan) and key in kept and isinstance(earlier := kept[key].record, Plan):
                 record = earlier.then(record)
             body = write_record(record, wire)
-            kept[key] = _Kept(record, xxh3_128_digest(body), 4 * len(body))
+            kept[key] = _Kept(record, xxh3_128_digest(body), len(body))
             rows.append((caller, conversation, key, kept[key].digest, body))
         if self._sql:
             statements: list[Statement] = [
                 (_TAKE_OVER, [(*_family_range(caller, conversation), key) for key in records]),
                 (_SAVE, rows),
-                (_TOUCH, [(caller, conversation, time.time())]),
+                touch(caller, conversation),
             ]
             Archive(self._sql, caller).put(texts, conversation, statements)
         with self._lock:

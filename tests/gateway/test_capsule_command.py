@@ -6,7 +6,7 @@ from archive.pointer import pointers_in
 from archive.store import Archive
 from cortex.model.conversation import Conversation, Text
 from gateway.storage.databases import HOME_CALLER, databases_of
-from gateway.storage.transcripts import Snapshot, save_snapshot
+from gateway.storage.snapshots import Snapshot, save_snapshot
 from gateway.transcripts import read_transcript
 
 MESSAGES = [

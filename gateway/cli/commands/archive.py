@@ -1,10 +1,14 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gateway.cli.options import AsJson, Home
 from gateway.cli.scope import Apply, Caller, answer
 from gateway.errors import GatewayError, InputError
+
+if TYPE_CHECKING:
+    from archive.sql import Sql
+    from gateway.storage.databases import Databases
 
 Limit = Annotated[int, typer.Option(min=1, max=1_000_000, help="Show at most this many.", metavar="N")]
 
@@ -65,12 +69,12 @@ def search(
     from itertools import islice
 
     from gateway.ledger.printing import printable
-    from gateway.storage import inventory
     from gateway.storage.databases import databases_of
+    from gateway.storage.search import search as search_archive
 
     if not phrase.strip():
         raise InputError("give a phrase to search for")
-    found = list(islice(inventory.search(databases_of(home).archive, caller, phrase), limit + 1))
+    found = list(islice(search_archive(databases_of(home).archive, caller, phrase), limit + 1))
     lines = []
     for match in found[:limit]:
         place = f"{match.pointer}:{match.line}" if match.pointer else match.held_by[0]
@@ -123,24 +127,54 @@ def cleanup(apply: Apply = False, as_json: AsJson = False, home: Home = None) ->
     answer(as_json, value | {"bytes_kept": plan.bytes_kept}, text)
 
 
-def forget(
-    conversation: Annotated[str, typer.Argument(help="An id from `gateway archive list`.")],
-    caller: Caller = None,
-    as_json: AsJson = False,
-    home: Home = None,
-) -> None:
-    """Delete one conversation or capsule now, with every text that nothing else points to."""
+def _forget_conversation(sql: "Sql", conversation: str, caller: str | None, as_json: bool) -> None:
     from gateway.ledger.wording import count
-    from gateway.storage.databases import databases_of
-    from gateway.storage.retention import archive as retention
+    from gateway.storage.retention import archive
 
-    sql = databases_of(home).archive
-    if not (found := retention.find_holders(sql, conversation, caller)):
+    if not (found := archive.find_holders(sql, conversation, caller)):
         raise GatewayError(f"the archive holds no {conversation}; see gateway archive list")
-    if len(found) > 1:
-        raise InputError(f"several callers have {conversation}; give --caller {' or '.join(it[0] for it in found)}")
-    deleted, shared = retention.forget(sql, *found[0])
+    owners = [owner for owner, _ in found]
+    if len(owners) > 1:
+        raise InputError(f"several callers have {conversation}; give --caller {' or '.join(owners)}")
+    deleted, shared = archive.forget(sql, owners[0], conversation)
     text = f"Forgot {conversation} and {count(deleted, 'text')}."
     if shared:
         text += f" Kept {count(shared, 'text')} that another conversation or capsule points to."
     answer(as_json, {"deleted": deleted, "shared": shared}, text)
+
+
+def _forget_caller(databases: "Databases", caller: str, as_json: bool) -> None:
+    from gateway.ledger.wording import count
+    from gateway.storage.keys import latest_key
+    from gateway.storage.retention.archive import forget_caller
+
+    key = latest_key(databases.keys, caller)
+    conversations, texts = forget_caller(databases.archive, caller)
+    if not (key or conversations or texts):
+        raise InputError(f"no key is named {caller!r}, and the archive holds nothing of it; see gateway archive list")
+    lines = [f"Forgot {count(conversations, 'conversation')} and {count(texts, 'text')} of {caller}."]
+    if key and not key.revoked:
+        lines.append(f"The key still works. To end it: gateway key revoke {caller}")
+    lines.append(
+        f"The ledger holds no content and is kept. To erase it: gateway ledger reset --caller {caller} --apply"
+    )
+    answer(as_json, {"conversations": conversations, "deleted": texts, "shared": 0}, "\n".join(lines))
+
+
+def forget(
+    conversation: Annotated[str | None, typer.Argument(help="An id from `gateway archive list`.")] = None,
+    caller: Annotated[
+        str | None, typer.Option(help="Whose conversation it is. Without an id: all of theirs.", metavar="NAME")
+    ] = None,
+    as_json: AsJson = False,
+    home: Home = None,
+) -> None:
+    """Delete a conversation or capsule now, with every text that nothing else points to; or all of one caller's."""
+    from gateway.storage.databases import databases_of
+
+    if conversation is not None:
+        _forget_conversation(databases_of(home).archive, conversation, caller, as_json)
+    elif caller is not None:
+        _forget_caller(databases_of(home), caller, as_json)
+    else:
+        raise InputError("give the id of a conversation, or --caller NAME to forget all of theirs")

@@ -13,7 +13,9 @@ from typing import NamedTuple
 from archive.sql import Damaged, Sql
 from gateway.ledger.rollups import conditions
 from gateway.settings import Settings
-from gateway.storage.records import Link, read_record
+from gateway.storage.codec import read_record
+from gateway.storage.conversations import LINK_PREFIX
+from gateway.storage.records import Link
 from gateway.storage.retention.holds import UNHELD, delete_unheld, hold_inherited
 from gateway.storage.retention.vacuum import shrink, write_gently
 from gateway.storage.states import LINK_KEY
@@ -133,3 +135,13 @@ def forget(sql: Sql, scope: str, holder: str) -> tuple[int, int]:
     [(held,)] = sql.query("SELECT COUNT(*) FROM holds WHERE scope = ? AND holder = ?", (scope, holder))
     deleted = _delete_holders(sql, [(scope, name) for name in (holder, *_links_to(sql, scope, holder))])
     return deleted, max(held - deleted, 0)
+
+
+def forget_caller(sql: Sql, caller: str) -> tuple[int, int]:
+    """Deletes all that a caller has stored, which no other can point to. Gives how many conversations and texts."""
+    holders = find_holders(sql, None, caller)
+    [(texts,)] = sql.query("SELECT COUNT(*) FROM texts WHERE scope = ?", (caller,))
+    if holders or texts:
+        sql.write([(f"{_DROP_OWNERLESS} AND scope = ?", [(math.inf, caller)])])
+        _delete_holders(sql, holders)
+    return len([name for _, name in holders if not name.startswith(LINK_PREFIX)]), texts

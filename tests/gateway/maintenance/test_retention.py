@@ -113,6 +113,21 @@ def test_forget_removes_a_conversation_with_its_links_and_the_file_shrinks(home,
     assert file_size(sql) < 200_000
 
 
+def test_forgetting_a_caller_leaves_nothing_of_theirs_and_all_of_the_others(sql, cli):
+    kept = store(sql, "cv_1", ["both have this"], 0, "ann")
+    store(sql, "cv_1", ["both have this", "a secret"], 0, "bob")
+    store(sql, "cap_1", ["a capsule"], 0, "bob")
+    Archive(sql, "bob").put(["held by no conversation"], "cv_gone")
+    States(sql).save("bob", "rs_1", WIRES["responses"], {LINK_KEY: Link("cv_1", "resp_1", (), True)})
+    for slip in ([], ["--caller", "bo"], ["--caller", ""], ["", "--caller", "bob"]):
+        assert cli("archive", "forget", *slip).returncode > 0
+    forgot = json.loads(cli("archive", "forget", "--caller", "bob", "--json").stdout)
+    assert (forgot["conversations"], forgot["deleted"]) == (2, 4)
+    for table in ("texts", "holds", "conversations", "states", "turns"):
+        assert not sql.query(f"SELECT 1 FROM {table} WHERE scope = 'bob'")
+    assert Archive(sql, "ann").get(kept[0]) == "both have this"
+
+
 def test_search_finds_lines_and_verify_finds_damage(sql, cli):
     found, damaged = store(sql, "cv_1", ["first\nThe NEEDLE \x1b[2J is here", "other"], 0)
     store(sql, "cv_2", ["needle"], 0, "ann")

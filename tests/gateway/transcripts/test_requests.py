@@ -5,8 +5,8 @@ import json
 import random
 
 import pytest
-import zstandard
 
+from archive.compression import zstd
 from cortex.model.conversation import Role, plain_text
 from cortex.model.prompt import Usage
 from gateway.errors import InputError
@@ -175,7 +175,7 @@ def test_a_log_in_another_encoding_is_refused(read):
 def test_a_log_reads_alike_packed_or_as_a_list(read, tmp_path):
     lines = ClaudeLog().work(3).lines
     plain = save(tmp_path / "plain", lines).read_bytes()
-    frames = zstandard.compress(plain[:500]) + zstandard.compress(plain[500:])
+    frames = zstd.compress(plain[:500]) + zstd.compress(plain[500:])
     for content in (gzip.compress(plain), frames, json.dumps(lines, indent=1).encode(), b"\xef\xbb\xbf" + plain):
         assert inputs(read([content], "log.jsonl.zst")) == inputs(read(lines))
     with pytest.raises(InputError, match="damaged zstd"):

@@ -3,21 +3,20 @@
 Turn 0 is the opening and each later turn a round. Results are stored once, in the archive, under their pointers.
 """
 
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from xxhash import xxh3_128_digest
 
-from archive.pointer import pointer_to
 from archive.sql import Sql, Statement
-from archive.store import Archive, pack, unpack
-from cortex.model.conversation import Call, Conversation, Message, Opaque, Part, Result, Role, Text, Thinking
+from archive.store import Archive
+from cortex.model.conversation import Conversation, Message, Part, Role
 from cortex.model.identity import branch_of, has_random_id
 from gateway.errors import InputError
+from gateway.storage.codec import read_turn, write_turn
+from gateway.storage.conversations import describe, touch
 from gateway.storage.databases import databases_of
 from gateway.transcripts import Transcript
-from gateway.wire.jsonio import Json, dumps, loads
 
 _DIGESTS = "SELECT number, digest FROM turns WHERE scope = ? AND conversation = ?"
 # Strangers may open alike. Histories that part later than this are taken for one conversation that was rewound.
@@ -33,10 +32,6 @@ _SAVE = """
     ON CONFLICT (scope, conversation, number) DO UPDATE SET digest = excluded.digest, body = excluded.body
 """
 _TRIM = "DELETE FROM turns WHERE scope = ? AND conversation = ? AND number >= ?"
-_TOUCH = """
-    INSERT INTO conversations (scope, id, last_used, model, turns) VALUES (?, ?, ?, ?, ?)
-    ON CONFLICT (scope, id) DO UPDATE SET last_used = excluded.last_used, model = excluded.model, turns = excluded.turns
-"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,33 +48,6 @@ class Snapshot:
         if (self.caller, self.id) != (earlier.caller, earlier.id) or count > len(self.conversation.rounds):
             return False
         return not count or self.conversation.rounds[count - 1].key == earlier.conversation.key
-
-
-def _write_part(part: Part) -> Json | None:
-    match part:
-        case Text():
-            return {"text": part.text}
-        case Call():
-            return {"call": [part.id, part.name, part.arguments, part.freeform]}
-        case Result():
-            return {"result": [part.call_id, pointer_to(part.text), part.is_error]}
-        case Opaque():
-            return {"opaque": part.kind}
-        case Thinking():
-            return None if part.sealed_size else {"thinking": part.text}
-
-
-def _read_part(value: Json, archive: Archive) -> Part:
-    if "result" in value:
-        call_id, pointer, is_error = value["result"]
-        if (text := archive.get(pointer)) is None:
-            raise InputError(f"the result {pointer} is no longer in the archive; use the client's own transcript")
-        return Result(call_id, text, is_error)
-    if "call" in value:
-        return Call(*value["call"])
-    if "opaque" in value:
-        return Opaque(value["opaque"])
-    return Text(value["text"]) if "text" in value else Thinking(value["thinking"])
 
 
 def _may_be_anyones(conversation: Conversation) -> bool:
@@ -122,17 +90,13 @@ def save_snapshot(sql: Sql, snapshot: Snapshot) -> None:
     rows, texts = [], []
     for number, (digest, messages) in enumerate(turns):
         if stored.get(number) != digest:
-            value = [
-                [message.role, list(filter(None, map(_write_part, message.parts)))]
-                for message in messages
-                if message.role is not Role.SYSTEM
-            ]
-            rows.append((*owner, number, digest, pack(dumps(value))))
+            rows.append((*owner, number, digest, write_turn(messages)))
             texts += [result.text for message in messages for result in message.results]
     statements: list[Statement] = [
         (_SAVE, rows),
         (_TRIM, [(*owner, len(turns))]),
-        (_TOUCH, [(*owner, time.time(), snapshot.model, len(turns))]),
+        touch(snapshot.caller, name),
+        describe(snapshot.caller, name, snapshot.model, len(turns)),
     ]
     Archive(sql, snapshot.caller).put(texts, name, statements)
 
@@ -147,10 +111,12 @@ def stored_transcript(home: Path | None, conversation_id: str | None) -> Transcr
         raise InputError(f"the archive holds no {which}; it keeps those that went through intervene mode with tools")
     scope, name, model = found[0]
     archive = Archive(sql, scope)
+
+    def text_at(pointer: str) -> str:
+        if (text := archive.get(pointer)) is None:
+            raise InputError(f"the result {pointer} is no longer in the archive; use the client's own transcript")
+        return text
+
     bodies = sql.query("SELECT body FROM turns WHERE scope = ? AND conversation = ? ORDER BY number", (scope, name))
-    messages = tuple(
-        Message(Role(role), tuple(_read_part(part, archive) for part in parts))
-        for (body,) in bodies
-        for role, parts in loads(unpack(body))
-    )
+    messages = tuple(message for (body,) in bodies for message in read_turn(body, text_at))
     return Transcript(name=name, format="gateway", messages=messages, tools=(), model=model or None)

@@ -3,9 +3,9 @@ import random
 
 import brotli
 import pytest
-from gateway.codings import Decoder, Undecodable, decode
 
 from archive.compression import zstd
+from gateway.wire.codings import Decoder, Undecodable, decode
 
 
 @pytest.mark.parametrize(
