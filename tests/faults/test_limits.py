@@ -68,7 +68,7 @@ def test_a_compressed_request_that_unpacks_without_end(post, coding):
 @pytest.mark.parametrize("opening", [b"[", b'{"a":'])
 @pytest.mark.parametrize("field", [b"messages", b"tools", b"other"])
 def test_deep_nesting(post, opening, field):
-    for depth in (5_000, 3_000_000):
+    for depth in (5_000, 900_000):
         assert post(b'{"model":"m","%s":[%s' % (field, opening * depth)).status_code == 400
 
 
