@@ -1,60 +1,107 @@
-"""Which clients on this machine name the gateway's address. Only addresses are taken from their settings."""
+"""Which clients on this machine point at a gateway, and whether that gateway can serve them."""
 
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from gateway.doctor.finding import Finding, Level
-from gateway.doctor.running import local_url
 from gateway.errors import InputError
-from gateway.files import read_text
-from gateway.launch.claude import ATTESTATION_SWITCH
+from gateway.launch import claude
+from gateway.launch.base import CHATGPT, OPENAI, table
+from gateway.launch.standing import LocalUrl, as_local, ask_health, health_at, local_url
 from gateway.settings import Settings
+from gateway.setup.clients import CLIENTS, codex_backend
+from gateway.setup.documents import Document
+from gateway.setup.record import Record
 
-_VARIABLES = ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "OPENAI_API_BASE")
-_ANTHROPIC = ("ANTHROPIC_BASE_URL", "Claude Code")
-
-
-def _files() -> dict[str, list[Path]]:
-    def folder(variable: str, default: str) -> Path:
-        return Path(os.environ.get(variable) or Path.home() / default)
-
-    opencode = folder("XDG_CONFIG_HOME", ".config") / "opencode"
-    return {
-        "Claude Code": [
-            folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json",
-            *Path(".claude").glob("settings*.json"),
-        ],
-        "Codex": [folder("CODEX_HOME", ".codex") / "config.toml"],
-        "opencode": [*opencode.glob("opencode.json*"), *Path().glob("opencode.json*")],
-        "pi": [folder("PI_CODING_AGENT_DIR", ".pi/agent") / "models.json"],
-    }
+_VARIABLES = (claude.URL_VARIABLE, "OPENAI_BASE_URL", "OPENAI_API_BASE")
+_URL_KEYS = (claude.URL_VARIABLE, "base_url", "openai_base_url", "baseURL", "baseUrl")
+_CLAUDE = CLIENTS["claude"].title
+# Anthropic's clients add /v1 themselves.
+_ANTHROPIC_PATH = re.compile(r"(/u/[^/]+)?")
+_OPENAI_PATH = re.compile(r"(/u/[^/]+(/backend-api/codex)?)?(/v1)?")
 
 
-def check_clients(settings: Settings) -> Iterator[Finding]:
-    hosts = "|".join(map(re.escape, ("127.0.0.1", "localhost", "[::1]", settings.host)))
-    address = re.compile(rf"http://(?:{hosts}):{settings.port}(?!\d)([\w./-]*)")
-    texts = [(name, os.environ.get(name, "")) for name in _VARIABLES]
-    for client, paths in _files().items():
-        for path in filter(Path.is_file, paths):
-            try:
-                texts += [
-                    (client, line) for line in read_text(path).splitlines() if not line.lstrip().startswith(("#", "//"))
-                ]
-            except InputError as error:
-                yield Finding("clients", Level.UNKNOWN, str(error))
-    if os.environ.get(ATTESTATION_SWITCH) or any(ATTESTATION_SWITCH in text for _, text in texts):
-        message = f"{ATTESTATION_SWITCH} is set, so a folded request may be billed as extra usage"
-        yield Finding("clients", Level.PROBLEM, message, "remove it from your shell and from Claude Code's settings")
-    pointing = dict.fromkeys((client, path.rstrip("/")) for client, text in texts for path in address.findall(text))
-    for client, path in pointing:
-        # Anthropic's clients add /v1 themselves.
-        if re.fullmatch(r"(/u/[^/]+)?" + "(/v1)?" * (client not in _ANTHROPIC), path):
-            yield Finding("clients", Level.OK, f"{client} points here")
+@dataclass(frozen=True)
+class _BaseUrl:
+    client: str
+    key: str
+    url: str
+
+
+def _settings_files() -> Iterator[tuple[str, Path]]:
+    yield from ((client.title, client.settings_file()) for client in CLIENTS.values())
+    yield from ((_CLAUDE, path) for path in Path(".claude").glob("settings*.json"))
+    yield from ((CLIENTS["opencode"].title, Path(name)) for name in ("opencode.json", "opencode.jsonc"))
+
+
+def _urls_in(client: str, values: Any) -> Iterator[_BaseUrl]:
+    if isinstance(values, list):
+        for value in values:
+            yield from _urls_in(client, value)
+    for key, value in table(values).items():
+        if key in _URL_KEYS and isinstance(value, str):
+            yield _BaseUrl(client, key, value)
         else:
-            cure = f"use {local_url(settings)}" + "/v1" * (client not in _ANTHROPIC)
-            yield Finding("clients", Level.PROBLEM, f"{client} has the base path {path}, which is only relayed", cure)
-    if not pointing:
-        cure = f"start one with gateway run, or set its base URL to {local_url(settings)}/v1"
+            yield from _urls_in(client, value)
+
+
+def _check_pointer(base: _BaseUrl, local: LocalUrl, health: dict[str, Any] | None) -> Finding:
+    def problem(message: str, cure: str) -> Finding:
+        return Finding("clients", Level.PROBLEM, f"{base.client} {message}", cure)
+
+    if not health:
+        cure = "start it with gateway setup --apply or gateway serve, or go direct with gateway setup --undo --apply"
+        return problem(f"points at {local.origin}, where no gateway answers", cure)
+    is_anthropic = base.key == claude.URL_VARIABLE
+    if not (_ANTHROPIC_PATH if is_anthropic else _OPENAI_PATH).fullmatch(local.path):
+        cure = f"use {local.origin}" if is_anthropic else f"use {local.origin}/v1"
+        return problem(f"has the base path {local.path}, which is only relayed", cure)
+    upstream = health.get("upstreams", {}).get(local.upstream_name)
+    if "upstreams" in health and not upstream:
+        cure = "restart the gateway, or run gateway setup --apply"
+        return problem(f"points at {base.url}, for which the running gateway has no upstream", cure)
+    if base.key == "openai_base_url" and upstream in (OPENAI, CHATGPT) and codex_backend() not in (None, upstream):
+        return problem(f"is sent to {upstream}, which its present login does not fit", "gateway setup codex --apply")
+    return Finding("clients", Level.OK, f"{base.client} points at the gateway at {local.origin}")
+
+
+def _check_pointers(home: Path, settings: Settings, urls: list[_BaseUrl]) -> Iterator[Finding]:
+    set_up_origin, health_of = Record.load(home).origin, cache(health_at)
+    for base in urls:
+        if not (local := as_local(base.url, settings)):
+            continue
+        if local.port == settings.port:
+            yield _check_pointer(base, local, ask_health(settings))
+        elif local.upstream_name or local.origin == set_up_origin:  # Any other local URL may be a model server's.
+            yield _check_pointer(base, local, health_of(local.origin))
+
+
+def check_clients(home: Path, settings: Settings) -> Iterator[Finding]:
+    urls = [_BaseUrl(name, name, os.environ[name]) for name in _VARIABLES if name in os.environ]
+    claude_variables: dict[str, Any] = dict(os.environ)
+    for client, path in _settings_files():
+        try:
+            values = Document.read(path).values()
+        except InputError as error:
+            yield Finding("clients", Level.UNKNOWN, str(error))
+            continue
+        urls += _urls_in(client, values)
+        if client == _CLAUDE:
+            claude_variables |= table(values, "env")
+    if claude_variables.get(claude.ATTESTATION_SWITCH):
+        message = f"{claude.ATTESTATION_SWITCH} is set, so a folded request may be billed as extra usage"
+        yield Finding("clients", Level.PROBLEM, message, "remove it from your shell and from Claude Code's settings")
+    try:
+        findings = dict.fromkeys(_check_pointers(home, settings, urls))
+    except InputError as error:
+        yield Finding("clients", Level.UNKNOWN, str(error))
+        return
+    yield from findings
+    if not findings:
+        cure = f"gateway setup, or set a client's base URL to {local_url(settings)}/v1"
         yield Finding("clients", Level.UNKNOWN, "no known client's settings point here", cure)

@@ -9,10 +9,11 @@ from typing import Any
 from gateway.doctor.clients import check_clients
 from gateway.doctor.finding import Finding, Level
 from gateway.doctor.home import check_database, check_home, check_quota
-from gateway.doctor.running import ask_health, check_port
+from gateway.doctor.running import check_port
 from gateway.doctor.traffic import check_traffic, recent_rows
 from gateway.doctor.upstreams import check_upstream
 from gateway.errors import InputError
+from gateway.launch.standing import ask_health
 from gateway.ledger.rollups import DAY
 from gateway.settings import Settings, UpstreamSettings, load_settings
 from gateway.storage.databases import exists, open_databases
@@ -25,7 +26,8 @@ def _examine(
     databases = open_databases(home, settings)
     yield (ledger := check_database("ledger", databases.ledger))
     yield (archive := check_database("archive", databases.archive))
-    yield from check_quota(databases, settings) if archive.level is Level.OK else ()
+    if archive.level is Level.OK:
+        yield from check_quota(databases, settings)
     yield from check_port(settings, health := ask_health(settings))
 
     readable = ledger.level is Level.OK and exists(databases.ledger)
@@ -33,11 +35,11 @@ def _examine(
     last_models = {row.upstream: row.requested_model for row in rows if row.requested_model and row.http_status == 200}
     running = {name: UpstreamSettings(url=url) for name, url in (health or {}).get("upstreams", {}).items()}
     if not (upstreams := running | settings.all_upstreams()):
-        yield Finding("upstream", Level.WARNING, "none is set", "gateway config set upstream URL, or give --upstream")
+        yield Finding("upstream", Level.WARNING, "none is set", "gateway setup, or gateway config set upstream URL")
     for name, upstream in upstreams.items():
         yield from asyncio.run(check_upstream(name, upstream, settings, model or last_models.get(name), probe))
     yield from check_traffic(rows)
-    yield from check_clients(settings)
+    yield from check_clients(home, settings)
 
 
 def examine(

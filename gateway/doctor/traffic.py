@@ -60,8 +60,9 @@ def _check_cache(rows: Sequence[LedgerRow]) -> Finding:
         and (row.mode == "observe" or row.decision in (Decision.PASS, Decision.CARRY))
     ]
     if not (counted := [row for row in extending if not row.estimated]):
-        message = "the provider reports no cache counts" if extending else "no long conversation has passed yet"
-        return Finding("caching", Level.UNKNOWN, message, "gateway doctor --probe" * (not extending))
+        if extending:
+            return Finding("caching", Level.UNKNOWN, "the provider reports no cache counts")
+        return Finding("caching", Level.UNKNOWN, "no long conversation has passed yet", "gateway doctor --probe")
     rate = sum(row.cache_read_tokens for row in counted) / sum(row.input_tokens for row in counted)
     message = f"{percent(rate)} of the input of {count(len(counted), 'continuing request')} came from the cache"
     return (

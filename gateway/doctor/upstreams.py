@@ -45,10 +45,10 @@ async def _check_answer(upstream: Upstream) -> Finding:
     answered = f"{upstream.url}/models answers {status}"
     if status in (401, 403) and upstream.key:
         return Finding("upstream", Level.PROBLEM, answered, "put a valid key in the upstream's key variable")
-    if status in (200, 401, 403):
-        return Finding(
-            "upstream", Level.OK, f"{upstream.url} answers" + ", and wants the client's key" * (status != 200)
-        )
+    if status == 200:
+        return Finding("upstream", Level.OK, f"{upstream.url} answers")
+    if status in (401, 403):
+        return Finding("upstream", Level.OK, f"{upstream.url} answers, and wants the client's key")
     return Finding(
         "upstream", Level.WARNING, answered, "check that the URL is the API's base, which mostly ends in /v1"
     )

@@ -13,6 +13,7 @@ from gateway.settings import UpstreamSettings
 
 OPENAI = "https://api.openai.com/v1"
 ANTHROPIC = "https://api.anthropic.com"
+CHATGPT = "https://chatgpt.com/backend-api/codex"
 
 # Linux limits one argument to 128 KiB, and Windows a whole command line to 32,767 characters.
 _LONGEST_ARGUMENT_BYTES = 30_000

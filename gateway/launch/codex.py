@@ -1,19 +1,19 @@
 """Codex. It takes a base URL from its config alone, which `-c` overrides for one process."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from gateway.errors import InputError
 from gateway.files import read_text
-from gateway.launch.base import OPENAI, Launch, table
+from gateway.launch.base import CHATGPT, OPENAI, Launch, table
 from gateway.launch.routes import upstream_at
 from gateway.settings import UpstreamSettings, parse_config
 
-_CHATGPT = "https://chatgpt.com/backend-api/codex"
-_LOCAL_PORTS = {"ollama": "11434", "lmstudio": "1234"}
+SYSTEM_CONFIG = Path("/etc/codex/config.toml")
+LOCAL_PORTS = {"ollama": "11434", "lmstudio": "1234"}
 _SWITCHES = """
     --oss --search --json --ephemeral --trust --worktree --full-auto --yolo --approve-for-me --strict-config
     --skip-git-repo-check --ignore-user-config --ignore-rules --no-alt-screen --no-daemon
@@ -32,12 +32,14 @@ def _override(text: str) -> dict[str, Any]:
     return table(layer)
 
 
-class _Config:
-    def __init__(self, launch: Launch, overrides: list[str]) -> None:
-        home = Path(launch.environment.get("CODEX_HOME") or Path.home() / ".codex")
-        profile = launch.value("-p", "--profile")
-        own = [home / "config.toml", *[home / f"{profile}.config.toml"] * bool(profile)]
-        paths = [Path("/etc/codex/config.toml"), *([] if launch.has("--ignore-user-config") else own)]
+def config_folder(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("CODEX_HOME") or Path.home() / ".codex")
+
+
+class Config:
+    """Codex's settings. Later files beat earlier ones, a profile beats them, and an override beats all."""
+
+    def __init__(self, paths: Sequence[Path], profile: str | None = None, overrides: Sequence[str] = ()) -> None:
         files = [parse_config(read_text(path), path) for path in paths if path.is_file()]
         self._layers = [*files, *map(_override, overrides)]
         # Older versions keep their profiles in the main file.
@@ -49,27 +51,37 @@ class _Config:
         return str(next(filter(None, values), ""))
 
 
+def _config_of(launch: Launch, overrides: Sequence[str]) -> Config:
+    folder, profile = config_folder(launch.environment), launch.value("-p", "--profile")
+    paths = [SYSTEM_CONFIG]
+    if not launch.has("--ignore-user-config"):
+        paths.append(folder / "config.toml")
+        if profile:
+            paths.append(folder / f"{profile}.config.toml")
+    return Config(paths, profile, overrides)
+
+
 def _by_login(headers: Mapping[bytes, bytes]) -> UpstreamSettings:
     """The login may sit in a keyring or change during the run, so each request tells which kind it is."""
     subscribed = b"chatgpt-account-id" in headers or headers.get(b"authorization", b"").startswith(b"Bearer eyJ")
-    return UpstreamSettings(url=_CHATGPT if subscribed else OPENAI)
+    return UpstreamSettings(url=CHATGPT if subscribed else OPENAI)
 
 
 def _url(launch: Launch, own: str, key: str) -> str:
     if launch.upstream or own:
         return launch.openai_url(own, f"Codex's {key}")
     # Codex keeps its backend's features only behind a URL that ends as ChatGPT's does.
-    return launch.routes.to(upstream_at(_CHATGPT, key), _by_login)
+    return launch.routes.to(upstream_at(CHATGPT, key), _by_login)
 
 
 def point(launch: Launch) -> None:
     overrides = launch.take("-c", "--config")
-    config, environment = _Config(launch, overrides), launch.environment
+    config, environment = _config_of(launch, overrides), launch.environment
     provider = config.get("model_provider") or "openai"
     if launch.has("--oss") and not (provider := launch.value("--local-provider") or config.get("oss_provider")):
         raise InputError("give codex --oss a --local-provider, so that the gateway knows which server is meant")
-    if provider in _LOCAL_PORTS:
-        port = environment.get("CODEX_OSS_PORT") or _LOCAL_PORTS[provider]
+    if provider in LOCAL_PORTS:
+        port = environment.get("CODEX_OSS_PORT") or LOCAL_PORTS[provider]
         own = environment.get("CODEX_OSS_BASE_URL") or f"http://localhost:{port}/v1"
         environment["CODEX_OSS_BASE_URL"] = launch.openai_url(own, "CODEX_OSS_BASE_URL")
     elif provider == "openai":

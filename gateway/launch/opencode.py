@@ -4,6 +4,8 @@ import json
 import re
 import subprocess
 import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -29,57 +31,78 @@ _URL_VARIABLES = {"@ai-sdk/anthropic": "ANTHROPIC_BASE_URL", "@ai-sdk/openai": "
 _PRINTED_OBJECT = re.compile(r"^\{$.*?^\}$", re.MULTILINE | re.DOTALL)
 
 
-def _ask(launch: Launch, question: str) -> list[dict[str, Any]]:
-    first = Path(launch.arguments[0]) if launch.arguments else Path()
-    folder = launch.value("--dir") or (first if not launch.has("run") and first.is_dir() else Path())
-    command = [str(launch.program), *question.split(), *["--pure"] * launch.has("--pure")]
-    # With inline settings, opencode does not create a settings file. Into a pipe, it cuts long output short.
-    environment = {_INLINE: "{}"} | launch.environment | {"PWD": str(Path(folder).resolve())}
-    with tempfile.TemporaryFile(dir=launch.scratch) as output:
-        try:
-            asked = subprocess.run(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.PIPE,
-                cwd=folder,
-                env=environment,
-                timeout=_ANSWER_S,
-                check=False,
-            )
-        except subprocess.TimeoutExpired:
-            raise GatewayError(f"`opencode {question}` did not finish within {_ANSWER_S} s") from None
-        if asked.returncode:
-            raise GatewayError(f"`opencode {question}` failed: {asked.stderr.decode(errors='replace').strip()}")
-        output.seek(0)
-        printed = as_text(output.read(), f"opencode {question}")
-    return [json_table(text, f"opencode {question}") for text in _PRINTED_OBJECT.findall(printed)]
+@dataclass(frozen=True)
+class Opencode:
+    """The installed program, as it would start in a folder."""
+
+    program: Path
+    environment: Mapping[str, str]
+    folder: Path
+    is_pure: bool = False
+    """Without plug-ins."""
+
+    def providers(self) -> tuple[dict[str, Any], dict[str, str]]:
+        """Its merged settings, and each provider in use with its base URL. One that must go direct has an empty URL."""
+        # One after the other: two that start together race to migrate its database.
+        configs, models = self._ask("debug config"), self._ask("models --verbose")
+        config = configs[-1] if configs else {}
+        apis: dict[str, list[dict[str, Any]]] = {}
+        for model in models:
+            apis.setdefault(str(model.get("providerID")), []).append(table(model, "api"))
+        return config, {provider: self._provider_url(config, provider, own) for provider, own in apis.items()}
+
+    def is_subscription(self, provider: str) -> bool:
+        """Its plug-in chooses the URL, whatever the settings say."""
+        data = Path(self.environment.get("XDG_DATA_HOME") or Path.home() / ".local/share")
+        return table(json_file(data / "opencode/auth.json"), provider).get("type") == "oauth"
+
+    def _provider_url(self, config: dict[str, Any], provider: str, apis: list[dict[str, Any]]) -> str:
+        if not any(api.get("npm") in _PACKAGES for api in apis):
+            return ""
+        url = str(table(config, "provider", provider, "options").get("baseURL") or "")
+        listed = set(map(self._model_url, apis))
+        if not url and len(listed) == 1 and not self.is_subscription(provider):
+            url = listed.pop()
+        return "" if "${" in url else url
+
+    def _model_url(self, api: dict[str, Any]) -> str:
+        package = api.get("npm", "")
+        by_variable = self.environment.get(_URL_VARIABLES.get(package, ""))
+        return str(api.get("url") or by_variable or _PACKAGES.get(package, ""))
+
+    def _ask(self, question: str) -> list[dict[str, Any]]:
+        command = [str(self.program), *question.split()]
+        if self.is_pure:
+            command.append("--pure")
+        # With inline settings, opencode does not create a settings file. Into a pipe, it cuts long output short.
+        environment = {_INLINE: "{}", **self.environment, "PWD": str(self.folder.resolve())}
+        with tempfile.TemporaryFile() as output:
+            try:
+                asked = subprocess.run(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=subprocess.PIPE,
+                    cwd=self.folder,
+                    env=environment,
+                    timeout=_ANSWER_S,
+                    check=False,
+                )
+            except subprocess.TimeoutExpired:
+                raise GatewayError(f"`opencode {question}` did not finish within {_ANSWER_S} s") from None
+            if asked.returncode:
+                raise GatewayError(f"`opencode {question}` failed: {asked.stderr.decode(errors='replace').strip()}")
+            output.seek(0)
+            printed = as_text(output.read(), f"opencode {question}")
+        return [json_table(text, f"opencode {question}") for text in _PRINTED_OBJECT.findall(printed)]
 
 
-def _model_url(launch: Launch, api: dict[str, Any]) -> str:
-    package = api.get("npm", "")
-    by_variable = launch.environment.get(_URL_VARIABLES.get(package, ""))
-    return str(api.get("url") or by_variable or _PACKAGES.get(package, ""))
-
-
-def _is_subscription(launch: Launch, provider: str) -> bool:
-    """Its plug-in chooses the URL, whatever the settings say."""
-    data = Path(launch.environment.get("XDG_DATA_HOME") or Path.home() / ".local/share")
-    return table(json_file(data / "opencode/auth.json"), provider).get("type") == "oauth"
-
-
-def _provider_urls(launch: Launch, config: dict[str, Any], models: list[dict[str, Any]]) -> dict[str, str]:
-    """Each provider in use, with its base URL. It is empty for one that has to keep its direct way."""
-    apis: dict[str, list[dict[str, Any]]] = {}
-    for model in models:
-        apis.setdefault(str(model.get("providerID")), []).append(table(model, "api"))
-    urls = {}
-    for provider, own in apis.items():
-        listed = {_model_url(launch, api) for api in own}
-        is_plain = len(listed) == 1 and not _is_subscription(launch, provider)
-        url = str(table(config, "provider", provider, "options").get("baseURL") or (listed.pop() if is_plain else ""))
-        urls[provider] = url if "${" not in url and any(api.get("npm") in _PACKAGES for api in own) else ""
-    return urls
+def _project_folder(launch: Launch) -> Path:
+    if given := launch.value("--dir"):
+        return Path(given)
+    if launch.arguments and not launch.has("run") and Path(launch.arguments[0]).is_dir():
+        return Path(launch.arguments[0])
+    return Path()
 
 
 def _starting_provider(launch: Launch, config: dict[str, Any], urls: dict[str, str]) -> str:
@@ -88,8 +111,6 @@ def _starting_provider(launch: Launch, config: dict[str, Any], urls: dict[str, s
     candidates = [str(model).partition("/")[0]] if model else list(table(config, "provider") or urls)
     if len(candidates) != 1:
         raise InputError("--upstream replaces one of opencode's providers; say which with its -m PROVIDER/MODEL")
-    if _is_subscription(launch, candidates[0]):
-        raise InputError(f"--upstream cannot replace {candidates[0]}, whose subscription login chooses its own URL")
     return candidates[0]
 
 
@@ -102,13 +123,14 @@ def _open_with_resume(launch: Launch) -> None:
 
 
 def point(launch: Launch) -> None:
-    # One after the other: two that start together race to migrate its database.
-    configs, models = _ask(launch, "debug config"), _ask(launch, "models --verbose")
-    config = configs[-1] if configs else {}
-    urls = _provider_urls(launch, config, models)
+    opencode = Opencode(launch.program, launch.environment, _project_folder(launch), launch.has("--pure"))
+    config, urls = opencode.providers()
     upstreams = {name: upstream_at(url, f"opencode's provider {name}") for name, url in urls.items() if url}
     if launch.upstream:
-        upstreams[_starting_provider(launch, config, urls)] = launch.upstream
+        replaced = _starting_provider(launch, config, urls)
+        if opencode.is_subscription(replaced):
+            raise InputError(f"--upstream cannot replace {replaced}, whose subscription login chooses its own URL")
+        upstreams[replaced] = launch.upstream
     inline = json_table(launch.environment.get(_INLINE, ""), _INLINE)
     for name, upstream in upstreams.items():
         options = table(inline, "provider", name, "options") | {"baseURL": launch.routes.to(upstream)}

@@ -1,8 +1,11 @@
-// Sends pi's model requests to the gateway. GATEWAY is defined above this line when `gateway run` writes the file.
+// Sends pi's model requests to the gateway. `gateway run` defines two constants above this line:
+// GATEWAY, its own URL, and KEPT, the base URLs that lead to a standing gateway already.
 const MODEL_REQUEST = /^((?:http|ws)s?:\/\/[^?#]+?)(\/chat\/completions|(?<=\/v1)\/messages|\/responses)(\?.*)?$/;
 
 function redirected(url) {
-  const found = !url.startsWith(GATEWAY) && MODEL_REQUEST.exec(url);
+  const plain = url.replace(/^ws/, "http");
+  const isPointed = plain.startsWith(GATEWAY) || KEPT.some((base) => plain.startsWith(`${base}/`));
+  const found = !isPointed && MODEL_REQUEST.exec(url);
   return found && GATEWAY + encodeURIComponent(found[1].replace(/^ws/, "http")) + found[2] + (found[3] ?? "");
 }
 

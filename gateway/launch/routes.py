@@ -14,6 +14,7 @@ from starlette.responses import JSONResponse
 
 from gateway.access.callers import KEY_HEADER
 from gateway.errors import InputError
+from gateway.launch.standing import Standing
 from gateway.proxy.app import App
 from gateway.proxy.client import Receive, Scope, Send
 from gateway.settings import UpstreamSettings
@@ -25,6 +26,7 @@ Chooser = Callable[[Mapping[bytes, bytes]], UpstreamSettings]
 
 _PATH = re.compile(r"/([^/]+)/([^/]+)(.*)", re.DOTALL)
 _ANNOUNCED = "@"
+_RUN_URL = re.compile(r"http://127\.0\.0\.1:\d+/[0-9a-f]{32}/")
 
 
 def upstream_at(url: object, origin: str) -> UpstreamSettings:
@@ -37,18 +39,30 @@ def upstream_at(url: object, origin: str) -> UpstreamSettings:
     return upstream.model_copy(update={"url": str(url).strip().rstrip("/")})
 
 
+def upstream_name(url: str) -> str:
+    return re.sub(r"[^a-z0-9.]", "-", urlsplit(url).hostname or "")
+
+
+def is_run_url(url: str) -> bool:
+    """Such a URL dies with its run."""
+    return bool(_RUN_URL.match(url))
+
+
 class Routes:
     """An ASGI application in front of the proxy."""
 
-    def __init__(self, app: App, key: str) -> None:
-        self._app, self._key = app, key
+    def __init__(self, app: App, key: str, standing: Standing) -> None:
+        self._app, self._key, self.standing = app, key, standing
         self.origin = ""
         self._names: dict[UpstreamSettings, str] = {}
         self._served: dict[str, tuple[str, Chooser]] = {}
         self._announced: Callable[[UpstreamSettings], UpstreamSettings] | None = None
 
     def to(self, upstream: UpstreamSettings, choose: Chooser | None = None) -> str:
-        """The base URL that stands for the upstream's."""
+        """The base URL that stands for the upstream's. No request is sent through two gateways of one home."""
+        if self.standing.keeps(upstream.url):
+            return upstream.url
+        upstream = self.standing.behind(upstream)
         name, path = self._name(upstream), quote(urlsplit(upstream.url).path, safe="/%:@")
         self._served[name] = path, choose or (lambda _: upstream)
         return f"{self.origin}/{self._key}/{name}{path}"
@@ -60,7 +74,7 @@ class Routes:
         def resolve(named: UpstreamSettings) -> UpstreamSettings:
             if first and not replaced:
                 replaced[named] = first
-            return replaced.get(named, named)
+            return self.standing.behind(replaced.get(named, named))
 
         self._announced = resolve
         return f"{self.origin}/{self._key}/{_ANNOUNCED}"
@@ -68,7 +82,7 @@ class Routes:
     def _name(self, upstream: UpstreamSettings) -> str:
         if upstream not in self._names:
             services = self._app.services
-            host = re.sub(r"[^a-z0-9.]", "-", urlsplit(upstream.url).hostname or "")
+            host = upstream_name(upstream.url)
             names = (f"{host}-{number}" if number > 1 else host for number in count(1))
             name = next(name for name in names if name not in services.upstreams)
             services.upstreams[name] = Upstream(name, upstream, services.settings.ca_bundle)

@@ -17,7 +17,9 @@ from gateway.launch import aider, claude, codex, opencode, other, pi
 from gateway.launch.base import Launch
 from gateway.launch.child import NotFound, run_child
 from gateway.launch.closing import closing_lines
+from gateway.launch.registry import Run, registered
 from gateway.launch.routes import Routes
+from gateway.launch.standing import Standing
 from gateway.logs import configure_logs
 from gateway.proxy.app import App
 from gateway.runtime.server import running
@@ -50,11 +52,11 @@ def _chosen_upstream(given: str, settings: Settings) -> UpstreamSettings:
     return next((known for known in settings.all_upstreams().values() if known.url == url), UpstreamSettings(url=url))
 
 
-def _routes(home: Path, mode: str | None) -> tuple[Services, Routes]:
+def _routes(home: Path, mode: str | None, standing: Standing) -> tuple[Services, Routes]:
     """The home's settings, except for where to listen, who may call and what the upstreams are."""
     key = os.environ[_KEY_VARIABLE] = secrets.token_hex(16)
     services = Services(home, {"mode": mode, "host": _LOOPBACK, "access_key_env": _KEY_VARIABLE}, is_private=True)
-    return services, Routes(App(services), key)
+    return services, Routes(App(services), key, standing)
 
 
 def _bypass_proxies(environment: dict[str, str]) -> None:
@@ -77,14 +79,15 @@ def run(command: Sequence[str], home: Path, mode: str | None, upstream: str | No
     with (home / LOG_FILE).open("a", encoding="utf-8") as log, tempfile.TemporaryDirectory(prefix="gateway-") as folder:
         configure_logs(settings.log_level, log, settings.log_format)
         logging.captureWarnings(capture=True)
-        services, routes = _routes(home, mode)
+        services, routes = _routes(home, mode, Standing(settings, mode, needs_this_home=bool(resume)))
         with running(routes) as routes.origin:
             launch = Launch(program, list(command[1:]), environment, routes, Path(folder), chosen, resume)
             _CLIENTS.get(program.stem.lower(), other.point)(launch)
             _bypass_proxies(launch.environment)
             # The price table loads while the client starts.
             threading.Thread(target=published, args=("gpt-4o",), daemon=True).start()
-            code = run_child([str(program), *launch.arguments], launch.environment)
+            with registered(home, Run(os.getpid(), program.name, str(Path.cwd()), settings.mode, began)):
+                code = run_child([str(program), *launch.arguments], launch.environment)
     try:
         _say(*closing_lines(services.databases.ledger, began))
     except StorageError as error:

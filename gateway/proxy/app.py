@@ -53,6 +53,8 @@ class App:
         client = Client(scope, receive, send, row.id)
         named = _NAMED.fullmatch(scope["raw_path"])
         name, path = (named[1].decode("latin-1"), named[2] or b"/") if named else ("", scope["raw_path"])
+        if name and name in self.services.upstreams:
+            path = self.services.upstreams[name].as_v1(path)
         wire, is_main = _ROUTES.get(path.decode("latin-1").rstrip("/"), (None, False))
         dialect = wire or WIRES["messages" if client.header(b"anthropic-version") else "chat"]
         visit = None

@@ -87,6 +87,12 @@ class Upstream:
             connector=connector, cookie_jar=aiohttp.DummyCookieJar(), max_field_size=_HEADER_BYTES
         )
 
+    def as_v1(self, path: bytes) -> bytes:
+        """A client's base URL may end in the upstream's own path in place of /v1, as Codex needs for ChatGPT."""
+        if self._base and path.startswith(self._base + b"/"):
+            return b"/v1" + path.removeprefix(self._base)
+        return path
+
     def url_for(self, target: bytes) -> httpx.URL:
         """`/v1/x` is `x` below the base. Other paths are beside it, where servers keep their own routes."""
         if url := self._usual_urls.get(target):

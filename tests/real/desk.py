@@ -38,8 +38,11 @@ class Desk:
         path.write_text(self.files[path], encoding="utf-8")
 
     def gateway(self, *arguments):
+        return self.start([sys.executable, "-m", "gateway", *map(str, arguments)])
+
+    def start(self, command):
         with subprocess.Popen(
-            [sys.executable, "-m", "gateway", *map(str, arguments)],
+            command,
             cwd=self.work,
             env=self.environment,
             stdin=subprocess.DEVNULL,

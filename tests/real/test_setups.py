@@ -37,6 +37,13 @@ def with_accounts(provider):
     return app
 
 
+def credentials_sent(provider):
+    return {
+        (asked.target.partition("?")[0], asked.headers.get("authorization") or asked.headers["x-api-key"])
+        for asked in provider.requests
+    }
+
+
 def claude_subscription(desk):
     client = clients.claude(desk, None, "claude-opus-5-5")
     del desk.environment["ANTHROPIC_API_KEY"]
@@ -107,11 +114,7 @@ def test_the_clients_own_provider_gets_its_own_credential(desk, tmp_path, set_up
     with running(with_accounts(provider)) as url, tunnel_to(url, tmp_path) as variables:
         desk.environment |= variables | {"CODEX_CA_CERTIFICATE": variables["GATEWAY_CA_BUNDLE"]}
         assert "Good morning." in desk.run(client.turn("Hello"))
-    sent = {
-        (asked.target.partition("?")[0], asked.headers.get("authorization") or asked.headers["x-api-key"])
-        for asked in provider.requests
-    }
-    assert sent == {(f"http://{target}", credential)}
+    assert credentials_sent(provider) == {(f"http://{target}", credential)}
     assert len(desk.rows()) == len(provider.requests)
 
 

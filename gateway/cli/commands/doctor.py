@@ -38,12 +38,11 @@ def doctor(
         raise InputError(f"--format is one of {', '.join(WIRES)}")
     flags = {"upstream": upstream, "port": port}
     findings = examine(find_home(home), flags, model, WIRES[wire_format] if probe else None, caller)
-    rows = [
-        row
-        for it in findings
-        for row in ([it.level, it.check, it.message], ["", "", f"→ {it.cure}" * bool(it.cure)])
-        if row[2]
-    ]
+    rows = []
+    for finding in findings:
+        rows.append([finding.level, finding.check, finding.message])
+        if finding.cure:
+            rows.append(["", "", f"→ {finding.cure}"])
     healthy = all(finding.level is not Level.PROBLEM for finding in findings)
     answer(as_json, {"healthy": healthy, "findings": list(map(asdict, findings))}, table(rows[0], rows[1:], left=3))
     raise typer.Exit(not healthy)

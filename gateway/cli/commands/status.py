@@ -13,9 +13,12 @@ def register(app: typer.Typer) -> None:
 
 def status(port: Port = None, caller: Caller = None, as_json: AsJson = False, home: Home = None) -> None:
     """Say whether the gateway runs, what it did in the last day, and why it left requests alone."""
+    from dataclasses import asdict
+
     from cortex.settings.units import approximate_size
-    from gateway.doctor.running import ask_health, local_url
     from gateway.doctor.traffic import reasons_for_passing, recent_rows
+    from gateway.launch.registry import live_runs
+    from gateway.launch.standing import ask_health, local_url
     from gateway.ledger.printing import labelled, summary_line
     from gateway.ledger.report import build_report
     from gateway.ledger.rollups import DAY
@@ -30,8 +33,10 @@ def status(port: Port = None, caller: Caller = None, as_json: AsJson = False, ho
     configured = {"mode": settings.mode, "upstreams": {name: it.url for name, it in settings.all_upstreams().items()}}
     live: dict[str, Any] = configured | (health or {})
     sizes = {"ledger": file_size(databases.ledger), "archive": file_size(databases.archive)}
+    runs = live_runs(folder)
     facts = {
         "Gateway": [f"running at {url}, {health['status']}" if health else f"not running at {url}"],
+        "Runs": [f"{run.command} in {run.folder} ({run.mode}, process {run.pid})" for run in runs],
         "Problems": live.get("problems", []),
         "Dashboard": [f"{url}/dashboard" if health else "gateway dashboard"],
         "Mode": [live["mode"]],
@@ -44,6 +49,7 @@ def status(port: Port = None, caller: Caller = None, as_json: AsJson = False, ho
     value = {
         "running": bool(health),
         "url": url,
+        "runs": list(map(asdict, runs)),
         "home": str(folder),
         "mode": live["mode"],
         "upstreams": live["upstreams"],
