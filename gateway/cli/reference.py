@@ -7,7 +7,7 @@ import typer
 from pydantic.fields import FieldInfo
 
 from cortex.settings.tuning import Tuning
-from gateway.cli import build_app
+from gateway.cli.app import build_app
 from gateway.settings import LIVE, TABLES, Settings
 from gateway.settings.editing import as_typed, written
 

@@ -9,7 +9,27 @@ import typer
 
 from gateway.errors import InputError
 
-Caller = Annotated[str | None, typer.Option(help="Only this access key's name. Default: everyone.", metavar="NAME")]
+
+def known_caller(context: typer.Context, name: str | None) -> str | None:
+    """The check of a --caller option. A mistyped name would look like someone who has done nothing."""
+    if name is None or context.resilient_parsing:
+        return name
+    from difflib import get_close_matches
+
+    from gateway.storage.callers import known_callers
+    from gateway.storage.databases import databases_of
+
+    known = known_callers(databases_of(context.params.get("home")))
+    if name not in known:
+        similar = get_close_matches(name, known, 1)
+        hint = f"did you mean {similar[0]}?" if similar else "see gateway key list"
+        raise InputError(f"--caller: nobody is named {name}; {hint}")
+    return name
+
+
+Caller = Annotated[
+    str | None, typer.Option(help="Only this access key's name. Default: everyone.", metavar="NAME", callback=known_caller)
+]
 Apply = Annotated[bool, typer.Option("--apply", help="Delete. Without it, only show what would go.")]
 Port = Annotated[int | None, typer.Option(help="The gateway's port, if it was given as a flag.")]
 Since = Annotated[

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cortex.model.conversation import Role, plain_text
+from cortex.model.conversation import Message, Role, plain_text
 from cortex.selection.choice import Refused
 from cortex.selection.context import ChunkRecord, ContextPrompt, ContextSelector, Source
+from gateway.context.folders import sources_in
 from gateway.errors import InputError
 from gateway.files import plain_suffix
 from gateway.transcripts import read_transcript
@@ -19,20 +20,32 @@ _AUTHORED_SUFFIXES = ("", ".txt", ".md", ".markdown", ".rst")
 _AGENT_LOGS = ("claude-code", "codex", "opencode", "pi", "swe-agent", "mini-swe-agent")
 
 
-def read_sources(paths: Sequence[Path]) -> list[Source]:
-    """Conversations keep their roles. A text or Markdown file is the user's own; code, data and logs are not."""
-    names = Counter(path.name for path in paths)
+def read_sources(paths: Sequence[Path], *, skipped_folder: Path | None = None) -> list[Source]:
+    """Conversations keep their roles. A text or Markdown file is the user's own; code, data and logs are not.
+
+    A folder stands for its text files, except those in `skipped_folder`. They are material, whoever wrote them.
+    """
+    files = [path for path in paths if not path.is_dir()]
+    names = Counter(path.name for path in files)
+    seen = {path.resolve() for path in files}
     sources = []
     for path in paths:
-        transcript = read_transcript(path)
-        messages = transcript.messages
-        if transcript.format == "text" and plain_suffix(path) not in _AUTHORED_SUFFIXES:
-            messages = tuple(replace(message, role=Role.TOOL) for message in messages)
-        elif transcript.format in _AGENT_LOGS:
-            # A client's instructions to its own model are long, and bind nothing that is asked about its log.
-            messages = tuple(replace(each, role=Role.TOOL) if each.role is Role.SYSTEM else each for each in messages)
-        sources.append(Source(path.name if names[path.name] == 1 else path.as_posix(), messages))
+        if path.is_dir():
+            sources += sources_in(path, seen, skipped_folder, MAX_CONTEXT_CHARS)
+        else:
+            sources.append(Source(path.name if names[path.name] == 1 else path.as_posix(), _messages_of(path)))
     return sources
+
+
+def _messages_of(path: Path) -> tuple[Message, ...]:
+    transcript = read_transcript(path)
+    messages = transcript.messages
+    if transcript.format == "text" and plain_suffix(path) not in _AUTHORED_SUFFIXES:
+        return tuple(replace(message, role=Role.TOOL) for message in messages)
+    if transcript.format in _AGENT_LOGS:
+        # A client's instructions to its own model are long, and bind nothing that is asked about its log.
+        return tuple(replace(each, role=Role.TOOL) if each.role is Role.SYSTEM else each for each in messages)
+    return messages
 
 
 def selector_for(task: str, sources: Sequence[Source]) -> ContextSelector:

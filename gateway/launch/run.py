@@ -89,7 +89,7 @@ def run(command: Sequence[str], home: Path, mode: str | None, upstream: str | No
             with registered(home, Run(os.getpid(), program.name, str(Path.cwd()), settings.mode, began)):
                 code = run_child([str(program), *launch.arguments], launch.environment)
     try:
-        _say(*closing_lines(services.databases.ledger, began))
+        _say(*closing_lines(services.databases.ledger, began, routes.standing.used))
     except StorageError as error:
         _say(f"What this run saved is not known: {error}")
     return code

@@ -12,6 +12,7 @@ from gateway.cli.options import (
     Home,
     with_model_options,
 )
+from gateway.cli.scope import known_caller
 from gateway.errors import GatewayError, InputError
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def compile_(
     last: Last = False,
     mask: Mask = True,
     archive: Annotated[bool, typer.Option(help="Keep the conversation in the local archive, for recall.")] = True,
-    caller: Annotated[str | None, typer.Option(help="The named access key that will recall.", metavar="NAME")] = None,
+    caller: Annotated[str | None, typer.Option(help="The named access key that will recall.", metavar="NAME", callback=known_caller)] = None,
     choice: "ModelChoice",
     home: Home = None,
     as_json: AsJson = False,

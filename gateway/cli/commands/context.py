@@ -12,7 +12,6 @@ from gateway.cli.options import (
     ContractFile,
     ExpectedFile,
     Home,
-    TaskFile,
     with_model_options,
 )
 
@@ -20,10 +19,12 @@ if TYPE_CHECKING:
     from gateway.context import Optimization, Policy, Run
     from gateway.models import ModelChoice
 
+TaskFile = Annotated[Path | None, typer.Option("--task", help="The task; - for standard input.", metavar="FILE")]
+Question = Annotated[str | None, typer.Option(help="The task itself, in place of --task.", metavar="TEXT")]
 Context = Annotated[
-    list[Path], typer.Option(help="A text file, source file or conversation. More may follow.", metavar="FILE")
+    list[Path], typer.Option(help="A file, folder or conversation. More may follow.", metavar="PATH")
 ]
-MoreContext = Annotated[list[Path] | None, typer.Argument(help="More context files.", metavar="[FILE]...")]
+MoreContext = Annotated[list[Path] | None, typer.Argument(help="More context.", metavar="[PATH]...")]
 Budget = Annotated[int, typer.Option(min=1, help="Tokens for the whole prompt, task included.", metavar="N")]
 Output = Annotated[Path, typer.Option(help="Folder for the results.", metavar="DIR")]
 Expansions = Annotated[int, typer.Option(min=0, max=20, help="Rounds of expansion before the fallback.", metavar="N")]
@@ -33,7 +34,8 @@ MaxPrompt = Annotated[int | None, typer.Option(min=1, help="Never send a larger 
 
 def optimize(
     *,
-    task: TaskFile,
+    task: TaskFile = None,
+    question: Question = None,
     context: Context,
     budget: Budget,
     output: Output,
@@ -44,11 +46,10 @@ def optimize(
     gc.disable()  # Nearly all that is built lives until the command ends, so looking for garbage only costs time.
     from gateway import context as api
     from gateway.context import output as out
-    from gateway.files import read_text
 
     paths = [*context, *(more or ())]
     out.protect_inputs(output, [out.PACKET, out.MANIFEST], [task, *paths])
-    result = api.optimize(read_text(task), api.read_sources(paths), budget)
+    result = api.optimize(_task_text(task, question), api.read_sources(paths, skipped_folder=output), budget)
     out.save(output, out.files_of(result))
     gc.freeze()  # Python looks once more as it exits.
     _report_refusal(result, as_json)
@@ -66,7 +67,8 @@ def optimize(
 @with_model_options
 def run(
     *,
-    task: TaskFile,
+    task: TaskFile = None,
+    question: Question = None,
     context: Context,
     budget: Budget,
     output: Output,
@@ -84,14 +86,13 @@ def run(
     from gateway import context as api
     from gateway.context import output as out
     from gateway.errors import ModelError
-    from gateway.files import read_text
 
     paths = [*context, *(more or ())]
     chosen = choice.required(home)
     policy = _policy(contract, expected, max_expansions, fallback, max_prompt_tokens)
     inputs = [task, *paths, contract, expected, *map(Path, choice.response_files)]
     out.protect_inputs(output, [out.PACKET, out.MANIFEST, out.RESPONSE, out.RUN], inputs)
-    result = api.run(read_text(task), api.read_sources(paths), budget, chosen, policy)
+    result = api.run(_task_text(task, question), api.read_sources(paths, skipped_folder=output), budget, chosen, policy)
     report = out.as_json(result.report())
     out.save(output, out.files_of(result.optimization) | {out.RESPONSE: result.answer, out.RUN: report})
     _report_refusal(result.optimization, as_json)
@@ -107,7 +108,8 @@ def run(
 @with_model_options
 def evaluate(
     *,
-    task: TaskFile,
+    task: TaskFile = None,
+    question: Question = None,
     context: Context,
     budgets: Annotated[str, typer.Option(help="Budgets to compare, such as 2000,4000.", metavar="A,B")],
     output: Output,
@@ -124,7 +126,6 @@ def evaluate(
     from gateway import context as api
     from gateway.context import output as out
     from gateway.errors import InputError, ModelError
-    from gateway.files import read_text
 
     sizes = [each.strip() for each in budgets.split(",")]
     if not all(each.isdecimal() and len(each) < 10 and not each.startswith("0") for each in sizes):
@@ -133,7 +134,7 @@ def evaluate(
     chosen = choice.required(home)
     policy = _policy(contract, expected, max_expansions, fallback, None)
     out.protect_inputs(output, [out.EVALUATION], [task, *paths, contract, expected, *map(Path, choice.response_files)])
-    result = api.evaluate(read_text(task), api.read_sources(paths), list(map(int, sizes)), chosen, policy)
+    result = api.evaluate(_task_text(task, question), api.read_sources(paths, skipped_folder=output), list(map(int, sizes)), chosen, policy)
     report = out.as_json(result.report())
     out.save(output, {out.EVALUATION: report})
     if as_json:
@@ -149,6 +150,17 @@ def evaluate(
         raise ModelError(error)
     if result.verdict in (api.Comparison.REGRESSED, api.Comparison.BOTH_FAILED):
         raise typer.Exit(1)
+
+
+def _task_text(task: Path | None, question: str | None) -> str:
+    from gateway.errors import InputError
+    from gateway.files import read_text
+
+    if task and question is None:
+        return read_text(task)
+    if question is not None and not task:
+        return question
+    raise InputError("give either --task FILE or --question TEXT")
 
 
 def _policy(

@@ -1,4 +1,5 @@
 import json
+import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -34,6 +35,28 @@ def read(tmp_path):
 
 def answers(*names):
     return [word for name in names for word in ("--response-file", f"{name}.txt")]
+
+
+@pytest.mark.parametrize("is_repository", [False, True])
+def test_a_folder_stands_for_its_text_files_and_the_question_may_be_inline(cli, read, write, tmp_path, is_repository):
+    (tmp_path / "src/node_modules").mkdir(parents=True)
+    for name in ("src/.env", "src/node_modules/index.js", "src/ignored.txt"):
+        write(name, f"The locker opens with what {name} says.")
+    write("src/broken.json", '{"locker": ')
+    write(".gitignore", "ignored.txt")
+    (tmp_path / "src/logo.png").write_bytes(b"\x89PNG\0")
+    if is_repository:
+        subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
+    command = ("context", "optimize", "--question", "What opens the locker?", "--context", ".", "--output", "out")
+    done = cli(*command, "--budget", 100_000)
+    assert (done.returncode, "src/logo.png" in done.stderr) == (0, True)
+    packet = read("packet.md")
+    assert FACT in packet and "src/broken.json" in packet
+    assert ".env" not in packet and "node_modules" not in packet
+    assert ("src/ignored.txt" in packet) is not is_repository
+    cli(*command, "--budget", 100_000)
+    assert read("packet.md") == packet
+    assert "either --task FILE or --question" in cli(*command, "--budget", 99, "--task", "task.md").stderr
 
 
 def test_optimize_is_deterministic_and_explains_every_chunk(cli, read, write):

@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -5,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.gateway.setup.machine import free_port
 from tests.support.rig import hello
 
 CHAT = "{OPENAI_BASE_URL}/chat/completions"
@@ -61,6 +63,32 @@ def test_failures_are_logged_in_the_home_and_an_http_proxy_is_not_used_for_the_g
     assert ran.environment["no_proxy"] == "a.example,127.0.0.1"
     assert ran.stderr.count("\n") == 1
     assert "upstream_unreachable" in (home / "run.log").read_text(encoding="utf-8")
+
+
+def test_a_standing_gateway_is_used_if_it_runs_in_the_wanted_mode_and_passed_by_if_not(launch, rig, home):
+    standing = f"{rig.start().url}/v1"
+    configure(home, f'port = {rig.url.rpartition(":")[2]}\nupstream = "{rig.upstream}/v1"')
+    ran = launch("tool", posts=[CHAT], OPENAI_BASE_URL=standing)
+    assert ran.environment["OPENAI_BASE_URL"] == standing
+    assert f"Used the standing gateway at {rig.url}. Meanwhile, for all clients: 1 request" in ran.stderr
+    launch("tool", options=["--mode", "observe"], posts=[CHAT], OPENAI_BASE_URL=standing)
+    configure(home, f'port = {(port := free_port())}\nupstream = "{rig.upstream}/v1"')
+    assert launch("tool", posts=[CHAT], OPENAI_BASE_URL=f"http://127.0.0.1:{port}/v1").statuses == [200]
+    assert [row.mode for row in rig.rows(3)] == ["intervene", "observe", "observe"]
+
+
+@posix
+def test_status_lists_a_run_for_as_long_as_it_lives(cli, tmp_path):
+    def runs():
+        return json.loads(cli("status", "--json", "--port", free_port()).stdout)["runs"]
+
+    command = [sys.executable, "-m", "gateway", "run", "--", sys.executable, "-uc", "print('ready'); input()"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=tmp_path) as process:
+        process.stdout.readline()
+        assert [(run["pid"], run["folder"], run["mode"]) for run in runs()] == [(process.pid, str(tmp_path), "observe")]
+        process.kill()
+        process.wait()
+        assert runs() == []
 
 
 def test_the_closing_lines_cover_this_run_and_warn_of_an_outgrown_window(launch, rig, home):

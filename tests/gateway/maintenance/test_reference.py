@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,12 @@ ROOT = Path(__file__).parents[3]
 def test_every_command_has_help_and_an_example_of_itself():
     lacking = [path for path, command in all_commands() if not command.help or path not in (command.epilog or "")]
     assert not lacking
+
+
+def test_help_lists_every_command_in_a_group_with_the_everyday_ones_first(cli):
+    listed = re.findall(r"^  ([a-z]+)  ", cli("--help").stdout.partition("Every day:")[2].partition("More:")[0], re.MULTILINE)
+    assert listed[:3] == ["replay", "setup", "run"]
+    assert sorted(listed) == [path.split()[1] for path, _ in all_commands() if path.count(" ") == 1]
 
 
 def test_the_generated_pages_are_current():
