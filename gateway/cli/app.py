@@ -1,7 +1,6 @@
 """The tree of commands. Every module in `commands` adds its own."""
 
 import importlib
-import io
 import pkgutil
 import sys
 from typing import Any
@@ -17,7 +16,7 @@ _GROUPS = {
     "Every day": ("replay", "setup", "run", "status", "report", "dashboard", "handoff", "doctor"),
     "Look closer": ("demo", "inspect", "recall", "archive", "export", "statusline"),
     "Work on files": ("capsule", "context", "check", "think", "loop", "skill"),
-    "Run a gateway": ("serve", "config", "key", "ledger", "database", "version"),
+    "Run a gateway": ("serve", "config", "key", "ledger", "database"),
 }
 
 

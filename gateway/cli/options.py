@@ -9,7 +9,9 @@ from typing import Annotated, Any
 import typer
 
 # Eager, so that the checks of other options can look into it.
-Home = Annotated[Path | None, typer.Option(help="Folder for settings, ledger and archive.", metavar="DIR", is_eager=True)]
+Home = Annotated[
+    Path | None, typer.Option(help="Folder for settings, ledger and archive.", metavar="DIR", is_eager=True)
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 TaskFile = Annotated[Path, typer.Option("--task", help="The task; - for standard input.", metavar="FILE")]
 ContractFile = Annotated[

@@ -28,7 +28,8 @@ def known_caller(context: typer.Context, name: str | None) -> str | None:
 
 
 Caller = Annotated[
-    str | None, typer.Option(help="Only this access key's name. Default: everyone.", metavar="NAME", callback=known_caller)
+    str | None,
+    typer.Option(help="Only this access key's name. Default: everyone.", metavar="NAME", callback=known_caller),
 ]
 Apply = Annotated[bool, typer.Option("--apply", help="Delete. Without it, only show what would go.")]
 Port = Annotated[int | None, typer.Option(help="The gateway's port, if it was given as a flag.")]

@@ -1,7 +1,7 @@
 """A command that is about to start, which a client's module edits to point it at the gateway."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -103,6 +103,15 @@ class Launch:
         upstream = self.upstream or upstream_at(own, origin)
         root = upstream.url.removesuffix("/v1") if self.upstream else upstream.url
         return self.routes.to(upstream.model_copy(update={"url": f"{root}/v1"})).removesuffix("/v1")
+
+
+def proxy_bypass(variables: Mapping[str, str], host: str) -> dict[str, str]:
+    """The variables that keep a client from looking for the gateway through the user's HTTP proxy, if there is one."""
+    has_proxy = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in variables)
+    listed = variables.get("no_proxy") or variables.get("NO_PROXY") or ""
+    if not has_proxy or listed == "*" or host in map(str.strip, listed.split(",")):
+        return {}
+    return dict.fromkeys(("no_proxy", "NO_PROXY"), f"{listed},{host}" if listed else host)
 
 
 def table(value: object, *keys: str) -> dict[str, Any]:

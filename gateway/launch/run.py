@@ -14,7 +14,7 @@ from pathlib import Path
 from archive.sql import StorageError
 from gateway.errors import InputError
 from gateway.launch import aider, claude, codex, opencode, other, pi
-from gateway.launch.base import Launch
+from gateway.launch.base import Launch, proxy_bypass
 from gateway.launch.child import NotFound, run_child
 from gateway.launch.closing import closing_lines
 from gateway.launch.registry import Run, registered
@@ -59,14 +59,6 @@ def _routes(home: Path, mode: str | None, standing: Standing) -> tuple[Services,
     return services, Routes(App(services), key, standing)
 
 
-def _bypass_proxies(environment: dict[str, str]) -> None:
-    """The gateway uses the user's HTTP proxy; the client must not use it to reach the gateway."""
-    if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environment):
-        listed = environment.get("no_proxy") or environment.get("NO_PROXY")
-        if listed != "*":
-            environment["no_proxy"] = environment["NO_PROXY"] = f"{listed},{_LOOPBACK}" if listed else _LOOPBACK
-
-
 def run(command: Sequence[str], home: Path, mode: str | None, upstream: str | None, resume: str | None) -> int:
     settings, environment, began = load_settings(home, {"mode": mode}), dict(os.environ), time.time()
     chosen = None if upstream is None else _chosen_upstream(upstream, settings)
@@ -83,7 +75,7 @@ def run(command: Sequence[str], home: Path, mode: str | None, upstream: str | No
         with running(routes) as routes.origin:
             launch = Launch(program, list(command[1:]), environment, routes, Path(folder), chosen, resume)
             _CLIENTS.get(program.stem.lower(), other.point)(launch)
-            _bypass_proxies(launch.environment)
+            launch.environment |= proxy_bypass(launch.environment, _LOOPBACK)
             # The price table loads while the client starts.
             threading.Thread(target=published, args=("gpt-4o",), daemon=True).start()
             with registered(home, Run(os.getpid(), program.name, str(Path.cwd()), settings.mode, began)):

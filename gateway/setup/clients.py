@@ -16,7 +16,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from gateway.launch import claude, codex, opencode, pi
-from gateway.launch.base import ANTHROPIC, CHATGPT, OPENAI, table
+from gateway.launch.base import ANTHROPIC, CHATGPT, OPENAI, proxy_bypass, table
 from gateway.setup.addresses import Addresses
 from gateway.setup.documents import Document, Keys
 from gateway.setup.record import Record
@@ -63,6 +63,8 @@ def _propose_for_claude(settings: Document, context: Context) -> Proposal:
         added |= {name: value for name, value in claude.TOOL_SWITCHES.items() if name not in variables}
     if variables.get(claude.ATTESTATION_SWITCH):
         added[claude.ATTESTATION_SWITCH] = ""
+    # Unlike the other clients, it sends plain HTTP through HTTPS_PROXY too.
+    added |= proxy_bypass(variables, urlsplit(url).hostname or "")
     proposal = Proposal({("env", name): value for name, value in added.items()})
     if context.status_line and not context.record.without_setup(settings).get("statusLine"):
         proposal.edits["statusLine",] = {"type": "command", "command": shlex.join(context.status_line)}

@@ -39,7 +39,9 @@ def compile_(
     last: Last = False,
     mask: Mask = True,
     archive: Annotated[bool, typer.Option(help="Keep the conversation in the local archive, for recall.")] = True,
-    caller: Annotated[str | None, typer.Option(help="The named access key that will recall.", metavar="NAME", callback=known_caller)] = None,
+    caller: Annotated[
+        str | None, typer.Option(help="The named access key that will recall.", metavar="NAME", callback=known_caller)
+    ] = None,
     choice: "ModelChoice",
     home: Home = None,
     as_json: AsJson = False,

@@ -21,9 +21,7 @@ if TYPE_CHECKING:
 
 TaskFile = Annotated[Path | None, typer.Option("--task", help="The task; - for standard input.", metavar="FILE")]
 Question = Annotated[str | None, typer.Option(help="The task itself, in place of --task.", metavar="TEXT")]
-Context = Annotated[
-    list[Path], typer.Option(help="A file, folder or conversation. More may follow.", metavar="PATH")
-]
+Context = Annotated[list[Path], typer.Option(help="A file, folder or conversation. More may follow.", metavar="PATH")]
 MoreContext = Annotated[list[Path] | None, typer.Argument(help="More context.", metavar="[PATH]...")]
 Budget = Annotated[int, typer.Option(min=1, help="Tokens for the whole prompt, task included.", metavar="N")]
 Output = Annotated[Path, typer.Option(help="Folder for the results.", metavar="DIR")]
@@ -134,7 +132,13 @@ def evaluate(
     chosen = choice.required(home)
     policy = _policy(contract, expected, max_expansions, fallback, None)
     out.protect_inputs(output, [out.EVALUATION], [task, *paths, contract, expected, *map(Path, choice.response_files)])
-    result = api.evaluate(_task_text(task, question), api.read_sources(paths, skipped_folder=output), list(map(int, sizes)), chosen, policy)
+    result = api.evaluate(
+        _task_text(task, question),
+        api.read_sources(paths, skipped_folder=output),
+        list(map(int, sizes)),
+        chosen,
+        policy,
+    )
     report = out.as_json(result.report())
     out.save(output, {out.EVALUATION: report})
     if as_json:

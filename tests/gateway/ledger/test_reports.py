@@ -49,7 +49,10 @@ def test_real_traffic_is_reported_and_explained(rig, cli, database):
     assert fold.detail.reasons[0] in text and fold.detail.packets[0].pointers[0] in text
     assert [it["id"] for it in json.loads(cli("inspect", "--last", 2, "--json").stdout)] == [it.id for it in rows[-2:]]
     mistyped = cli("inspect", fold.id, "--caller", "locl")
-    assert (mistyped.returncode, mistyped.stderr) == (2, "gateway: --caller: nobody is named locl; did you mean local?\n")
+    assert (mistyped.returncode, mistyped.stderr) == (
+        2,
+        "gateway: --caller: nobody is named locl; did you mean local?\n",
+    )
     cli("key", "create", "other")
     assert cli("inspect", fold.id, "--caller", "other").returncode == 1
 

@@ -14,7 +14,9 @@ def test_every_command_has_help_and_an_example_of_itself():
 
 
 def test_help_lists_every_command_in_a_group_with_the_everyday_ones_first(cli):
-    listed = re.findall(r"^  ([a-z]+)  ", cli("--help").stdout.partition("Every day:")[2].partition("More:")[0], re.MULTILINE)
+    listed = re.findall(
+        r"^  ([a-z]+)  ", cli("--help").stdout.partition("Every day:")[2].partition("More:")[0], re.MULTILINE
+    )
     assert listed[:3] == ["replay", "setup", "run"]
     assert sorted(listed) == [path.split()[1] for path, _ in all_commands() if path.count(" ") == 1]
 

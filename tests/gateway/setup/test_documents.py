@@ -51,7 +51,9 @@ def test_a_file_that_cannot_be_read_is_named(text, message):
 
 
 NAMES = st.sampled_from(["a", "b", 'q"//', "/*", ",}"])
-VALUES = st.recursive(NAMES | st.integers(), lambda inner: st.dictionaries(NAMES, inner) | st.lists(inner), max_leaves=6)
+VALUES = st.recursive(
+    NAMES | st.integers(), lambda inner: st.dictionaries(NAMES, inner) | st.lists(inner), max_leaves=6
+)
 
 
 @given(st.dictionaries(NAMES, VALUES), st.sampled_from([None, 2, "\t"]), st.lists(NAMES, max_size=2), st.booleans())

@@ -131,7 +131,7 @@ def test_undo_keeps_what_was_changed_since_and_a_second_setup_follows_port_and_l
     user.write(CODEX, CODEX_TEXT)
     user.write(".codex/auth.json", {"tokens": {}, "OPENAI_API_KEY": None})
     assert "which is not running" in user.gateway("setup", "--apply", "--no-service")
-    assert list(user.read(CLAUDE)["env"].values()) == [f"{user.origin}/u/own.example", ""]
+    assert list(user.read(CLAUDE)["env"].values()) == [f"{user.origin}/u/own.example", "", "127.0.0.1", "127.0.0.1"]
     assert [problem.partition(",")[2] for problem in user.client_problems()] == [" where no gateway answers"] * 2
 
     status_line = {"type": "command", "command": "date"}
