@@ -14,7 +14,9 @@ def register(app: typer.Typer) -> None:
 def dashboard(
     port: Annotated[int, typer.Option(min=0, max=65_535, help="On loopback; 0 picks a free one.")] = 8789,
     open_: Annotated[bool, typer.Option("--open", help="Open it in the browser, signed in.")] = False,
-    caller: Annotated[str | None, typer.Option(help="Show this access key's requests.", metavar="NAME", callback=known_caller)] = None,
+    caller: Annotated[
+        str | None, typer.Option(help="Show this access key's requests.", metavar="NAME", callback=known_caller)
+    ] = None,
     home: Home = None,
 ) -> None:
     """Serve the dashboard when no gateway runs. A running one has it at /dashboard."""
