@@ -36,8 +36,8 @@ from cortex.model.prompt import Reply, Usage
 from gateway.demo.answers import BODIES, Answer, frames
 from gateway.errors import InputError
 from gateway.logs import configure_logs, describe
-from gateway.proxy.app import App
 from gateway.proxy.client import Receive, Scope, Send
+from gateway.runtime.app import App
 from gateway.runtime.server import running
 from gateway.runtime.services import Services
 from gateway.transcripts import read_transcripts

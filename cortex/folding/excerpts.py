@@ -12,14 +12,14 @@ from cortex.folding.fold import Draft
 from cortex.folding.packet import how_to_recall
 from cortex.folding.pins import instructions_in, is_protected
 from cortex.model.conversation import Call, Round
-from cortex.model.plan import Plan, place
+from cortex.model.plan import Place, Plan, place
 from cortex.settings.tuning import Tuning
 from cortex.text.tokens import estimate_tokens
 
 _SANDBOX_PREVIEW_CHARS = 4_000
 
 
-def _outputs(round_: Round, textual: bool) -> Iterator[tuple[str, Call, str]]:
+def _outputs(round_: Round, textual: bool) -> Iterator[tuple[Place, Call, str]]:
     """Each result's place, call and text."""
     if textual and (exchange := textual_exchange(round_)):
         yield place(round_, 0, 0), exchange.call, exchange.result.text

@@ -149,8 +149,9 @@ def _round_span(round_: Round, plan: Plan, hidden: Hidden | None, has_shown: boo
 
 
 def compose(conversation: Conversation, state: State) -> list[Span]:
+    """The history with packets in the place of their rounds, and hidden rounds in the place of their replies."""
     plan, rounds = state.plan, conversation.rounds
-    with_shown = {int(name.partition(":")[0]) for name in plan.shown}
+    with_shown = plan.rounds_with_shown
 
     def whole(start: int, end: int) -> Iterator[Span]:
         for number in range(start, end):

@@ -6,12 +6,27 @@ import re
 from bisect import insort
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from archive.pointer import Pointer
 from cortex.model.conversation import Call, Message, Result, Round
 from cortex.model.view import Note
 
 _LEADING_CD = re.compile(r"^(?:cd [^&\n]*&& )+")
+
+
+class Place(NamedTuple):
+    """One part of a round's inputs."""
+
+    round: int
+    key: str
+    """The beginning of the round's key, so that the place cannot match a fork's other result."""
+    message: int
+    part: int
+
+
+def place(round_: Round, message: int, part: int) -> Place:
+    return Place(round_.number, round_.key[:8].hex(), message, part)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +55,10 @@ class Plan:
     """Rounds before this one go without their thinking."""
     hidden_from: int = 0
     """Rounds before this one go as the client has them, without their hidden rounds."""
-    shown: Mapping[str, str] = field(default_factory=dict)
-    """Text that is sent in place of a result's own, by `place`."""
+    shown: Mapping[Place, str] = field(default_factory=dict)
+    """Text that is sent in place of a result's own."""
+    recalls_in_text: bool = False
+    """The packets tell the model to recall with a line of text, as it has no recall tool."""
     program: str = ""
     stopped: str = ""
     """Why the conversation is no longer rewritten."""
@@ -63,6 +80,7 @@ class Plan:
             thinking_from=max((plan.thinking_from for plan in revisions), default=0),
             hidden_from=max((plan.hidden_from for plan in revisions), default=0),
             shown={name: text for plan in revisions for name, text in plan.shown.items()},
+            recalls_in_text=any(plan.recalls_in_text for plan in revisions),
             program=next((plan.program for plan in latest if plan.program), ""),
             stopped=next((plan.stopped for plan in latest if plan.stopped), ""),
         )
@@ -74,15 +92,14 @@ class Plan:
     def frontier(self) -> int:
         return self.packets[-1].end if self.packets else 0
 
+    @property
+    def rounds_with_shown(self) -> set[int]:
+        return {place.round for place in self.shown}
+
     def __bool__(self) -> bool:
         return bool(
             self.packets or self.thinking_from or self.hidden_from or self.shown or self.program or self.stopped
         )
-
-
-def place(round_: Round, message: int, part: int) -> str:
-    """Names one part of a round's inputs. It holds the round's key, so it cannot match a fork's other result."""
-    return f"{round_.number}:{round_.key[:8].hex()}:{message}:{part}"
 
 
 def _tidied(argument: object) -> object:
@@ -90,6 +107,9 @@ def _tidied(argument: object) -> object:
     if not isinstance(argument, str):
         return argument
     return "".join(_LEADING_CD.sub("", argument).replace("\\", "").split())
+
+
+HiddenEntry = Message | Result | Note
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +126,7 @@ class Origin:
 class Hidden:
     """A reply as it really went, with the rounds that the client never saw."""
 
-    entries: tuple[Message | Result | Note, ...]
+    entries: tuple[HiddenEntry, ...]
     """Sent in place of the client's copy of the reply."""
     answers: tuple[Result, ...] = ()
     """The gateway's results for recalls that stood beside the client's calls."""

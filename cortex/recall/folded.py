@@ -36,7 +36,7 @@ class FoldedTexts:
         # What the assistant said and ran in merged rounds is nowhere but in their log.
         logs = (full_log(rounds[packet.start : packet.end], draft.textual) for packet in plan.packets if packet.brief)
         texts |= {pointer_to(log): log for log in logs}
-        for number in {int(name.partition(":")[0]) for name in plan.shown}:
+        for number in plan.rounds_with_shown:
             results = (item.action.result for item in archived_texts(rounds[number], draft.textual) if item.action)
             texts |= {pointer_to(result.text): result.text for result in results}
         return texts

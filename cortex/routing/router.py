@@ -1,292 +1,249 @@
-"""The one policy over folding, selection, CHECK and THINK. It abstains by default and always gives its reasons."""
+"""The one policy over folding, selection and THINK. It abstains by default and always gives its reasons."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from enum import StrEnum
+from dataclasses import replace
 
 from cortex.agents.textual import is_textual_agent
-from cortex.folding.excerpts import count_refetches, on_arrival, restore_referents
+from cortex.folding.excerpts import on_arrival, restore_referents
 from cortex.folding.fold import Draft
-from cortex.folding.packet import how_to_recall
-from cortex.folding.policy import Terms, decide_fold
+from cortex.folding.policy import FoldLimits, decide_fold
 from cortex.folding.thinking import retire_thinking
-from cortex.model.accounts import Prices, PromptSize
+from cortex.model.accounts import PromptSize
 from cortex.model.compose import compose, text_tokens
 from cortex.model.conversation import Message, Role
 from cortex.model.plan import Plan, State
 from cortex.model.prompt import Prompt, ToolChoice
 from cortex.model.recall_tool import RECALL_TOOL
-from cortex.model.view import Edited, Entry
+from cortex.model.view import Edited
+from cortex.routing.limits import prompt_limit, window_limit
+from cortex.routing.route import Decision, ModelContext, Recall, RequestKind, Route, own_history
 from cortex.selection import Refused, select_chat
 from cortex.settings.profiles import Profile
 from cortex.settings.tuning import Tuning
 from cortex.think import program_for_proxy
 
 _RECALL_TOOL_TOKENS = text_tokens(f"{RECALL_TOOL.name} {RECALL_TOOL.description} {RECALL_TOOL.schema}") + 12
-_ESTIMATE_MARGIN = 0.96
-_DEFAULT_ANSWER_TOKENS = 4_096
 _TIER_MARGIN = 0.9
+_LEAST_SHARE_OF_LIMIT = 0.85
 _CACHE_LIFETIMES = {"1h": 3_600, "12h": 43_200, "24h": 86_400}
 
 
-class Decision(StrEnum):
-    PASS = "pass"
-    """The history goes as the client sent it."""
-    CARRY = "carry"
-    """Earlier decisions are replayed, and nothing new is decided."""
-    FOLD = "fold"
-    TRIM = "trim"
-    """Thinking was retired, or a result's text was replaced."""
-    SELECT = "select"
-    THINK = "think"
-    REFUSE = "refuse"
-    FALLBACK = "fallback"
+def route(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning) -> Route:
+    """Decide what to send. The same arguments always give the same route.
 
+    Unless its `revision` says otherwise, the route extends the one that this state gave the previous request.
+    """
+    conversation = prompt.conversation
+    if reason := _why_to_abstain(prompt, state, model):
+        return without_rewrites(prompt, state.plan, Decision.PASS, reason)
+    has_calls = any(round_.exchanges for round_ in conversation.rounds)
+    is_agent = bool(prompt.tools) or state.plan.recalls_in_text or is_textual_agent(conversation)
+    # An agent can recall what a wrong guess took from it. A chat or a side request cannot.
+    is_at_work = is_agent and (has_calls or not prompt.tools)
+    if model.window_is_guess and not is_at_work:
+        model = replace(model, window=None)
+    limit = prompt_limit(prompt, model, tuning)
 
-class Recall(StrEnum):
-    NONE = "none"
-    TOOL = "tool"
-    TEXT = "text"
-
-
-class RequestKind(StrEnum):
-    REPLY = "reply"
-    SIDE = "side"
-    """Such as compaction. It is folded only to fit, and the conversation inherits nothing of that."""
-    COUNT = "count"
-    """It gets the present view, and nothing is decided."""
-
-
-@dataclass(frozen=True, slots=True)
-class ModelContext:
-    """What the gateway knows of the model, and what this request's headers and retries add."""
-
-    profile: Profile = field(default_factory=Profile)
-    prices: Prices = field(default_factory=Prices)
-    window: int | None = None
-    ratio: float = 1.0
-    """Real tokens for each estimated one."""
-    budget: int | None = None
-    errand: RequestKind = RequestKind.REPLY
-    window_is_guess: bool = False
-    """Neither the user nor the upstream has stated it."""
-
-
-@dataclass(frozen=True, slots=True)
-class Route:
-    decision: Decision
-    reasons: tuple[str, ...]
-    own: PromptSize
-    """The client's request."""
-    shape: PromptSize
-    """What is sent."""
-    entries: Sequence[Entry] | None = None
-    """None: the client's history, untouched."""
-    recall: Recall = Recall.NONE
-    draft: Draft | None = None
-    cold: bool = False
-    lasts: bool = True
-    """Whether later requests are to replay what was decided."""
-
-    @property
-    def rewrites(self) -> bool:
-        return self.entries is not None or self.recall is Recall.TOOL
-
-    @property
-    def refetches(self) -> int:
-        return count_refetches(self.draft) if self.draft and self.draft.plan.packets else 0
-
-    @property
-    def revision(self) -> Plan:
-        return self.draft.revision if self.draft else Plan()
-
-
-def window_limit(prompt: Prompt, situation: ModelContext) -> float:
-    """The most estimated tokens that leave room for the answer."""
-    if not (window := situation.window):
-        return math.inf
-    asked = max(prompt.options.max_output_tokens or 0, 0)  # llama.cpp takes -1 for no limit.
-    # Clients ask for far more than they use, so the answer gets at most half of what the fixed text leaves.
-    free = window - situation.ratio * (prompt.preamble_tokens + sum([it.tokens for it in prompt.conversation.opening]))
-    answer = min(asked or _DEFAULT_ANSWER_TOKENS, max(free / 2 * bool(asked), window / 8))
-    if situation.profile.counts_output_limit and asked < free:
-        answer = max(answer, asked)
-    return (window - answer) * _ESTIMATE_MARGIN / situation.ratio
-
-
-def prompt_limit(prompt: Prompt, situation: ModelContext, tuning: Tuning) -> float:
-    budget = min(situation.budget or math.inf, tuning.budget or math.inf)
-    return min(window_limit(prompt, situation), budget * _ESTIMATE_MARGIN / situation.ratio)
-
-
-def own_history(prompt: Prompt, decision: Decision, *reasons: str) -> Route:
-    rounds = prompt.conversation.rounds
-    own = PromptSize(prompt.tokens, rounds[-1].tokens if rounds else prompt.tokens)
-    return Route(decision, reasons, own, own)
-
-
-def _is_cold(prompt: Prompt, state: State, profile: Profile) -> bool:
-    if state.idle_s <= profile.cache_lifetime:
-        return False
-    lifetimes = [
-        marker.get("ttl")
-        for message in prompt.conversation.messages
-        for held in message.markers
-        for marker in held.values()
-    ]
-    return state.idle_s > max(
-        (_CACHE_LIFETIMES.get(name, 0) for name in (*lifetimes, prompt.options.cache_lifetime)), default=0
-    )
-
-
-def _routed(prompt: Prompt, start: Draft, draft: Draft, recall: Recall, reasons: list[str], cold: bool) -> Route:
-    base = own_history(prompt, Decision.PASS, *reasons)
-    tokens = draft.tokens + prompt.preamble_tokens + _RECALL_TOOL_TOKENS * (recall is Recall.TOOL)
-    # A repeated request may be the first to reach the cache with what was decided for it.
-    kept = 0 if start.state.decided_before else len(draft.spans) - 1
-    if draft is not start:
-        pairs = enumerate(zip(start.spans, draft.spans, strict=False))
-        kept = min(kept, next((at for at, (before, after) in pairs if not before.same_as(after)), kept))
-    fresh = sum([span.tokens for span in draft.spans[kept:]]) if prompt.conversation.rounds else tokens
-    entries = [entry for span in draft.spans for entry in span.entries]
-    untouched = entries == list(prompt.conversation.messages)
-    revision = draft.revision
-    decision = Decision.PASS if untouched else Decision.CARRY
-    if revision:
-        decision = Decision.FOLD if revision.packets else Decision.THINK if revision.program else Decision.TRIM
-    shape = PromptSize(tokens, fresh)
-    return Route(decision, base.reasons, base.own, shape, None if untouched else entries, recall, draft, cold)
-
-
-def _terms(prompt: Prompt, situation: ModelContext, tuning: Tuning, cold: bool) -> Terms:
-    overhead = prompt.preamble_tokens + _RECALL_TOOL_TOKENS
-    hard = prompt_limit(prompt, situation, tuning)
-    soft = min((situation.window or math.inf) * tuning.fold_at / situation.ratio, hard * max(tuning.fold_at, 0.85))
-    tier = (situation.prices.tier_start or math.inf) * _TIER_MARGIN / situation.ratio
-    binds, manual = situation.profile.binds_thinking, prompt.options.manual_thinking
-    marks = situation.profile.cache_breakpoints or any(it.markers for it in prompt.conversation.messages[-3:])
-    window = (situation.window or math.inf) / situation.ratio
-    limits = soft - overhead, hard - overhead, tier - overhead, window - overhead
-    return Terms(tuning, situation.prices, cold, binds, manual, marks, *limits, overhead)
-
-
-def _agent(prompt: Prompt, draft: Draft, situation: ModelContext, tuning: Tuning) -> tuple[Draft, list[str]]:
-    terms, reasons = _terms(prompt, situation, tuning, _is_cold(prompt, draft.state, situation.profile)), []
-    free_choice = (
-        prompt.options.tool_choice in (ToolChoice.AUTO, ToolChoice.REQUIRED) and not prompt.options.chosen_tools
-    )
-    can_recall = free_choice and situation.errand is RequestKind.REPLY
-    if can_recall:
-        draft = on_arrival(draft, tuning)
-        reasons += ["a new result was archived on arrival and is shown in a shorter form"] * bool(draft.revision.shown)
-    if draft.tokens <= terms.hard_limit and not (can_recall and tuning.fold):
-        reasons.append(
-            "this request cannot recall, so it gets no new pointers" if tuning.fold else "folding is switched off"
-        )
-    else:
-        draft, reason = decide_fold(draft, terms)
-        reasons.append(reason)
-    if (
-        draft.plan.packets
-        and (restored := restore_referents(draft)) is not draft
-        and restored.tokens <= terms.hard_limit
-    ):
-        return restored, [*reasons, "a result refers to a folded one, which is shown again"]
-    return draft, reasons
+    if not is_agent and (has_calls or state.plan.packets):
+        return _side_request(prompt, state, model, tuning, limit)
+    may_select = prompt.tokens > limit and not has_calls and model.kind is RequestKind.REPLY
+    if may_select and not is_agent:
+        return select(prompt, limit)
+    routed = _with_plan(prompt, state, model, tuning, is_agent)
+    # A chat that merely offers tools can outgrow the window on the user's words, which no fold removes.
+    if may_select and routed.recall is Recall.TOOL and routed.size.tokens > limit:
+        selected = select(prompt, limit)
+        return selected if selected.entries else routed
+    return routed
 
 
 def select(prompt: Prompt, limit: float, wanted: Sequence[str] = ()) -> Route:
+    """Cut a chat to the limit, keeping what its question and the `wanted` words need."""
     selection = select_chat(prompt.conversation.messages, int(limit) - prompt.preamble_tokens, wanted)
     if isinstance(selection, Refused):
         return own_history(prompt, Decision.REFUSE, f"over the limit of {limit:,.0f} tokens, but {selection.reason}")
     reason = f"over the limit of {limit:,.0f} tokens: kept {selection.kept} chunks and left out {selection.omitted}"
-    size = selection.tokens + prompt.preamble_tokens
+    tokens = selection.tokens + prompt.preamble_tokens
     entries = list(selection.entries)
     # Thinking is refused behind another prefix than its own, and so is an item's id without its thinking.
     if any(round_.thinking_tokens for round_ in prompt.conversation.rounds):
-        entries = [
-            Edited(entry, drop_thinking=True) if isinstance(entry, Message) and entry.role is Role.ASSISTANT else entry
-            for entry in entries
-        ]
-    route = own_history(prompt, Decision.SELECT, reason)
-    return replace(route, shape=PromptSize(size, size), entries=entries, recall=Recall.TEXT)
+        for at, entry in enumerate(entries):
+            if isinstance(entry, Message) and entry.role is Role.ASSISTANT:
+                entries[at] = Edited(entry, drop_thinking=True)
+    whole = own_history(prompt, Decision.SELECT, reason)
+    return replace(whole, size=PromptSize(tokens, fresh=tokens), entries=entries, recall=Recall.TEXT)
 
 
-def _abstention(prompt: Prompt, state: State, situation: ModelContext) -> str:
+def without_rewrites(prompt: Prompt, plan: Plan, decision: Decision, reason: str) -> Route:
+    """The client's own history, less any thinking whose signature covers what the gateway had changed."""
+    if not plan.thinking_from:
+        return own_history(prompt, decision, reason)
+    state = State(Plan(thinking_from=plan.thinking_from))
+    draft = Draft(prompt.conversation, textual=False, state=state, spans=compose(prompt.conversation, state))
+    return replace(_route_of(prompt, draft, draft, Recall.NONE, [reason]), decision=decision)
+
+
+def _why_to_abstain(prompt: Prompt, state: State, model: ModelContext) -> str:
     if prompt.options.held_on_server:
         return "the history is held on the server"
     if prompt.options.several_replies:
         return "the request asks for several replies"
     if any(tool.name == RECALL_TOOL.name for tool in prompt.tools):
         return f"the client has its own tool named {RECALL_TOOL.name}"
-    return state.plan.stopped if prompt.tokens <= window_limit(prompt, situation) else ""
+    return state.plan.stopped if prompt.tokens <= window_limit(prompt, model) else ""
 
 
-def without_rewrites(prompt: Prompt, plan: Plan, decision: Decision, reason: str) -> Route:
-    """The client's own history, less any thinking whose signature covers what the gateway had changed."""
-    state = State(Plan(thinking_from=plan.thinking_from))
-    draft = Draft(prompt.conversation, False, state, compose(prompt.conversation, state))
-    route = _routed(prompt, draft, draft, Recall.NONE, [reason], cold=False) if plan.thinking_from else None
-    return replace(route, decision=decision) if route else own_history(prompt, decision, reason)
+def _side_request(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning, limit: float) -> Route:
+    """An agent's history without its tools, as for a summary. It cannot recall, so it is folded only to fit."""
+    if prompt.tokens > limit:
+        kind = RequestKind.COUNT if model.kind is RequestKind.COUNT else RequestKind.SIDE
+        return _with_plan(prompt, state, replace(model, kind=kind), tuning, is_agent=True)
+    thinking_from = len(prompt.conversation.rounds) if model.profile.binds_thinking else 0
+    reason = "a side request without tools cannot recall"
+    return without_rewrites(prompt, Plan(thinking_from=thinking_from), Decision.PASS, reason)
 
 
-def _without_unbilled_thinking(routed: Route, draft: Draft) -> Route:
-    """Most providers ignore old thinking, and removing what was never billed saves nothing."""
-    rounds, whole = draft.conversation.rounds, {span.round for span in draft.spans}
-    gone = [it for it in rounds[:-1] if it.number < draft.plan.thinking_from or it.number not in whole]
-    return replace(routed, own=replace(routed.own, tokens=routed.own.tokens - sum([it.thinking_tokens for it in gone])))
+def _with_plan(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning, is_agent: bool) -> Route:
+    """Replay the earlier decisions, and add this request's."""
+    by_tool = bool(prompt.tools) and model.profile.accepts_tools
+    textual = is_agent and not by_tool
+    before = Draft(prompt.conversation, textual, state, compose(prompt.conversation, state))
+    cold = _is_cold(prompt, state, model.profile)
+    after, reasons = _revise(prompt, before, model, tuning, is_agent, cold)
+    recall = Recall.NONE
+    if by_tool:
+        recall = Recall.TOOL
+    elif textual and (after.plan.packets or after.plan.shown):
+        recall = Recall.TEXT
+    routed = _route_of(prompt, before, after, recall, reasons)
+    own = routed.own
+    if not model.profile.bills_old_thinking:
+        # Removing what was never billed saves nothing.
+        own = replace(own, tokens=own.tokens - _removed_thinking_tokens(after))
+    return replace(routed, own=own, cold=cold, lasts=model.kind is RequestKind.REPLY)
+
+
+def _is_cold(prompt: Prompt, state: State, profile: Profile) -> bool:
+    if state.idle_s <= profile.cache_lifetime:
+        return False
+    lifetimes = [prompt.options.cache_lifetime]
+    for message in prompt.conversation.messages:
+        lifetimes += [marker.get("ttl") for markers in message.markers for marker in markers.values()]
+    return state.idle_s > max(_CACHE_LIFETIMES.get(name, 0) for name in lifetimes)
 
 
 def _revise(
-    prompt: Prompt, draft: Draft, situation: ModelContext, tuning: Tuning, is_agent: bool
+    prompt: Prompt, draft: Draft, model: ModelContext, tuning: Tuning, is_agent: bool, cold: bool
 ) -> tuple[Draft, list[str]]:
-    conversation = prompt.conversation
-    if situation.errand is RequestKind.COUNT:
+    if model.kind is RequestKind.COUNT:
         return draft, ["this route gets the current view and changes nothing"]
-    if not conversation.rounds:
-        task = "\n".join(message.text for message in conversation.opening[-2:] if message.role is Role.USER)
-        if tuning.think and prompt.options.output_schema is None and (program := program_for_proxy(task)):
+    if not prompt.conversation.rounds:
+        return _first_request(prompt, draft, tuning)
+    retired = retire_thinking(draft, tuning, model.profile)
+    reasons = [] if retired is draft else ["a batch of old thinking was retired"]
+    if not is_agent:
+        return retired, [*reasons, "a chat without tools fits"]
+    folded, more_reasons = _fold(prompt, retired, model, _fold_limits(prompt, model, tuning, cold))
+    return folded, reasons + more_reasons
+
+
+def _first_request(prompt: Prompt, draft: Draft, tuning: Tuning) -> tuple[Draft, list[str]]:
+    if tuning.think and prompt.options.output_schema is None:
+        task = "\n".join(message.text for message in prompt.conversation.opening[-2:] if message.role is Role.USER)
+        if program := program_for_proxy(task):
             return draft.revised(Plan(program=program)), ["the task is hard enough for a program of steps"]
-        return draft, ["a first request has nothing to fold"]
-    retired = retire_thinking(draft, tuning, situation.profile)
-    reasons = ["a batch of old thinking was retired"] * (retired is not draft)
-    draft, more = _agent(prompt, retired, situation, tuning) if is_agent else (retired, ["a chat without tools fits"])
-    return draft, reasons + more
+    return draft, ["a first request has nothing to fold"]
 
 
-def route(prompt: Prompt, state: State, situation: ModelContext, tuning: Tuning) -> Route:
-    conversation, profile = prompt.conversation, situation.profile
-    if reason := _abstention(prompt, state, situation):
-        return without_rewrites(prompt, state.plan, Decision.PASS, reason)
-    rounds = conversation.rounds
-    promised_text_recall = any(how_to_recall(textual=True) in packet.text for packet in state.plan.packets[:1])
-    is_agent = bool(prompt.tools) or promised_text_recall or is_textual_agent(conversation)
-    has_calls = any(round_.exchanges for round_ in rounds)
-    # An agent can recall what a wrong guess took from it. A chat or a side request cannot.
-    if situation.window_is_guess and not (is_agent and (has_calls or not prompt.tools)):
-        situation = replace(situation, window=None)
-    limit = prompt_limit(prompt, situation, tuning)
-    if (has_calls or state.plan.packets) and not is_agent:
-        if prompt.tokens <= limit:
-            stale = Plan(thinking_from=len(rounds) * profile.binds_thinking)
-            return without_rewrites(prompt, stale, Decision.PASS, "a side request without tools cannot recall")
-        is_agent, situation = (
-            True,
-            situation if situation.errand is RequestKind.COUNT else replace(situation, errand=RequestKind.SIDE),
-        )
-    may_select = prompt.tokens > limit and not has_calls and situation.errand is RequestKind.REPLY
-    if may_select and not is_agent:
-        return select(prompt, limit)
-    by_tool = bool(prompt.tools) and profile.accepts_tools
-    start = Draft(conversation, is_agent and not by_tool, state, compose(conversation, state))
-    draft, reasons = _revise(prompt, start, situation, tuning, is_agent)
-    in_text = draft.textual and bool(draft.plan.packets or draft.plan.shown)
-    recall = Recall.TOOL if by_tool else Recall.TEXT if in_text else Recall.NONE
-    routed = _routed(prompt, start, draft, recall, reasons, _is_cold(prompt, state, profile))
-    # A chat that merely offers tools can outgrow the window on the user's words, which no fold removes.
-    if may_select and by_tool and routed.shape.tokens > limit and (chosen := select(prompt, limit)).entries:
-        return chosen
-    if not profile.bills_old_thinking and (draft.plan.packets or draft.plan.thinking_from):
-        routed = _without_unbilled_thinking(routed, draft)
-    return routed if situation.errand is RequestKind.REPLY else replace(routed, lasts=False)
+def _fold_limits(prompt: Prompt, model: ModelContext, tuning: Tuning, cold: bool) -> FoldLimits:
+    overhead = prompt.preamble_tokens + _RECALL_TOOL_TOKENS
+    window = (model.window or math.inf) / model.ratio
+    hard = prompt_limit(prompt, model, tuning)
+    soft = min(window * tuning.fold_at, hard * max(tuning.fold_at, _LEAST_SHARE_OF_LIMIT))
+    tier = (model.prices.tier_start or math.inf) * _TIER_MARGIN / model.ratio
+    client_marks = any(message.markers for message in prompt.conversation.messages[-3:])
+    return FoldLimits(
+        tuning=tuning,
+        prices=model.prices,
+        cold=cold,
+        binds_thinking=model.profile.binds_thinking,
+        manual_thinking=prompt.options.manual_thinking,
+        caches_at_breakpoints=model.profile.cache_breakpoints or client_marks,
+        soft_limit=soft - overhead,
+        hard_limit=hard - overhead,
+        tier_limit=tier - overhead,
+        window=window - overhead,
+        overhead=overhead,
+    )
+
+
+def _fold(prompt: Prompt, draft: Draft, model: ModelContext, limits: FoldLimits) -> tuple[Draft, list[str]]:
+    tuning, options, reasons = limits.tuning, prompt.options, []
+    may_call_any = options.tool_choice in (ToolChoice.AUTO, ToolChoice.REQUIRED) and not options.chosen_tools
+    can_recall = may_call_any and model.kind is RequestKind.REPLY
+    if can_recall:
+        draft = on_arrival(draft, tuning)
+        if draft.revision.shown:
+            reasons.append("a new result was archived on arrival and is shown in a shorter form")
+    if draft.tokens > limits.hard_limit or (can_recall and tuning.fold):
+        draft, reason = decide_fold(draft, limits)
+        reasons.append(reason)
+    elif tuning.fold:
+        reasons.append("this request cannot recall, so it gets no new pointers")
+    else:
+        reasons.append("folding is switched off")
+    restored = restore_referents(draft) if draft.plan.packets else draft
+    if restored is not draft and restored.tokens <= limits.hard_limit:
+        return restored, [*reasons, "a result refers to a folded one, which is shown again"]
+    return draft, reasons
+
+
+def _cached_spans(before: Draft, after: Draft) -> int:
+    """How many of the leading spans stood in the previous request too."""
+    # A repeated request may be the first to reach the cache with what was decided for it.
+    cached = 0 if before.state.decided_before else len(after.spans) - 1
+    if after is not before:
+        for at, (old, new) in enumerate(zip(before.spans[:cached], after.spans, strict=False)):
+            if not old.same_as(new):
+                return at
+    return cached
+
+
+def _decision(revision: Plan, is_untouched: bool) -> Decision:
+    if revision.packets:
+        return Decision.FOLD
+    if revision.program:
+        return Decision.THINK
+    if revision:
+        return Decision.TRIM
+    return Decision.PASS if is_untouched else Decision.CARRY
+
+
+def _route_of(prompt: Prompt, before: Draft, after: Draft, recall: Recall, reasons: list[str]) -> Route:
+    tokens = after.tokens + prompt.preamble_tokens
+    if recall is Recall.TOOL:
+        tokens += _RECALL_TOOL_TOKENS
+    fresh = tokens
+    if prompt.conversation.rounds:
+        fresh = sum([span.tokens for span in after.spans[_cached_spans(before, after) :]])
+    entries = [entry for span in after.spans for entry in span.entries]
+    is_untouched = entries == list(prompt.conversation.messages)
+    return Route(
+        _decision(after.revision, is_untouched),
+        tuple(reasons),
+        own=own_history(prompt, Decision.PASS).own,
+        size=PromptSize(tokens, fresh),
+        entries=None if is_untouched else entries,
+        recall=recall,
+        draft=after,
+    )
+
+
+def _removed_thinking_tokens(draft: Draft) -> int:
+    plan = draft.plan
+    if not plan.packets and not plan.thinking_from:
+        return 0
+    whole = {span.round for span in draft.spans}
+    earlier = draft.conversation.rounds[:-1]
+    return sum([it.thinking_tokens for it in earlier if it.number < plan.thinking_from or it.number not in whole])

@@ -11,7 +11,7 @@ from gateway.settings import Settings, key_from
 from gateway.storage.databases import HOME_CALLER
 from gateway.storage.keys import KeyRing
 from gateway.upstream.addresses import is_loopback
-from gateway.upstream.client import CREDENTIAL_HEADERS
+from gateway.upstream.response import CREDENTIAL_HEADERS
 
 KEY_HEADER = b"x-gateway-key"
 BASIC_CHALLENGE = 'Basic realm="Cortexgate access key", charset="UTF-8"'

@@ -17,7 +17,7 @@ from gateway.files import read_text
 from gateway.ledger.printing import print_report
 from gateway.ledger.report import report_of_requests
 from gateway.logs import configure_logs
-from gateway.proxy.app import App
+from gateway.runtime.app import App
 from gateway.runtime.server import running
 from gateway.runtime.services import Services
 from gateway.wire.jsonio import Json

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from archive.sql import Sql
-from cortex.routing.router import Decision
+from cortex.routing.route import Decision
 from gateway.doctor.finding import Finding, Level
 from gateway.ledger.rows import LedgerRow, Status, select_rows
 from gateway.ledger.wording import count, percent

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator
+from functools import partial
 
 from cortex.model.conversation import Role
 from cortex.model.recall_tool import RECALL_TOOL
@@ -10,10 +11,10 @@ from gateway.doctor.finding import Finding, Level
 from gateway.doctor.traffic import CACHE_CURE
 from gateway.errors import HttpError, InputError, ModelError
 from gateway.settings import Settings, UpstreamSettings
-from gateway.upstream.bodies import read_body
 from gateway.upstream.catalog import CURES, ModelFacts
-from gateway.upstream.client import Headers, Upstream
+from gateway.upstream.client import Upstream
 from gateway.upstream.question import ask
+from gateway.upstream.response import Headers
 from gateway.wire import WIRES
 from gateway.wire.base import Wire
 from gateway.wire.jsonio import Json
@@ -35,13 +36,11 @@ def _headers(upstream: Upstream) -> Headers:
 
 async def _check_answer(upstream: Upstream) -> Finding:
     try:
-        async with asyncio.timeout(_ANSWER_S):
-            response = await upstream.send("GET", b"/v1/models", _headers(upstream))
-            await read_body(response)
+        response = await upstream.ask(_headers(upstream), b"/v1/models", b"", _ANSWER_S)
     except (HttpError, TimeoutError) as error:
         message = str(error) or f"{upstream.url} did not answer in {_ANSWER_S} s"
         return Finding("upstream", Level.PROBLEM, message, "start the server, or correct the URL")
-    status = response.status_code
+    status = response.status
     answered = f"{upstream.url}/models answers {status}"
     if status in (401, 403) and upstream.key:
         return Finding("upstream", Level.PROBLEM, answered, "put a valid key in the upstream's key variable")
@@ -106,8 +105,8 @@ async def _check(
         yield Finding("model", Level.UNKNOWN, "no model has been used yet", "name one with --model")
         return
     facts = ModelFacts(model, str(upstream.url))
-    await facts.refresh(upstream, _headers(upstream), may_load=probe is not None)
-    window = facts.situation(settings).window
+    await facts.discover(partial(upstream.ask, _headers(upstream)), upstream.nearby, may_load=probe is not None)
+    window = facts.context(settings).window
     yield _check_window(model, window, facts.found.server)
     if probe:
         async for finding in _probe(upstream, probe, model, window):

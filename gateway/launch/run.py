@@ -21,7 +21,7 @@ from gateway.launch.registry import Run, registered
 from gateway.launch.routes import Routes
 from gateway.launch.standing import Standing
 from gateway.logs import configure_logs
-from gateway.proxy.app import App
+from gateway.runtime.app import App
 from gateway.runtime.server import running
 from gateway.runtime.services import Services
 from gateway.settings import Settings, UpstreamSettings, load_settings

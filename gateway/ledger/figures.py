@@ -2,7 +2,7 @@
 
 from cortex.model.accounts import PromptSize, modelled_usage, projected_usage, with_cache_counts
 from cortex.model.prompt import Usage
-from cortex.routing.router import Decision, ModelContext, Route
+from cortex.routing.route import Decision, ModelContext, Route
 from gateway.ledger.rows import LedgerRow, Purpose, Status
 
 
@@ -29,25 +29,23 @@ def _within_window(projected: Usage, most_tokens: int) -> Usage:
     return Usage(most_tokens, read, min(projected.cache_write, most_tokens - read), projected.output)
 
 
-def _without_gateway(row: LedgerRow, route: Route, situation: ModelContext, usage: Usage) -> tuple[int, float]:
+def _without_gateway(row: LedgerRow, route: Route, model: ModelContext, usage: Usage) -> tuple[int, float]:
     """Tokens and bill of the client's own request, from the usage of the one that was sent."""
-    projected = projected_usage(usage, route.shape, route.own, route.cold)
-    if situation.window and projected.input > (most := max(situation.window, usage.input)):
+    projected = projected_usage(usage, route.size, route.own, route.cold)
+    if model.window and projected.input > (most := max(model.window, usage.input)):
         projected = _within_window(projected, most)
         row.detail.reasons.append("without the gateway the prompt would not fit, so it is priced at a full window")
     needed = 1.0
     if row.refetches and route.draft:
         needed -= row.refetches / max(len(route.draft.conversation.rounds[-1].exchanges), row.refetches)
         row.detail.reasons.append("folded text was fetched again, which is charged to the gateway")
-    return round(projected.input * needed), situation.prices.input_bill(projected) * needed
+    return round(projected.input * needed), model.prices.input_bill(projected) * needed
 
 
-def add_figures(
-    row: LedgerRow, route: Route, situation: ModelContext, output_tokens: int, comparable: bool = True
-) -> None:
+def add_figures(row: LedgerRow, route: Route, model: ModelContext, output_tokens: int, comparable: bool = True) -> None:
     """`comparable` is false where the reported size is not the prompt's, so that no saving can be worked out."""
-    observing, prices = row.mode == "observe", situation.prices
-    billed = _billed_rounds(row, route.own if observing else route.shape, situation.ratio, route.cold, output_tokens)
+    observing, prices = row.mode == "observe", model.prices
+    billed = _billed_rounds(row, route.own if observing else route.size, model.ratio, route.cold, output_tokens)
     if not billed:
         return
     usages = [usage for _, usage in billed]
@@ -60,10 +58,10 @@ def add_figures(
     row.tokens_with, row.bill_with = row.input_tokens, sum(bills) - row.output_bill
     row.tokens_without, row.bill_without = usages[0].input, prices.input_bill(usages[0])
     if observing and comparable:
-        projected = projected_usage(usages[0], route.own, route.shape, route.cold)
+        projected = projected_usage(usages[0], route.own, route.size, route.cold)
         row.tokens_with, row.bill_with = projected.input, prices.input_bill(projected)
     elif comparable:
-        row.tokens_without, row.bill_without = _without_gateway(row, route, situation, usages[0])
+        row.tokens_without, row.bill_without = _without_gateway(row, route, model, usages[0])
     failed = row.status not in (Status.OK, Status.CANCELLED)
     hidden = (Purpose.RECALL, Purpose.REPAIR, Purpose.EXPANSION)
     if failed and any(round_.purpose in hidden for round_ in row.detail.rounds):

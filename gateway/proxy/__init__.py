@@ -1,1 +1,1 @@
-"""The request path: parse, route, rewrite, send, recall or check, relay, record."""
+"""The proxy's two ends of a request, and who is admitted. Start at `handler.py`."""

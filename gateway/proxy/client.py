@@ -1,34 +1,37 @@
-"""The client's side of one HTTP request."""
+"""The proxy's end towards the client: one ASGI request."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, MutableMapping
+from contextlib import suppress
 from typing import Any
 
-from gateway.upstream.client import Headers
+from gateway.errors import HttpError
+from gateway.relay.ends import ClientEnd
+from gateway.upstream.response import Headers, Response
 from gateway.wire.codings import too_large
 
 Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
 Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
 
+HEARTBEAT_S = 10.0
+_DRAIN_S = 1.0
+
 
 class ClientLeft(Exception):
     pass
 
 
-class Client:
+class Client(ClientEnd):
     def __init__(self, scope: Scope, receive: Receive, send: Send, request_id: str) -> None:
-        self.scope, self._receive, self._send = scope, receive, send
-        self.headers: Headers = scope["headers"]
-        self._by_name: dict[bytes, bytes] = dict(self.headers)
-        self.own_headers: Headers = [(b"x-gateway-request-id", request_id.encode())]
-        self.status = 0
-        """Of the response, once it has begun."""
-        self.finished = False
-        self.takes_error_event = False
-
-    def header(self, name: bytes) -> str:
-        return self._by_name.get(name, b"").decode("utf-8", "replace")
+        super().__init__(scope["headers"], request_id)
+        self.scope = scope
+        self._receive = receive
+        self._send = send
+        self._last_write = 0.0
+        self._timer: asyncio.TimerHandle | None = None
+        self._beating: asyncio.Task[None] | None = None
 
     async def read_body(self, limit: int) -> bytes:
         if int(self._by_name.get(b"content-length", 0)) > limit:
@@ -44,22 +47,39 @@ class Client:
             if not message.get("more_body"):
                 return b"".join(pieces)
 
-    async def start(self, status: int, headers: Headers) -> None:
-        self.status = status
-        await self._send({"type": "http.response.start", "status": status, "headers": headers + self.own_headers})
+    async def _send_head(self, status: int, headers: Headers) -> None:
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
 
-    async def write(self, data: bytes) -> None:
-        if data:
-            await self._send({"type": "http.response.body", "body": data, "more_body": True})
+    async def _send_body(self, data: bytes, is_last: bool) -> None:
+        self._last_write = time.monotonic()
+        await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
 
-    async def end(self, data: bytes = b"") -> None:
-        self.finished = True
-        await self._send({"type": "http.response.body", "body": data})
+    def keep_alive(self, heartbeat: Callable[[], bytes]) -> None:
+        loop = asyncio.get_running_loop()
 
-    async def reply(self, status: int, headers: Headers, body: bytes) -> None:
-        kept = [header for header in headers if header[0] != b"content-length"]
-        await self.start(status, [*kept, (b"content-length", b"%d" % len(body))])
-        await self.end(body)
+        async def beat() -> None:
+            if not self.finished:
+                await self.write(heartbeat())
+
+        def look() -> None:
+            quiet_s = time.monotonic() - self._last_write
+            if quiet_s >= HEARTBEAT_S * 0.9 and (self._beating is None or self._beating.done()):
+                self._beating = asyncio.create_task(beat())
+                quiet_s = 0
+            self._timer = loop.call_later(max(HEARTBEAT_S - quiet_s, HEARTBEAT_S / 10), look)
+
+        self._timer = loop.call_later(HEARTBEAT_S, look)
+
+    def stop_heartbeats(self) -> None:
+        for pending in (self._timer, self._beating):
+            if pending:
+                pending.cancel()
+
+    async def drain(self, response: Response) -> None:
+        with suppress(TimeoutError, HttpError):
+            async with asyncio.timeout(_DRAIN_S):
+                async for _ in response.chunks:
+                    pass
 
     async def while_present(self, work: Awaitable[None]) -> None:
         """Cancel the work, and with it the upstream call, as soon as the client leaves."""

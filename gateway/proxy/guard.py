@@ -6,7 +6,7 @@ from gateway.proxy.client import Client
 from gateway.settings import Settings
 from gateway.storage.databases import HOME_CALLER
 from gateway.storage.keys import KeyRing
-from gateway.upstream.client import CREDENTIAL_HEADERS
+from gateway.upstream.response import CREDENTIAL_HEADERS
 
 
 def _remove_key(client: Client, key: str) -> None:

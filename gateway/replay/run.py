@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, replace
 
 from cortex.model.accounts import Prices, PromptSize, modelled_usage
-from cortex.model.plan import Plan, State
-from cortex.routing.router import ModelContext, route
+from cortex.routing.route import ModelContext
 from cortex.settings.profiles import Profile
+from gateway.engine.dry_run import DryRun
 from gateway.replay.misses import Misses
 from gateway.replay.outcome import Outcome
 from gateway.replay.requests import requests_of
@@ -32,7 +32,7 @@ class Assumptions:
 
 
 def _situation(transcript: Transcript, model: str, settings: Settings, assumed: Assumptions) -> ModelContext:
-    situation = ModelFacts(model, settings.upstream or "").situation(settings)
+    situation = ModelFacts(model, settings.upstream or "").context(settings)
     profile = situation.profile.model_copy(update=assumed.profile.model_dump(exclude_unset=True))
     prices = with_overrides(situation.prices, assumed.profile)
     if assumed.profile.cache_read is not None or assumed.profile.cache_write is not None:
@@ -58,18 +58,18 @@ def replay(transcript: Transcript, settings: Settings, assumed: Assumptions, bil
     model = assumed.model or str(transcript.model or "")
     situation = _situation(transcript, model, settings, assumed)
     prices = situation.prices
-    outcome, plan, misses = Outcome(transcript.name, model, prices.usd_per_token), Plan(), Misses()
+    outcome, dry_run, misses = Outcome(transcript.name, model, prices.usd_per_token), DryRun(), Misses()
+    clock = 1.0
     for sent in requests_of(transcript, model, assumed.unlogged_tokens):
         if sent.starts_anew:
-            plan, misses = Plan(), Misses()
+            dry_run, misses = DryRun(), Misses()
         idle_s = 0 if assumed.ignore_times else sent.idle_s
         cold = sent.starts_anew or idle_s > situation.profile.cache_lifetime
-        routed = route(sent.prompt, State(plan, idle_s=idle_s), situation, settings)
-        if routed.revision:
-            plan = plan.then(routed.revision)
+        clock += idle_s
+        routed = dry_run.route(sent.prompt, clock, situation, settings)
         if routed.revision.packets:
             misses.forget_recalls()
-        shape = PromptSize(routed.shape.tokens + misses.carried_tokens, routed.shape.fresh)
+        shape = PromptSize(routed.size.tokens + misses.carried_tokens, routed.size.fresh)
         bill, tokens = _bill(shape, prices, cold), shape.tokens
         conversation = sent.prompt.conversation
         recalled = misses.recall(conversation.messages, routed.entries, sent.reply) if routed.entries else 0

@@ -43,8 +43,8 @@ class Health:
         services = self._services
         ledger, archive = await asyncio.gather(self._problem_of("ledger"), self._problem_of("archive"))
         problems = {
-            "ledger": services.ledger.problem or ledger,
-            "archive": services.snapshots.problem or archive,
+            "ledger": services.engine.ledger.problem or ledger,
+            "archive": services.engine.snapshots.problem or archive,
             "keys": services.keys.problem,
             "settings": services.housekeeping.settings_problem,
             "retention": services.housekeeping.sweeper.problem,
@@ -53,7 +53,7 @@ class Health:
             "service": SERVICE,
             "status": "degraded" if any(problems.values()) else "ok",
             **{part: "failing" if problem else "ok" for part, problem in problems.items()},
-            "dropped": {"ledger": services.ledger.dropped, "archive": services.snapshots.dropped},
+            "dropped": {"ledger": services.engine.ledger.dropped, "archive": services.engine.snapshots.dropped},
         }
         details = {
             "problems": [f"{part}: {problem}" for part, problem in problems.items() if problem],

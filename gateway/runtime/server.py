@@ -20,7 +20,7 @@ from archive.sql import StorageError
 from gateway.dashboard.addresses import address_for
 from gateway.errors import GatewayError
 from gateway.logs import configure_logs, log
-from gateway.proxy.app import App
+from gateway.runtime.app import App
 from gateway.runtime.services import Services
 from gateway.settings import load_settings
 from gateway.upstream.prices import published

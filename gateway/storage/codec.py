@@ -5,6 +5,7 @@ The structs below are that format. A field, once released, keeps its name and me
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, assert_never
 
 import msgspec
@@ -14,12 +15,14 @@ from archive.pointer import pointer_to
 from archive.sql import Damaged
 from archive.store import pack, unpack
 from cortex.model.conversation import Call, Message, Opaque, Part, Result, Role, Text, Thinking
-from cortex.model.plan import Hidden, Origin, Plan
+from cortex.model.plan import Hidden, Origin, Place, Plan
 from cortex.model.view import Note
 from gateway.storage.records import Link, Record
 from gateway.wire import WIRES
 from gateway.wire.base import Wire
 from gateway.wire.jsonio import Json, dumps, loads
+
+_TEXT_RECALL_OF_0_1_0 = 'reply with only the line "RECALL: "'
 
 
 class _Call(Struct, array_like=True):
@@ -67,7 +70,7 @@ class _Entry(Struct, omit_defaults=True):
 
 
 class _Plan(Struct):
-    plan: Plan
+    plan: dict[str, Any]
 
 
 class _Link(Struct):
@@ -143,9 +146,26 @@ def _load_hidden(stored: _Hidden) -> Hidden:
     )
 
 
+def _plan_fields(plan: Plan) -> dict[str, Any]:
+    """A JSON key is a string, so a place is stored as its four values with colons between them."""
+    fields: dict[str, Any] = msgspec.to_builtins(replace(plan, shown={}))
+    return fields | {"shown": {":".join(map(str, place)): text for place, text in plan.shown.items()}}
+
+
+def _plan_of(fields: dict[str, Any]) -> Plan:
+    plan = msgspec.convert(fields | {"shown": {}}, Plan)
+    stored = msgspec.convert(fields.get("shown", {}), dict[str, str])
+    shown = {msgspec.convert(name.split(":"), Place, strict=False): text for name, text in stored.items()}
+    if "recalls_in_text" in fields:
+        return replace(plan, shown=shown)
+    # Version 0.1.0 has this in a packet's wording alone.
+    in_text = any(_TEXT_RECALL_OF_0_1_0 in packet.text[:700] for packet in plan.packets[:1])
+    return replace(plan, shown=shown, recalls_in_text=in_text)
+
+
 def write_record(record: Record, wire: Wire) -> bytes:
     if isinstance(record, Plan):
-        return _encode(_Plan(record))
+        return _encode(_Plan(_plan_fields(record)))
     answers = list(map(_store_result, record.answers))
     if isinstance(record, Link):
         return _encode(_Link(answers, record.conversation, record.stored_as, record.offers_recall))
@@ -159,7 +179,7 @@ def read_record(body: bytes) -> Record:
     with _decoding(body) as value:
         fields = msgspec.convert(value, Json)
         if "plan" in fields:
-            return msgspec.convert(fields, _Plan).plan
+            return _plan_of(msgspec.convert(fields, _Plan).plan)
         if "conversation" in fields:
             link = msgspec.convert(fields, _Link)
             return Link(link.conversation, link.stored_as, tuple(map(_load_result, link.answers)), link.offers_recall)

@@ -103,7 +103,7 @@ class States:
     """With no database it keeps state in memory alone, which is how observe mode and replay store no content."""
 
     def __init__(self, sql: Sql | None) -> None:
-        self._sql = sql
+        self.sql = sql
         self._kept: LRUCache[tuple[str, str], dict[bytes, _Kept]] = LRUCache(_REMEMBERED_BYTES, getsizeof=_weight)
         self._last_used: LRUCache[tuple[str, str], float] = LRUCache(10_000)
         self._lock = threading.Lock()
@@ -111,21 +111,22 @@ class States:
     def id_of(self, caller: str, prompt: Prompt, reply: Sequence[Part] = ()) -> str:
         name = name_of(prompt, reply)
         try:
-            return own_id(self._sql, caller, name, prompt.conversation) if self._sql else name
+            return own_id(self.sql, caller, name, prompt.conversation) if self.sql else name
         except StorageError:
             return name
 
-    def load(self, caller: str, conversation: str, counts_as_use: bool = True) -> tuple[dict[bytes, Record], float]:
+    def load(
+        self, caller: str, conversation: str, now: float, counts_as_use: bool = True
+    ) -> tuple[dict[bytes, Record], float]:
         """A conversation's records and idle time. While the database fails, the last that were read stand."""
         with self._lock:
             kept = self._kept.get((caller, family_of(conversation)), {})
             last_used = self._last_used.get((caller, conversation), 0)
-            now = time.time()
             if counts_as_use:
                 self._last_used[caller, conversation] = now
         try:
-            if self._sql:
-                kept, stored_use = self._refresh(self._sql, caller, conversation, kept)
+            if self.sql:
+                kept, stored_use = self._refresh(self.sql, caller, conversation, kept)
                 last_used = max(last_used, stored_use)
         except StorageError as error:
             log.warning("state_unreadable", conversation=conversation, cause=str(error))
@@ -160,16 +161,16 @@ class States:
             body = write_record(record, wire)
             kept[key] = _Kept(record, xxh3_128_digest(body), len(body))
             rows.append((caller, conversation, key, kept[key].digest, body))
-        if self._sql:
+        if self.sql:
             statements: list[Statement] = [
                 (_TAKE_OVER, [(*_family_range(caller, conversation), key) for key in records]),
                 (_SAVE, rows),
                 touch(caller, conversation),
             ]
-            Archive(self._sql, caller).put(texts, conversation, statements)
+            Archive(self.sql, caller).put(texts, conversation, statements)
         with self._lock:
             self._kept[caller, family_of(conversation)] = kept
 
     def link(self, caller: str, reply_id: str) -> Link | None:
-        record = self.load(caller, link_holder(reply_id))[0].get(LINK_KEY)
+        record = self.load(caller, link_holder(reply_id), time.time())[0].get(LINK_KEY)
         return record if isinstance(record, Link) else None

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,13 +12,13 @@ from cachetools import LRUCache
 from xxhash import xxh3_128_intdigest
 
 from cortex.model.accounts import Prices, plausible_ratio
-from cortex.routing.router import ModelContext, RequestKind
+from cortex.routing.route import ModelContext, RequestKind
 from cortex.settings.profiles import Profile, profile_for
 from gateway.settings import Settings
-from gateway.upstream.client import CREDENTIAL_HEADERS, Headers, Upstream
-from gateway.upstream.discovery import Discovered, discover
+from gateway.upstream.discovery import Ask, Discovered, discover
 from gateway.upstream.overflow import Overflow
 from gateway.upstream.prices import published, with_overrides
+from gateway.upstream.response import CREDENTIAL_HEADERS, Headers
 
 # Smaller prompts fit any window, and say little about the ratio: a chat template's own tokens outweigh them.
 SMALL_PROMPT_TOKENS = 1_000
@@ -66,8 +67,8 @@ class ModelFacts:
     _asking: asyncio.Task[None] | None = None
     _asked_at: float | None = None
 
-    def situation(
-        self, settings: Settings, budget: int | None = None, errand: RequestKind = RequestKind.REPLY, family: str = ""
+    def context(
+        self, settings: Settings, budget: int | None = None, kind: RequestKind = RequestKind.REPLY, family: str = ""
     ) -> ModelContext:
         known = _published(self.model, self.url, self.found, tuple(settings.profiles.items()))
         now = time.time()
@@ -75,7 +76,7 @@ class ModelFacts:
         profile = known.profile.model_copy(update=quirks) if quirks else known.profile
         stated = self._stated_window(settings.window or profile.window, now)
         window = stated or self._guessed_window(known.window)
-        return ModelContext(profile, known.prices, window, self._ratio(family), budget, errand, not stated)
+        return ModelContext(profile, known.prices, window, self._ratio(family), budget, kind, not stated)
 
     def _stated_window(self, configured: int | None, now: float) -> int | None:
         listed = self.found.window if self.found.server or not self.asked_window else None
@@ -93,19 +94,22 @@ class ModelFacts:
         # A hosted model refuses a prompt that is too long, so there another's text is no reason to cut this one.
         return self._usual_ratio if self.found.server else min(self._usual_ratio, 1.0)
 
-    async def refresh(self, upstream: Upstream, headers: Headers, may_load: bool) -> None:
+    @property
+    def is_stale(self) -> bool:
+        return self._asked_at is None or time.monotonic() - self._asked_at > _KNOWN_FOR_S
+
+    async def discover(self, ask: Ask, is_nearby: bool, may_load: bool) -> None:
+        found = await discover(ask, self.model, is_nearby, may_load)
+        if found.window and found.window != self.found.window:
+            self._learned_window = None
+        if found.window or not self.found.window:
+            self.found = found
+        self._asked_at = time.monotonic()
+
+    async def refresh(self, ask: Ask, is_nearby: bool, may_load: bool) -> None:
         """Waits for the first answer only; later ones arrive in the background."""
-
-        async def ask() -> None:
-            found = await discover(upstream, self.model, headers, may_load)
-            if found.window and found.window != self.found.window:
-                self._learned_window = None
-            if found.window or not self.found.window:
-                self.found = found
-            self._asked_at, self._asking = time.monotonic(), None
-
-        if self._asking is None and (self._asked_at is None or time.monotonic() - self._asked_at > _KNOWN_FOR_S):
-            self._asking = asyncio.create_task(ask())
+        if self.is_stale and (self._asking is None or self._asking.done()):
+            self._asking = asyncio.create_task(self.discover(ask, is_nearby, may_load))
         if self._asking and self._asked_at is None:
             await asyncio.shield(self._asking)
 
@@ -145,14 +149,19 @@ class ModelFacts:
 class Catalog:
     def __init__(self) -> None:
         self._facts: LRUCache[tuple[object, ...], ModelFacts] = LRUCache(2_048)
+        self._lock = threading.Lock()
 
-    def facts(self, upstream: Upstream, model: str, caller: str, headers: Headers) -> ModelFacts:
+    def facts(self, base_url: str, model: str, caller: str, headers: Headers) -> ModelFacts:
         model = model[:_LONGEST_MODEL_NAME]
         access = b"\n".join(sorted([value for name, value in headers if name in _ACCESS_HEADERS]))
-        key = upstream.name, model, caller, xxh3_128_intdigest(access)
-        if (facts := self._facts.get(key)) is None:
-            betas = b",".join([value for name, value in headers if name == b"anthropic-beta"])
-            millions = _LONG_CONTEXT_BETA.search(betas)
-            asked_window = int(millions[1]) * 1_000_000 if millions else None
-            facts = self._facts[key] = ModelFacts(model, str(upstream.url), asked_window)
+        key = base_url, model, caller, xxh3_128_intdigest(access)
+        with self._lock:
+            if (facts := self._facts.get(key)) is None:
+                facts = self._facts[key] = ModelFacts(model, base_url, _asked_window(headers))
         return facts
+
+
+def _asked_window(headers: Headers) -> int | None:
+    betas = b",".join([value for name, value in headers if name == b"anthropic-beta"])
+    millions = _LONG_CONTEXT_BETA.search(betas)
+    return int(millions[1]) * 1_000_000 if millions else None

@@ -1,5 +1,6 @@
 """One upstream. A credential goes to its base URL and nowhere else: no redirects, no cookies, no retries."""
 
+import asyncio
 import socket
 import ssl
 import urllib.request
@@ -15,11 +16,9 @@ from httpx_aiohttp import AiohttpTransport
 from gateway.errors import HttpError, InputError
 from gateway.settings import UpstreamSettings, key_from
 from gateway.upstream.addresses import is_forbidden, is_loopback, is_nearby
+from gateway.upstream.response import CREDENTIAL_HEADERS, Headers, Response, broken_reply
 from gateway.wire.base import Wire
 
-Headers = list[tuple[bytes, bytes]]
-
-CREDENTIAL_HEADERS = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key")
 # A local model may be silent for many minutes while it reads the prompt. There must be a limit all the same,
 # because the gateway's heartbeats keep a client from giving up.
 TIMEOUTS = {"connect": 30.0, "read": 3_600.0}
@@ -72,6 +71,7 @@ class Upstream:
     def __init__(self, name: str, settings: UpstreamSettings, ca_bundle: Path | None = None) -> None:
         self.name, self.model, self.key = name, settings.model, key_from(settings.key_env)
         self.url = httpx.URL(settings.url)
+        self.base_url = str(self.url)
         self.nearby = is_nearby(self.url.host)
         self._base = self.url.raw_path.rstrip(b"/")
         self._usual_urls: dict[bytes, httpx.URL] = {}
@@ -113,31 +113,44 @@ class Upstream:
             return headers
         return [*(header for header in headers if header[0] not in CREDENTIAL_HEADERS), wire.key_header(self.key)]
 
-    async def send(self, method: str, target: bytes, headers: Headers, body: bytes = b"") -> httpx.Response:
-        """The response's head. The caller reads its body with `chunks` and must close it."""
+    async def send(self, method: str, target: bytes, headers: Headers, body: bytes = b"") -> Response:
         request = httpx.Request(method, self.url_for(target), headers=headers, content=body, extensions=_TIMEOUT)
         try:
-            return await self._transport.handle_async_request(request)
+            response = await self._transport.handle_async_request(request)
         except (httpx.TransportError, aiohttp.ClientError) as error:
-            cause = error.__cause__ or error
-            # aiohttp's text for a bad response or proxy holds the URL, whose query may hold a key.
-            detail = f"HTTP {cause.status}" if isinstance(cause, aiohttp.ClientHttpProxyError) else str(cause)
-            if isinstance(cause, aiohttp.ClientResponseError) and not isinstance(cause, aiohttp.ClientHttpProxyError):
-                detail = "its answer is not HTTP"
-            if isinstance(cause, aiohttp.ConnectionTimeoutError):
-                detail = "no connection within 30 s"
-            if isinstance(cause, aiohttp.SocketTimeoutError):
-                detail = _SILENT
-            if isinstance(cause, aiohttp.ClientConnectorCertificateError):
-                detail += "; to trust a private root, set ca_bundle"
-            message = f"Cannot reach the upstream at {self.url.netloc.decode()}: {detail}"
+            message = f"Cannot reach the upstream at {self.url.netloc.decode()}: {_why(error.__cause__ or error)}"
             raise HttpError(502, "upstream_unreachable", message) from error
+        received = [(name.lower(), value) for name, value in response.headers.raw]
+        return Response(response.status_code, received, _chunks(response), response.aclose)
+
+    async def ask(self, headers: Headers, target: bytes, body: bytes, timeout_s: float) -> Response:
+        """A short question of the gateway's own, with its answer read whole."""
+        async with asyncio.timeout(timeout_s):
+            response = await self.send("POST" if body else "GET", target, headers, body)
+            await response.read()
+        return response
 
     async def aclose(self) -> None:
         await self._transport.aclose()
 
 
-async def chunks(response: httpx.Response) -> AsyncIterator[bytes]:
+def _why(cause: BaseException) -> str:
+    """aiohttp's own text for a bad response or proxy holds the URL, whose query may hold a key."""
+    match cause:
+        case aiohttp.ClientHttpProxyError():
+            return f"HTTP {cause.status}"
+        case aiohttp.ClientResponseError():
+            return "its answer is not HTTP"
+        case aiohttp.ConnectionTimeoutError():
+            return "no connection within 30 s"
+        case aiohttp.SocketTimeoutError():
+            return _SILENT
+        case aiohttp.ClientConnectorCertificateError():
+            return f"{cause}; to trust a private root, set ca_bundle"
+    return str(cause)
+
+
+async def _chunks(response: httpx.Response) -> AsyncIterator[bytes]:
     """The body's bytes as they arrive, still in their content encoding."""
     assert isinstance(response.stream, httpx.AsyncByteStream)
     try:
@@ -145,7 +158,3 @@ async def chunks(response: httpx.Response) -> AsyncIterator[bytes]:
             yield chunk
     except (httpx.TransportError, aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
         raise broken_reply(_SILENT if isinstance(error, httpx.ReadTimeout) else "its connection was lost") from error
-
-
-def broken_reply(cause: str) -> HttpError:
-    return HttpError(502, "upstream_broke_off", f"The upstream's reply is incomplete: {cause}.")

@@ -1,15 +1,17 @@
 """Ask an upstream what it is and how large a model's window is. Every question may go unanswered."""
 
-import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
 from cortex.model.accounts import Prices
 from gateway.errors import HttpError
-from gateway.upstream.bodies import json_of, read_body
-from gateway.upstream.client import Headers, Upstream
 from gateway.upstream.prices import from_dollars
+from gateway.upstream.response import Response
 from gateway.wire.jsonio import Json, dumps
+
+Ask = Callable[[bytes, bytes, float], Awaitable[Response]]
+"""Given a path, a body or none, and a time limit in seconds, gives the response, read whole."""
 
 _ANSWER_S = 3
 _LOAD_S = 300
@@ -26,19 +28,18 @@ class Discovered:
 
 
 class _Asker:
-    def __init__(self, upstream: Upstream, model: str, headers: Headers) -> None:
-        self._upstream, self._model, self._headers = upstream, model, headers
+    def __init__(self, ask: Ask, model: str, is_nearby: bool) -> None:
+        self._ask = ask
+        self._model = model
+        self._is_nearby = is_nearby
 
     async def _json(self, target: bytes, body: Json | None = None, timeout_s: float = _ANSWER_S) -> Any:
-        async with asyncio.timeout(timeout_s):
-            method, data = ("POST", dumps(body)) if body else ("GET", b"")
-            response = await self._upstream.send(method, target, self._headers, data)
-            answer = await read_body(response)
-        return json_of(response, answer) if response.status_code == 200 else None
+        response = await self._ask(target, dumps(body) if body else b"", timeout_s)
+        return response.json() if response.status == 200 else None
 
     async def model_list(self) -> Discovered:
         models = (await self._json(b"/v1/models"))["data"]
-        only = models[0] if len(models) == 1 and self._upstream.nearby else {}
+        only = models[0] if len(models) == 1 and self._is_nearby else {}
         entry = next((model for model in models if model.get("id") == self._model), None)
         server = _SERVERS.get((entry or only).get("owned_by", ""), "")
         entry = entry or (only if server else {})
@@ -67,9 +68,9 @@ class _Asker:
         return await self.ollama()
 
 
-async def discover(upstream: Upstream, model: str, headers: Headers, may_load: bool) -> Discovered:
-    asker, found = _Asker(upstream, model, headers), Discovered()
-    local = (asker.llama_cpp, asker.ollama, asker.lm_studio) if upstream.nearby else ()
+async def discover(ask: Ask, model: str, is_nearby: bool, may_load: bool) -> Discovered:
+    asker, found = _Asker(ask, model, is_nearby), Discovered()
+    local = (asker.llama_cpp, asker.ollama, asker.lm_studio) if is_nearby else ()
     for question in (asker.model_list, *local):
         try:
             found = await question()

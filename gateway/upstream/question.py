@@ -6,7 +6,6 @@ from pathlib import Path
 from cortex.model.prompt import Reply
 from gateway.errors import HttpError, InputError, ModelError
 from gateway.settings import Settings, find_home, load_settings, validated
-from gateway.upstream.bodies import error_message, json_of, read_body
 from gateway.upstream.client import Upstream
 from gateway.wire import WIRES
 from gateway.wire.base import Wire
@@ -31,14 +30,14 @@ async def ask(upstream: Upstream, wire: Wire, request: Json) -> Reply:
     headers = upstream.with_key([(b"content-type", b"application/json"), *wire.headers], wire)
     try:
         response = await upstream.send("POST", f"/v1{wire.path}".encode(), headers, dumps(request))
-        body = await read_body(response)
+        await response.read()
     except HttpError as error:
         raise ModelError(str(error)) from error
-    if response.status_code != 200:
-        cure = " (name its key variable in upstream_key_env)" * (response.status_code == 401 and not upstream.key)
-        raise ModelError(f"the upstream answered {response.status_code}: {error_message(response, body)}{cure}")
+    if response.status != 200:
+        cure = " (name its key variable in upstream_key_env)" * (response.status == 401 and not upstream.key)
+        raise ModelError(f"the upstream answered {response.status}: {response.error_message()}{cure}")
     try:
-        return wire.read_reply(json_of(response, body))
+        return wire.read_reply(response.json())
     except Malformed as error:
         raise ModelError(f"the upstream's answer is not in the {wire.name} format") from error
 

@@ -15,7 +15,7 @@ from gateway.access.secret import ensure_secret
 from gateway.demo.answers import Say
 from gateway.demo.provider import ScriptedProvider
 from gateway.ledger.rows import COLUMNS, read_row
-from gateway.proxy.app import App
+from gateway.runtime.app import App
 from gateway.runtime.server import running
 from gateway.runtime.services import Services
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from cortex.model.accounts import Prices
 from cortex.model.conversation import Call, Conversation, Message, Result, Role, Text, plain_text
-from cortex.model.plan import Plan, State
 from cortex.model.prompt import Options, Prompt, Tool
 from cortex.model.view import Edited, Note
-from cortex.routing.router import ModelContext, route
+from cortex.routing.route import ModelContext
 from cortex.settings.tuning import Tuning
+from gateway.engine.dry_run import DryRun
 
 PRICED = ModelContext(prices=Prices(read=0.1, write=1.25))
 
@@ -27,25 +27,23 @@ def text_of_entry(entry):
 
 @dataclass
 class Talk:
-    situation: ModelContext = PRICED
+    model: ModelContext = PRICED
     tuning: Tuning = field(default_factory=Tuning)
     tools: tuple = (Tool("read"),)
     options: Options = field(default_factory=Options)
     messages: list = field(default_factory=lambda: [Message(Role.USER, (Text("Do the work."),))])
     routes: list = field(default_factory=list)
-    plans: dict = field(default_factory=dict)
+    dry_run: DryRun = field(default_factory=DryRun)
+    clock: float = 1.0
     archive: list = field(default_factory=list)
     conversation: Conversation | None = None
 
     def ask(self, idle_s=0):
-        """As in the proxy, a decision holds for every history that runs through the reply that it followed."""
         self.conversation = Conversation.of(list(self.messages), self.conversation)
-        plan = Plan.of([self.plans[r.anchor] for r in self.conversation.rounds if r.anchor in self.plans])
+        self.clock += idle_s
         prompt = Prompt("model", self.conversation, self.tools, self.options)
-        routed = route(prompt, State(plan, idle_s=idle_s), self.situation, self.tuning)
+        routed = self.dry_run.route(prompt, self.clock, self.model, self.tuning)
         if routed.revision:
-            anchor = self.conversation.anchor
-            self.plans[anchor] = self.plans.get(anchor, Plan()).then(routed.revision)
             self.archive += routed.draft.texts
         self.routes.append(routed)
         return routed
@@ -76,7 +74,7 @@ class Talk:
         return self
 
     def within(self, window):
-        self.situation = replace(self.situation, window=window)
+        self.model = replace(self.model, window=window)
         return self
 
     @property

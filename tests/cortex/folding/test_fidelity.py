@@ -71,7 +71,7 @@ def test_the_assistants_text_cannot_close_the_packet_or_pose_as_the_user(padding
 def test_the_users_words_in_a_result_outlast_a_small_window(output):
     talk = Talk().within(8_000).use("bash", output, command="make").work(40, lines=60)
     assert WORDS in talk.view
-    assert talk.last.shape.tokens < 8_000
+    assert talk.last.size.tokens < 8_000
 
 
 @pytest.mark.parametrize("line", ["# Check the user provided input.", 'log("The user sent a new message")'])
@@ -99,7 +99,7 @@ def test_instructions_that_are_loaded_again_and_again_stay_once():
     talk = Talk().within(8_000)
     for _ in range(60):
         talk.use("read", prose("the rules", 40), path="AGENTS.md").work(1, lines=20)
-    assert max(routed.shape.tokens for routed in talk.routes) < 8_000
+    assert max(routed.size.tokens for routed in talk.routes) < 8_000
     assert prose("the rules", 40) in talk.work(30, lines=20).view
 
 

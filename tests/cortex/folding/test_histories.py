@@ -75,4 +75,4 @@ def test_every_original_can_be_recalled_from_a_valid_view(moves, window, keep):
     for number, (move, size) in enumerate(moves):
         play(talk, move, size, f"move {number}")
         check(talk)
-        assert not window or talk.last.shape.tokens <= window
+        assert not window or talk.last.size.tokens <= window

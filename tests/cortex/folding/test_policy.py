@@ -14,9 +14,9 @@ from tests.support.talk import PRICED, Talk, prose, text_of_entry
 
 def savings(talk):
     """For each request, the share of the bill that was saved if the conversation ended there."""
-    bill = talk.situation.prices.input_bill
+    bill = talk.model.prices.input_bill
     direct = accumulate(bill(modelled_usage(routed.own)) for routed in talk.routes)
-    through = accumulate(bill(modelled_usage(routed.shape)) for routed in talk.routes)
+    through = accumulate(bill(modelled_usage(routed.size)) for routed in talk.routes)
     return [1 - paid / whole for whole, paid in zip(direct, through, strict=True)]
 
 
@@ -60,7 +60,7 @@ def test_a_cold_cache_makes_the_fold_free():
 
 def test_a_fold_comes_before_a_price_tier():
     talk = Talk(replace(PRICED, prices=Prices(write=1.25, tier_start=22_000))).work(40)
-    assert max(routed.shape.tokens for routed in talk.routes) < 22_000
+    assert max(routed.size.tokens for routed in talk.routes) < 22_000
 
 
 def test_bound_thinking_folds_at_the_users_turn_and_all_of_it_leaves():

@@ -17,7 +17,7 @@ VALUES = st.recursive(
 
 def test_a_conversation_goes_on_in_a_small_window_without_folding_every_time():
     talk = Talk().within(6_000).turn("Ready.", "Keep the old API.").work(200, lines=30)
-    assert max(routed.shape.tokens for routed in talk.routes) < 6_000 * 7 / 8
+    assert max(routed.size.tokens for routed in talk.routes) < 6_000 * 7 / 8
     assert len(talk.folds) < 200 / 4
     assert "Keep the old API." in talk.view
     assert talk.plan.frontier <= 201 - 6
@@ -26,7 +26,7 @@ def test_a_conversation_goes_on_in_a_small_window_without_folding_every_time():
 def test_a_result_too_large_to_fit_is_shown_as_head_and_tail():
     huge = prose("the dump", 5_000)
     talk = Talk().within(8_000).use("bash", huge, command="dump")
-    assert talk.last.shape.tokens < 7_000
+    assert talk.last.size.tokens < 7_000
     assert all(part in talk.view for part in ("line 0 of", "line 4999 of", pointer_to(huge), "are not shown"))
     assert huge in talk.archive
 
@@ -36,7 +36,7 @@ def test_old_plans_give_way_to_the_window_but_the_users_answers_do_not():
     for number in range(20):
         talk.use("ExitPlanMode", f"The user said: change point {number}", plan=prose(f"plan {number}"))
     talk.work(60, lines=30)
-    assert max(routed.shape.tokens for routed in talk.routes) < 12_000 * 7 / 8
+    assert max(routed.size.tokens for routed in talk.routes) < 12_000 * 7 / 8
     assert all(f"The user said: change point {number}" in talk.view for number in range(20))
     assert prose("plan 19") in talk.view
 

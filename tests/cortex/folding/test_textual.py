@@ -1,6 +1,6 @@
 import pytest
 
-from cortex.routing.router import Recall
+from cortex.routing.route import Recall
 from tests.support.talk import Talk, prose
 
 BASH = "Look.\n```bash\nls\n```"

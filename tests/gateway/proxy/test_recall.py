@@ -9,7 +9,7 @@ from archive.pointer import pointer_to
 from cortex.model.conversation import Call, Result, Thinking
 from cortex.recall.answers import LAST_ROUND
 from gateway.demo.answers import Say
-from gateway.proxy.dialogue import GAVE_UP
+from gateway.engine.hidden_rounds import GAVE_UP
 from tests.support.rig import call, file_text
 
 FIRST = pointer_to(file_text(1))

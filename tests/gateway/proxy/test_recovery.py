@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse
 from archive.pointer import pointer_to
 from gateway.demo.answers import BODIES, Say
 from gateway.ledger.report import build_report
-from gateway.proxy.app import App
+from gateway.runtime.app import App
 from gateway.runtime.server import running
 from gateway.runtime.services import Services
 from tests.support.rig import call, file_text, hello

@@ -186,7 +186,7 @@ def test_text_flows_before_the_upstream_has_finished(gateway, wire):
 
 
 def test_a_held_call_is_covered_by_heartbeats_that_sdks_accept(rig, wire, monkeypatch):
-    monkeypatch.setattr("gateway.proxy.delivery.HEARTBEAT_S", 0.05)
+    monkeypatch.setattr("gateway.proxy.client.HEARTBEAT_S", 0.05)
 
     async def produce(all_frames):
         for at, frame in enumerate(all_frames):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from starlette.responses import JSONResponse
@@ -41,7 +42,7 @@ async def test_each_local_server_tells_its_window(server, routes):
 
     with running(app) as url:
         upstream = Upstream("", UpstreamSettings(url=f"{url}/v1"))
-        found = await asyncio.wait_for(discover(upstream, "m", [], may_load=True), 20)
+        found = await asyncio.wait_for(discover(partial(upstream.ask, []), "m", True, may_load=True), 20)
         await upstream.aclose()
     assert (found.server, found.window) == (server, 8192)
 

@@ -12,7 +12,7 @@ from archive.store import Archive
 from gateway.demo.answers import Say
 from gateway.ledger.rollups import DAY, cells_ever, totals_by
 from gateway.ledger.rows import LedgerRow, write_rows
-from gateway.proxy.app import App
+from gateway.runtime.app import App
 from gateway.runtime.server import running
 from gateway.runtime.services import Services
 from gateway.storage.background import BackgroundWriter

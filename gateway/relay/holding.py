@@ -21,18 +21,27 @@ class Hold(Enum):
 
 @cache
 def _patterns(calls: bool, recall_lines: bool) -> tuple[re.Pattern[str], re.Pattern[str], int]:
-    openers = (*OPENERS, *_BARE_CALLS) * calls + _RECALL_LINES * recall_lines
+    """For a whole opener, for the beginning of one at the end of the text, and the length of the longest."""
+    openers = [*OPENERS, *_BARE_CALLS] if calls else []
+    if recall_lines:
+        openers += _RECALL_LINES
     beginnings = {opener[:size] for opener in openers for size in range(1, len(opener))} - {"\n"}
     whole, partial = ("|".join(map(re.escape, sorted(texts))) for texts in (openers, beginnings))
-    return re.compile(whole), re.compile(rf"(?:{partial})\Z"), max(map(len, openers))
+    return re.compile(whole), re.compile(rf"(?:{partial})\Z"), max(map(len, openers), default=0)
 
 
 class TextWatch:
-    def __init__(self, calls: bool, recall_lines: bool) -> None:
+    def __init__(self, calls: bool, recall_lines: bool, all_text: bool) -> None:
+        """Each argument says whether that must be held back."""
+        self._all_text = all_text
         self._whole, self._partial, self._longest = _patterns(calls, recall_lines)
         self._tail = _START
 
     def feed(self, text: str) -> Hold:
+        if self._all_text:
+            return Hold.HELD
+        if not self._longest:
+            return Hold.FREE
         seen = self._tail + (text.lstrip() if self._tail == _START else text)
         self._tail = seen[-self._longest :]
         if self._whole.search(seen):

@@ -1,0 +1,92 @@
+"""What the router is told about a request, and what it decides."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from cortex.folding.excerpts import count_refetches
+from cortex.folding.fold import Draft
+from cortex.model.accounts import Prices, PromptSize
+from cortex.model.plan import Plan
+from cortex.model.prompt import Prompt
+from cortex.model.view import Entry
+from cortex.settings.profiles import Profile
+
+
+class Decision(StrEnum):
+    PASS = "pass"
+    """The history goes as the client sent it."""
+    CARRY = "carry"
+    """Earlier decisions are replayed, and nothing new is decided."""
+    FOLD = "fold"
+    TRIM = "trim"
+    """Thinking was retired, or a result's text was replaced."""
+    SELECT = "select"
+    THINK = "think"
+    REFUSE = "refuse"
+    FALLBACK = "fallback"
+
+
+class Recall(StrEnum):
+    NONE = "none"
+    TOOL = "tool"
+    TEXT = "text"
+
+
+class RequestKind(StrEnum):
+    REPLY = "reply"
+    SIDE = "side"
+    """Such as compaction. It is folded only to fit, and the conversation inherits nothing of that."""
+    COUNT = "count"
+    """It gets the present view, and nothing is decided."""
+
+
+@dataclass(frozen=True, slots=True)
+class ModelContext:
+    """What the gateway knows of the model, and what this request's headers and retries add."""
+
+    profile: Profile = field(default_factory=Profile)
+    prices: Prices = field(default_factory=Prices)
+    window: int | None = None
+    ratio: float = 1.0
+    """Real tokens for each estimated one."""
+    budget: int | None = None
+    kind: RequestKind = RequestKind.REPLY
+    window_is_guess: bool = False
+    """Neither the user nor the upstream has stated it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    decision: Decision
+    reasons: tuple[str, ...]
+    own: PromptSize
+    """The client's request."""
+    size: PromptSize
+    """What is sent."""
+    entries: Sequence[Entry] | None = None
+    """None: the client's history, untouched."""
+    recall: Recall = Recall.NONE
+    draft: Draft | None = None
+    cold: bool = False
+    lasts: bool = True
+    """Whether later requests are to replay what was decided."""
+
+    @property
+    def rewrites(self) -> bool:
+        return self.entries is not None or self.recall is Recall.TOOL
+
+    @property
+    def refetches(self) -> int:
+        return count_refetches(self.draft) if self.draft and self.draft.plan.packets else 0
+
+    @property
+    def revision(self) -> Plan:
+        return self.draft.revision if self.draft else Plan()
+
+
+def own_history(prompt: Prompt, decision: Decision, *reasons: str) -> Route:
+    """The route on which the request goes as it came."""
+    rounds = prompt.conversation.rounds
+    own = PromptSize(prompt.tokens, fresh=rounds[-1].tokens if rounds else prompt.tokens)
+    return Route(decision, reasons, own=own, size=own)

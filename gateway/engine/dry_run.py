@@ -1,0 +1,57 @@
+"""Turns that send nothing and store nothing, for replaying a conversation that has already taken place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from cortex.model.prompt import Prompt
+from cortex.model.view import Entry
+from cortex.routing.route import ModelContext, RequestKind, Route
+from cortex.settings.profiles import Profile
+from gateway.engine.context import TurnContext
+from gateway.engine.trace import Trace
+from gateway.engine.turn import Turn
+from gateway.errors import GatewayError
+from gateway.settings import Settings
+from gateway.storage.states import States
+from gateway.upstream.catalog import ModelFacts
+from gateway.wire import WIRES
+from gateway.wire.base import Wire
+
+
+@dataclass
+class _LoggedRequest:
+    """It has no bytes, so none are written for it."""
+
+    prompt: Prompt
+    wire: Wire = WIRES["chat"]
+    is_overridden: bool = False
+
+    def override(self, name: str, value: str) -> None:
+        self.is_overridden = True
+
+    def render(self, entries: Sequence[Entry] | None, offer_recall: bool, profile: Profile) -> bytes:
+        return b""
+
+
+@dataclass
+class _AssumedFacts(ModelFacts):
+    assumed: ModelContext = field(default_factory=ModelContext)
+
+    def context(
+        self, settings: Settings, budget: int | None = None, kind: RequestKind = RequestKind.REPLY, family: str = ""
+    ) -> ModelContext:
+        return self.assumed
+
+
+class DryRun:
+    def __init__(self) -> None:
+        self._states = States(None)
+
+    def route(self, prompt: Prompt, time: float, model: ModelContext, settings: Settings) -> Route:
+        """What the gateway would send for this prompt at this time, after those that it has been given."""
+        trace, facts = Trace(time), _AssumedFacts(prompt.model, assumed=model)
+        turn = Turn(TurnContext(_LoggedRequest(prompt), trace, settings, facts, self._states))
+        turn.start()
+        if trace.has_own_fault:  # A live request would go unfolded, which here would only falsify a figure.
+            raise GatewayError(f"the gateway failed: {trace.warnings[0]}")
+        return turn.route

@@ -1,0 +1,59 @@
+"""What the usage of an answered request shows about its model and its cache."""
+
+from cortex.model.conversation import Opaque, unsure_tokens
+from cortex.routing.route import Route
+from gateway.engine.context import TurnContext
+from gateway.upstream.catalog import CURES, SMALL_PROMPT_TOKENS
+
+_TRUNCATED_SHARE = 0.55
+_TRUNCATION_FROM_TOKENS = 3_000
+_UNSURE_SHARE = 0.2
+_CACHEABLE_TOKENS = 8_192
+_CACHE_MISS = (
+    "the provider's cache missed a prefix that it had just seen; if the client opens its system prompt with text "
+    "that changes, turn that off (for Claude Code: CLAUDE_CODE_ATTRIBUTION_HEADER=0)"
+)
+
+
+def _unsure_tokens(context: TurnContext, route: Route) -> int:
+    """Of what was sent, the tokens that a provider may count otherwise or not at all."""
+    conversation = context.prompt.conversation
+    is_folded = route.draft and context.trace.mode != "observe"
+    first_whole = route.draft.plan.frontier if route.draft and is_folded else 0
+    in_rounds = sum([round_.unsure_tokens for round_ in conversation.rounds[first_whole:]])
+    return unsure_tokens(conversation.opening) + in_rounds
+
+
+def _may_count_more(context: TurnContext) -> bool:
+    """A provider counts what its own tools fetch as input. A model server of the user's runs none."""
+    if any(isinstance(part, Opaque) for part in context.trace.reply.parts):
+        return True
+    return not context.facts.found.server and any(tool.schema is None for tool in context.prompt.tools)
+
+
+def _compare_sizes(context: TurnContext, route: Route, sent: int, reported: int) -> None:
+    trace, facts = context.trace, context.facts
+    unsure = _unsure_tokens(context, route)
+    if sent - unsure >= _TRUNCATION_FROM_TOKENS and reported < _TRUNCATED_SHARE * (sent - unsure):
+        cure = CURES.get(facts.found.server, "raise the server's context length, or tell the gateway its window")
+        trace.warn(f"the server counted {reported:,} of about {sent:,} tokens, so it may have cut the prompt; {cure}")
+        trace.prompt_was_cut = True
+        facts.ask_again()
+    elif not _may_count_more(context):
+        facts.learn_answered(reported)
+        if unsure < _UNSURE_SHARE * sent:
+            facts.calibrate(context.prompt.conversation.family(trace.reply.parts), sent, reported)
+
+
+def learn_from_usage(context: TurnContext) -> None:
+    """Calibrate the token estimates, and notice a prompt that was cut or a cache that missed."""
+    trace, route = context.trace, context.trace.route
+    usage = next((call.usage for call in trace.calls if call.http_status == 200), None)
+    if usage is None or route is None:
+        return
+    sent = route.own if trace.mode == "observe" else route.size
+    if sent.tokens >= SMALL_PROMPT_TOKENS and not context.prompt.options.held_on_server:
+        _compare_sizes(context, route, sent.tokens, usage.input)
+    should_hit = not route.cold and not trace.prompt_was_cut and sent.tokens - sent.fresh > _CACHEABLE_TOKENS
+    if should_hit and usage.cache_read == 0:
+        trace.warnings.append(_CACHE_MISS)

@@ -1,0 +1,66 @@
+"""What a turn asks of its driver, and what the driver tells it."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import TypeVar
+
+from gateway.ledger.rows import UpstreamRound
+from gateway.wire.jsonio import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Answered:
+    """A reply in the request's format, as it would be unstreamed."""
+
+    body: Json
+    streamed_text: str = ""
+    """What the client has already got of its text. That cannot be taken back."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rejected:
+    status: int
+    error: str
+    """The body of the error, as text."""
+
+
+Outcome = Answered | Rejected
+
+
+@dataclass(frozen=True, slots=True)
+class Send:
+    """Send a request upstream, and give the turn its outcome."""
+
+    body: bytes | None
+    """None: the client's own bytes."""
+    call: UpstreamRound
+    is_aside: bool = False
+    """The reply may be thrown away, so none of it goes to the client yet."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finish:
+    """Give the client its reply."""
+
+    body: Json | None
+    """None: the upstream's own bytes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fail:
+    """Give the client this error of the upstream's."""
+
+    rejection: Rejected
+
+
+@dataclass(frozen=True, slots=True)
+class Slow:
+    """What comes next takes long or waits for a database, so it does not belong on an event loop."""
+
+
+Step = Send | Finish | Fail
+SLOW = Slow()
+
+Value = TypeVar("Value")
+Stage = Generator[Send | Slow, Outcome | None, Value]
+"""Part of a turn. It yields each request to send, gets the outcome back, and ends with a value."""

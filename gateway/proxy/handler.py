@@ -1,0 +1,149 @@
+"""One request through the proxy: admit it, serve it, and record how it ended."""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from cortex.routing.route import RequestKind
+from gateway.access.sessions import without_session_cookies
+from gateway.engine.engine import Engine
+from gateway.engine.labels import label
+from gateway.engine.trace import Trace
+from gateway.errors import HttpError
+from gateway.ledger.rows import Status
+from gateway.proxy.chain import Chain, hops_in
+from gateway.proxy.client import Client, ClientLeft, Receive, Scope, Send
+from gateway.proxy.guard import Guard
+from gateway.proxy.upstream_end import ProxiedUpstream
+from gateway.relay.context import RequestContext
+from gateway.relay.exchange import Exchange, Observed, exchange_for
+from gateway.relay.failures import answer_error, trace_failure
+from gateway.relay.headers import for_upstream
+from gateway.relay.incoming import read_mode
+from gateway.relay.routes import HISTORY_ROUTES, HistoryRoute
+from gateway.settings import Settings
+from gateway.storage.databases import HOME_CALLER
+from gateway.upstream.client import Upstream
+from gateway.upstream.response import Headers
+from gateway.wire import WIRES
+from gateway.wire.base import Wire
+
+_NAMED = re.compile(rb"/u/([^/]+)(/.*|)", re.DOTALL)
+_CLIMBS = re.compile(r"(^|[/\\])\.\.?([/\\;]|$)")
+
+
+class _Address:
+    """What a request's path says: which upstream, which route there, and in which format to give an error."""
+
+    def __init__(self, client: Client, upstreams: Mapping[str, Upstream]) -> None:
+        self.upstream_name, self.path = "", client.scope["raw_path"]
+        if named := _NAMED.fullmatch(self.path):
+            self.upstream_name, self.path = named[1].decode("latin-1"), named[2] or b"/"
+        self.upstream = upstreams.get(self.upstream_name)
+        if self.upstream and self.upstream_name:
+            self.path = self.upstream.as_v1(self.path)
+        below_base = self.path.decode("latin-1").removeprefix("/v1")
+        found = HISTORY_ROUTES.get(below_base.rstrip("/"))
+        self.route: HistoryRoute | None = found if client.scope["method"] == "POST" else None
+        self.wire: Wire = found.wire if found else WIRES["messages" if client.header(b"anthropic-version") else "chat"]
+        self.target: bytes = self.path
+        if below_base in HISTORY_ROUTES:  # A client may leave out the /v1.
+            self.target = b"/v1" + below_base.encode()
+        if query := client.scope["query_string"]:
+            self.target += b"?" + query
+
+
+def _without_sessions(headers: Headers) -> Iterator[tuple[bytes, bytes]]:
+    """A dashboard's cookie is scoped to its path, but not every client keeps to that."""
+    for name, value in headers:
+        if name != b"cookie":
+            yield name, value
+        elif others := without_session_cookies(value):
+            yield name, others
+
+
+class Proxy:
+    def __init__(
+        self,
+        home: Path,
+        current_settings: Callable[[], Settings],
+        engine: Engine,
+        guard: Guard,
+        upstreams: Mapping[str, Upstream],
+        chain: Chain,
+    ) -> None:
+        self._home = home
+        self._current_settings = current_settings
+        self._engine = engine
+        self._guard = guard
+        self._upstreams = upstreams
+        self._chain = chain
+        self._ordered_thread = ThreadPoolExecutor(1, "observe")
+        """One thread, so that a conversation's requests are weighed in the order in which they were answered."""
+
+    def stop(self) -> None:
+        self._ordered_thread.shutdown()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Every admitted request gets an answer or an error in its own format, and one ledger row."""
+        trace, settings = Trace(time.time()), self._current_settings()
+        client = Client(scope, receive, send, trace.id)
+        address = _Address(client, self._upstreams)
+        exchange = None
+        try:
+            context = await self._admit(client, address, trace, settings)
+            exchange = self._exchange_for(context, client, address)
+            await client.while_present(exchange.serve())
+        except ClientLeft:
+            if not (exchange and exchange.has_whole_reply):  # Codex hangs up as soon as it has the last event.
+                trace.status = Status.CANCELLED
+        except Exception as error:
+            await answer_error(client, address.wire, trace_failure(trace, error))
+        finally:
+            client.stop_heartbeats()
+            trace.end(client.status)
+            if exchange:
+                self._leave_to_gateway_behind(exchange)
+                await exchange.close()
+            if trace.caller:
+                self._engine.record(trace, settings)
+
+    async def _admit(self, client: Client, address: _Address, trace: Trace, settings: Settings) -> RequestContext:
+        """Every check here fails closed."""
+        upstream = address.upstream
+        trace.caller = self._guard.admit(client, settings, bool(upstream and upstream.key))
+        if upstream is None:
+            known = ", ".join(f"/u/{name}/v1" if name else "/v1" for name in self._upstreams)
+            raise HttpError(404, "unknown_upstream", f"No upstream is served at this path. There are: {known}.")
+        trace.upstream, trace.mode = address.upstream_name, settings.mode
+        trace.mode = read_mode(client, settings.mode)
+        if "websocket" in client.header(b"upgrade").lower():
+            raise HttpError(426, "websocket_unsupported", "The gateway does not relay WebSockets; use HTTP.")
+        if not address.path.startswith(b"/") or _CLIMBS.search(client.scope["path"]):
+            raise HttpError(400, "invalid_path", "The path must stay below the upstream's base URL.")
+        next_hop = self._chain.next_hop(hops_in(client.headers), books=trace.mode == "intervene")
+        headers = upstream.with_key([*_without_sessions(for_upstream(client.headers)), next_hop], address.wire)
+        body = await client.read_body(settings.max_body)
+        end = ProxiedUpstream(upstream, client.scope["method"], address.target, self._ordered_thread)
+        return RequestContext(self._engine, settings, self._home, trace, client, end, headers, body)
+
+    def _exchange_for(self, context: RequestContext, client: Client, address: _Address) -> Exchange:
+        trace, route, hops = context.trace, address.route, hops_in(client.headers)
+        # With a named key, anyone could claim this and spend unseen.
+        if hops and trace.caller == HOME_CALLER and self._chain.is_booked_in_front(hops):
+            trace.reasons.append("a gateway in front of this one books the request in the same ledger")
+            return Exchange(context)
+        if hops and route and route.kind is RequestKind.REPLY:
+            client.own_headers.append(self._chain.booked_here)
+        if exchange := route and exchange_for(context, route):
+            return exchange
+        trace.reasons.append(f"{client.scope['method']} {label(address.path.decode('latin-1'))} is only relayed")
+        return Exchange(context)
+
+    def _leave_to_gateway_behind(self, exchange: Exchange) -> None:
+        context = exchange.context
+        if isinstance(exchange, Observed) and any(self._chain.is_booked_behind(it.response) for it in context.calls):
+            context.trace.format = ""
+            context.trace.reasons.append("a gateway behind this one books the request in the same ledger")

@@ -1,0 +1,222 @@
+"""Bring a reply to the client: as the upstream's own bytes where nothing changed, or spliced from several rounds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from cortex.routing.route import Recall
+from gateway.engine.steps import Answered
+from gateway.engine.turn import Turn
+from gateway.ledger.rows import Status
+from gateway.relay.context import RequestContext, UpstreamCall
+from gateway.relay.headers import for_client
+from gateway.relay.holding import Hold, TextWatch
+from gateway.relay.passive import relay_response
+from gateway.relay.reading import Event, StreamReader, frames_of, read_whole, rewriting
+from gateway.upstream.response import Response, broken_reply
+from gateway.wire import sse
+from gateway.wire.base import Kind, Splicer, Wire
+from gateway.wire.jsonio import Json, dumps
+from gateway.wire.shapes import Malformed
+
+_OPENING_EVENTS = 8
+_BODY_HEADERS = (b"content-length", b"content-encoding", b"content-digest", b"etag")
+
+
+class Delivery(ABC):
+    def __init__(self, context: RequestContext, wire: Wire) -> None:
+        self._context = context
+        self._client = context.client
+        self._wire = wire
+        self._rounds_shown = 0
+
+    @abstractmethod
+    async def receive(self, call: UpstreamCall) -> Answered | None:
+        """Read a reply and pass on what need not wait. None: it was an error, and the client has got it."""
+
+    async def read_aside(self, call: UpstreamCall) -> Json:
+        """Read a second reply. If it is taken, it is the round after the one that is not yet shown."""
+        body, _ = await read_whole(call, self._wire)
+        return body
+
+    async def show(self, rounds: Sequence[Json]) -> None:
+        """Catch up with the client's part of each finished round."""
+        self._rounds_shown = len(rounds)
+
+    @abstractmethod
+    async def end(self, joined: Json | None) -> None:
+        """Close the reply that was made of the shown rounds. None: the first reply goes unchanged."""
+
+    async def close(self) -> None:  # noqa: B027
+        pass
+
+    async def _is_readable(self, call: UpstreamCall, body: Json) -> bool:
+        """A first reply in a shape that the gateway does not know is the client's to judge, and is passed on."""
+        try:
+            call.record.usage = self._wire.usage_in(body)
+            self._wire.read_reply(body)
+        except Malformed as error:
+            if self._rounds_shown:
+                raise broken_reply(f"it is not a {self._wire.name} reply") from error
+            await self.end(None)
+            self._context.trace.status = Status.UPSTREAM_ERROR if body.get("error") else Status.OK
+            return False
+        except Exception as error:
+            await self._end_after(error)
+            return False
+        return True
+
+    async def _end_after(self, fault: Exception) -> None:
+        """A first reply outlives the gateway's own fault in reading it. A later one cannot be joined unread."""
+        if self._rounds_shown:
+            raise fault
+        self._context.trace.own_fault("the reply could not be read, and went as it came", fault)
+        await self.end(None)
+
+
+class WholeDelivery(Delivery):
+    _latest: UpstreamCall
+
+    async def receive(self, call: UpstreamCall) -> Answered | None:
+        self._latest = call
+        if self._rounds_shown:
+            return Answered(await self.read_aside(call))
+        await call.response.read()
+        if not isinstance(body := call.response.json(), dict):
+            raise broken_reply("it is not JSON")
+        return Answered(body) if await self._is_readable(call, body) else None
+
+    async def end(self, joined: Json | None) -> None:
+        self._client.own_headers.append((b"x-gateway-verdict", self._context.trace.verdict.encode()))
+        if joined is None:
+            await relay_response(self._context, self._latest)
+        else:
+            await self._client.reply(200, for_client(self._latest.response, *_BODY_HEADERS), dumps(joined))
+
+
+class StreamDelivery(Delivery):
+    """From the first event that must wait, all wait, so a reply that turns out valid keeps its bytes and order."""
+
+    def __init__(self, context: RequestContext, turn: Turn) -> None:
+        super().__init__(context, turn.context.wire)
+        self._turn = turn
+        self._splicer = self._wire.splicer()
+        self._sent: list[Event] = []
+        self._held: list[Event] = []
+        self._aside: list[Event] = []
+        self._read_to_last_event: Response | None = None
+
+    async def receive(self, call: UpstreamCall) -> Answered | None:
+        if not await call.response.is_stream():
+            body, _ = await read_whole(call, self._wire)
+            return Answered(body)
+        reader = StreamReader(call, self._wire)
+        if not self._client.status:
+            await self._client.start(200, for_client(call.response, *_BODY_HEADERS))
+            self._client.takes_error_event = True
+            self._client.keep_alive(self._heartbeat)
+        try:
+            await self._pass_on(reader)
+        finally:
+            body = reader.body()
+        reader.require_end()
+        self._read_to_last_event = call.response if reader.collector.closed else None
+        if reader.fault:
+            await self._end_after(reader.fault)
+        elif reader.collector.error:
+            await self._end_with_error(reader.collector.error)
+        elif await self._is_readable(call, body):
+            return Answered(body, streamed_text="".join([event.text for event in self._sent]))
+        return None
+
+    async def _pass_on(self, reader: StreamReader) -> None:
+        watch, held, state = self._text_watch(), self._held, Hold.FREE
+        async for events in reader.batches():
+            free = 0
+            for event in events:
+                held.append(event)
+                if state is Hold.HELD:
+                    continue
+                if event.kind is Kind.TEXT:
+                    state = watch.feed(event.text)
+                elif event.kind is Kind.CALL or event.kind is Kind.END:
+                    state = Hold.HELD
+                elif event.kind is Kind.LEAD:
+                    state = Hold.UNDECIDED
+                if state is Hold.FREE:
+                    free = len(held)
+            if free:
+                passing = held[:free]
+                del held[:free]
+                self._sent += passing
+                await self._client.write(self._frames(passing))
+
+    def _text_watch(self) -> TextWatch:
+        context = self._turn.context
+        return TextWatch(
+            calls=context.checks and bool(context.prompt.tools),
+            recall_lines=self._turn.route.recall is Recall.TEXT,
+            all_text=context.binds_text,
+        )
+
+    def _frames(self, events: list[Event]) -> bytes:
+        if not self._rounds_shown:
+            return frames_of(events)
+        with rewriting(self._wire):
+            return b"".join([self._renumbered(event.frame) for event in events])
+
+    def _renumbered(self, frame: bytes) -> bytes:
+        payload = sse.payload(frame)
+        event = None if payload is None else self._splicer.renumber(payload)
+        if event is payload:
+            return frame
+        return b"" if event is None else sse.frame(event)
+
+    def _heartbeat(self) -> bytes:
+        event = self._splicer.heartbeat(list(islice(_payloads(self._sent), _OPENING_EVENTS)))
+        return sse.frame(event) if event else sse.COMMENT
+
+    async def read_aside(self, call: UpstreamCall) -> Json:
+        body, self._aside = await read_whole(call, self._wire)
+        return body
+
+    async def show(self, rounds: Sequence[Json]) -> None:
+        for body in rounds[self._rounds_shown :]:
+            with rewriting(self._wire):
+                frames = _completing_frames(self._splicer, body, self._sent, self._held)
+            self._sent, self._held, self._aside = [], self._aside, []
+            self._rounds_shown += 1
+            await self._client.write(frames)
+
+    async def end(self, joined: Json | None) -> None:
+        with rewriting(self._wire):
+            frames = self._frames(self._held) if joined is None else self._splicer.end(joined)
+        await self._client.end(frames)
+
+    async def _end_with_error(self, error_event: Json) -> None:
+        """A call that was held back must not reach the client with the error."""
+        self._context.trace.status = Status.UPSTREAM_ERROR
+        if not self._rounds_shown and not any(event.kind is Kind.CALL for event in self._held):
+            await self.end(None)
+            return
+        with rewriting(self._wire):
+            failure = self._wire.without_calls(error_event)
+            await self._client.end(sse.frame(self._splicer.renumber(failure) or failure))
+
+    async def close(self) -> None:
+        if self._read_to_last_event and self._client.finished:
+            await self._client.drain(self._read_to_last_event)
+
+
+def _payloads(events: list[Event]) -> Iterator[Json]:
+    return filter(None, (sse.payload(event.frame) for event in events))
+
+
+def _completing_frames(splicer: Splicer, body: Json, sent: list[Event], held: list[Event]) -> bytes:
+    """An event that stays as it was keeps its frame, and so its name. So does a frame that holds no JSON object."""
+    parsed = [(event.frame, sse.payload(event.frame)) for event in held]
+    own_frames = {id(payload): frame for frame, payload in parsed if payload}
+    events = splicer.complete(body, list(_payloads(sent)), [payload for _, payload in parsed if payload])
+    frames = [own_frames.get(id(event)) or sse.frame(event) for event in events]
+    frames += [frame for frame, payload in parsed if not payload]
+    return b"".join(map(sse.terminated, frames))
