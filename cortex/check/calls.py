@@ -10,11 +10,12 @@ from typing import Any
 from archive.pointer import pointers_in
 from cortex.check.defects import Defect, DefectKind
 from cortex.check.jsontext import JsonError, read_loose, read_strict, unfenced, write
+from cortex.check.leaks import strip_quote_tokens, swallowed_arguments
 from cortex.check.patterns import Unmeasurable
 from cortex.check.schema import Schema, usable_schema
-from cortex.check.values import about, fit, unreadable
+from cortex.check.values import about, fit, unreadable, write_integers_plainly
 from cortex.check.verdict import excerpt
-from cortex.model.conversation import Call, Opaque, Role, plain_text
+from cortex.model.conversation import Call, Conversation, Opaque, Role, plain_text
 from cortex.model.prompt import Prompt, Tool, ToolChoice
 from cortex.model.recall_tool import RECALL_TOOL
 
@@ -44,7 +45,7 @@ def _schema_of(tool: Tool) -> Schema | None:
 
 
 def _folded(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).casefold()
+    return re.sub(r"[\s_.-]", "", name).casefold()
 
 
 def tools_named(name: str, prompt: Prompt) -> list[Tool]:
@@ -52,7 +53,7 @@ def tools_named(name: str, prompt: Prompt) -> list[Tool]:
     if exact := [tool for tool in prompt.tools if tool.name == name]:
         return exact
     cleaned = _folded(_NAME_DEBRIS.sub("", name.strip()))
-    close = [tool for tool in prompt.tools if _folded(tool.name) == cleaned]
+    close = [tool for tool in prompt.tools if cleaned in (_folded(tool.name), _folded(tool.namespace + tool.name))]
     return close if len(close) == 1 else []
 
 
@@ -83,20 +84,37 @@ def _read_arguments(call: Call) -> tuple[dict[str, Any] | None, list[Defect]]:
     return value, defects
 
 
-def _check_arguments(call: Call, schema: Schema | None) -> CheckedCall:
+def _hidden_defects(arguments: dict[str, Any], schema: Schema | None, conversation: Conversation) -> list[Defect]:
+    """Those that arguments can have though they fit their schema. What can be mended is mended in place."""
+    defects = strip_quote_tokens(arguments, conversation)
+    if schema:
+        defects += swallowed_arguments(arguments, schema.source) + write_integers_plainly(arguments, schema)
+    return defects
+
+
+def _is_flawless(call: Call, schema: Schema | None, conversation: Conversation) -> bool:
+    """The quick way for nearly every call."""
     try:
-        if isinstance(value := read_strict(call.arguments), dict) and not (schema and schema.violations(value)):
-            return CheckedCall(call, [], schema is not None)
+        value = read_strict(call.arguments)
     except JsonError:
-        pass
+        return False
+    if not isinstance(value, dict) or (schema and schema.violations(value)):
+        return False
+    return not _hidden_defects(value, schema, conversation)
+
+
+def _check_arguments(call: Call, schema: Schema | None, conversation: Conversation) -> CheckedCall:
+    if _is_flawless(call, schema, conversation):
+        return CheckedCall(call, [], measured=schema is not None)
     value, defects = _read_arguments(call)
     if value is None:
         return CheckedCall(call, defects)
+    is_envelope = value.keys() == {"name", "arguments"} and value["name"] == call.name
+    if schema and is_envelope and isinstance(value["arguments"], dict) and schema.violations(value):
+        value = value["arguments"]
+        defects.append(Defect(DefectKind.WRAPPED, "wrapped in a second call", mended=True))
+    defects += _hidden_defects(value, schema, conversation)
     if schema:
-        is_envelope = value.keys() == {"name", "arguments"} and value["name"] == call.name
-        if is_envelope and isinstance(value["arguments"], dict) and schema.violations(value):
-            value = value["arguments"]
-            defects.append(Defect(DefectKind.WRAPPED, "wrapped in a second call", mended=True))
         value, misfits = fit(value, schema, tolerant=True)
         defects += misfits
     measured = schema is not None and not schema.violations(value)
@@ -134,24 +152,36 @@ def _objections(call: Call, prompt: Prompt, live_pointers: Container[str]) -> li
     return defects
 
 
+def _find_tool(call: Call, prompt: Prompt) -> tuple[Tool | None, list[Defect]]:
+    """The one tool that a call can mean, and what is wrong with how it names it."""
+    named = tools_named(call.name, prompt)
+    candidates = [tool for tool in named if tool.namespace == call.namespace]
+    if not candidates and _may_have_other_tools(prompt) and call.namespace:
+        return None, []
+    candidates = candidates or named
+    if len(candidates) == 1:
+        tool = candidates[0]
+        if tool.name == call.name and tool.namespace in ("", call.namespace):
+            return tool, []
+        return tool, [Defect(DefectKind.UNKNOWN_TOOL, f"{excerpt(call.name)!r} means {tool.full_name}", mended=True)]
+    if _may_have_other_tools(prompt) or any(tool.namespace == call.namespace for tool in named):
+        return None, []
+    offered = excerpt(", ".join(tool.full_name for tool in prompt.tools), 2_000)
+    return None, [Defect(DefectKind.UNKNOWN_TOOL, f"There is no tool {excerpt(call.name)!r}; the tools are {offered}")]
+
+
 def check_call(call: Call, prompt: Prompt, live_pointers: Container[str], cut_short: bool = False) -> CheckedCall:
-    """`cut_short`: the output limit fell inside or just after this call, so what looks mendable may be incomplete."""
-    tools, defects = tools_named(call.name, prompt), []
-    if tools and tools[0].name != call.name:
-        defects.append(
-            Defect(DefectKind.UNKNOWN_TOOL, f"{excerpt(call.name)!r} should be {tools[0].name}", mended=True)
-        )
-        call = replace(call, name=tools[0].name)
-    elif not tools and not _may_have_other_tools(prompt):
-        offered = excerpt(", ".join(tool.name for tool in prompt.tools), 2_000)
-        defects.append(
-            Defect(DefectKind.UNKNOWN_TOOL, f"There is no tool {excerpt(call.name)!r}; the tools are {offered}")
-        )
+    """The call with whatever can be mended without changing its meaning, and all its defects.
+
+    `cut_short`: the output limit fell inside or just after this call, so what looks mendable may be incomplete.
+    """
+    tool, defects = _find_tool(call, prompt)
+    if tool and defects:
+        call = replace(call, name=tool.name, namespace=tool.namespace)
     checked = CheckedCall(call, [])
-    # Namespaces can hold tools of one name, and a call does not say here which of them it means.
-    if len(tools) == 1 and tools[0].schema is not None and not call.freeform:
+    if tool and tool.schema is not None and not call.freeform:
         with suppress(Unmeasurable):
-            checked = _check_arguments(call, _schema_of(tools[0]))
+            checked = _check_arguments(call, _schema_of(tool), prompt.conversation)
     defects += about(f"The arguments of {call.name}", checked.defects)
     if cut_short and defects:
         return CheckedCall(

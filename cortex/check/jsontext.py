@@ -63,8 +63,8 @@ def unfenced(text: str) -> str:
 class _LooseReader:
     """JSON with single quotes, bare keys, trailing commas, raw line breaks and Python's constants."""
 
-    def __init__(self, text: str, at: int) -> None:
-        self.text, self.at = text, at
+    def __init__(self, text: str, at: int, quote_token: str) -> None:
+        self.text, self.at, self._quote_token = text, at, quote_token
 
     def _next(self) -> str:
         self.at = space.end() if (space := _SPACE.match(self.text, self.at)) else self.at
@@ -95,7 +95,21 @@ class _LooseReader:
                 items.append(self.value(depth + 1))
                 self._comma_before("]")
             return items
-        return self._string() if self._next() in _STRINGS else self._atom(depth)
+        return self._string() if self._at_string() else self._atom(depth)
+
+    def _at_string(self) -> bool:
+        return self._next() in _STRINGS or self._at_quote_token()
+
+    def _at_quote_token(self) -> bool:
+        return bool(self._quote_token) and self.text.startswith(self._quote_token, self.at)
+
+    def _verbatim_string(self) -> str:
+        start = self.at + len(self._quote_token)
+        end = self.text.find(self._quote_token, start)
+        if end < 0:
+            raise JsonError("the text stops inside the string that starts", self.at, cut_off=True)
+        self.at = end + len(self._quote_token)
+        return self.text[start:end]
 
     def _comma_before(self, closer: str) -> None:
         if not self._take(",") and self._next() != closer:
@@ -104,7 +118,7 @@ class _LooseReader:
     def _object(self, depth: int) -> dict[str, Any]:
         members: dict[str, Any] = {}
         while not self._take("}"):
-            key = self._string() if self._next() in _STRINGS else self._token(_KEY, "a key")
+            key = self._string() if self._at_string() else self._token(_KEY, "a key")
             if key in members:
                 raise JsonError("a key is given twice", self.at)
             if not self._take(":"):
@@ -114,6 +128,8 @@ class _LooseReader:
         return members
 
     def _string(self) -> str:
+        if self._at_quote_token():
+            return self._verbatim_string()
         start = self.at
         if not (string := _STRINGS[self.text[start]].match(self.text, start)):
             raise JsonError("the text stops inside the string that starts", start, cut_off=True)
@@ -138,9 +154,9 @@ class _LooseReader:
             raise JsonError("an enormous number", start) from None
 
 
-def read_loose_at(text: str, at: int) -> tuple[Any, int]:
-    """The value that starts at a position, and where it ends."""
-    reader = _LooseReader(text, at)
+def read_loose_at(text: str, at: int, quote_token: str = "") -> tuple[Any, int]:
+    """The value that starts at a position, and where it ends. Text between two `quote_token`s has no escapes."""
+    reader = _LooseReader(text, at, quote_token)
     return reader.value(), reader.at
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from cortex.check.answers import after_reasoning, check_answer
+from cortex.check.call_ids import with_own_ids
 from cortex.check.calls import CheckedCall, check_call
 from cortex.check.contract import Contract
 from cortex.check.defects import Defect, DefectKind
@@ -172,7 +173,11 @@ def check_reply(prompt: Prompt, reply: Reply, contract: Contract | None, live_po
         return _judge_text(prompt, reply, contract, live_pointers)
     cut = calls[-1] if reply.stop is Stop.LENGTH else None
     checked = [check_call(call, prompt, live_pointers, call is cut) for call in calls]
-    return _judge_calls(prompt, reply, reply.text, checked)
+    ids = {call.id for call in calls}
+    if len(ids) == len(calls) and "" not in ids:
+        return _judge_calls(prompt, reply, reply.text, checked)
+    defect = Defect(DefectKind.CALL_ID, "Each call needs an id of its own", mended=True)
+    return _judge_calls(prompt, reply, reply.text, with_own_ids(checked, prompt.conversation), defect)
 
 
 def _tally(calls: Iterable[Call]) -> Counter[tuple[str, str]]:

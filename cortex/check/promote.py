@@ -5,19 +5,17 @@ be read and holds that call nowhere. A call that the request holds stays text. I
 No rule depends on the wording around the call.
 """
 
-from base64 import b32encode
 from collections.abc import Container
 from dataclasses import dataclass
 
-from xxhash import xxh3_64_digest
-
-from archive.pointer import encode
 from cortex.check.answers import after_reasoning
+from cortex.check.call_ids import with_own_ids
 from cortex.check.calls import CheckedCall, check_call, tools_named
 from cortex.check.defects import Defect, DefectKind
+from cortex.check.dialects import WrittenCall
 from cortex.check.echoes import stands_in_request
 from cortex.check.jsontext import JsonError, read_loose, unfenced, write
-from cortex.check.markup import Markup, WrittenCall, find_markup, text_before
+from cortex.check.markup import Markup, find_markup, follows_prose, text_before
 from cortex.model.conversation import Call, Opaque, Result, Role, Thinking
 from cortex.model.prompt import Prompt, Reply, Stop, ToolChoice
 
@@ -36,12 +34,6 @@ class Doubt:
 
     text: str
     valid_calls: tuple[Call, ...]
-
-
-def _new_id(prompt: Prompt, position: int, arguments: str) -> str:
-    """Nine letters and digits: the one form that Mistral's templates accept, and every other provider too."""
-    digest = xxh3_64_digest(prompt.conversation.key + encode(f"{position}\0{arguments}"))
-    return b32encode(digest)[:9].decode().lower()
 
 
 def _forced_call(text: str, prompt: Prompt) -> Markup | None:
@@ -69,18 +61,12 @@ def _has_unread_content(prompt: Prompt) -> bool:
 def _is_unmistakable(markup: Markup, text: str, prompt: Prompt) -> bool:
     if prompt.options.tool_choice is not ToolChoice.AUTO:
         return True  # The request demands a call, so nothing is merely shown.
-    words_before = after_reasoning(text[: markup.start]).strip()
-    is_native = markup.tagged or text.rstrip().endswith("</tool_call>")
-    return is_native and not words_before and not _has_unread_content(prompt)
+    return markup.tagged and not follows_prose(text, markup) and not _has_unread_content(prompt)
 
 
 def _checked_calls(markup: Markup, prompt: Prompt, live_pointers: Container[str]) -> list[CheckedCall]:
-    calls = []
-    for position, written in enumerate(markup.calls):
-        arguments = write(written.arguments)
-        call = Call(_new_id(prompt, position, arguments), written.name, arguments)
-        calls.append(check_call(call, prompt, live_pointers))
-    return calls
+    calls = [Call(written.id, written.name, write(written.arguments)) for written in markup.calls]
+    return with_own_ids([check_call(call, prompt, live_pointers) for call in calls], prompt.conversation)
 
 
 def promote(prompt: Prompt, reply: Reply, live_pointers: Container[str]) -> Promotion | Doubt | None:
@@ -100,6 +86,7 @@ def promote(prompt: Prompt, reply: Reply, live_pointers: Container[str]) -> Prom
             return None
     problem = markup.problem or ("met the output limit" if reply.stop is Stop.LENGTH else None)
     words = text_before(text, markup) if text.strip() else text
+    # Reasoning is shown to no one, so a call that ends it and the reply is not on display.
     if not _is_unmistakable(markup, text, prompt):
         return Doubt(words, () if problem else tuple(checked.call for checked in calls if checked.sound))
     in_text = bool(after_reasoning(text).strip())

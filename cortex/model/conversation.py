@@ -45,6 +45,8 @@ class Call:
     arguments: str
     freeform: bool = False
     """A custom tool takes plain text instead of JSON."""
+    namespace: str = field(default="", compare=False)
+    """Not stored, so it takes no part in recognising a call."""
 
     @cached_property
     def value(self) -> Any:

@@ -13,6 +13,11 @@ class Tool:
     schema: dict[str, Any] | None = None
     """None for a tool that takes free text or that the provider defines."""
     description: str = ""
+    namespace: str = ""
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}.{self.name}" if self.namespace else self.name
 
 
 class ToolChoice(StrEnum):

@@ -102,6 +102,10 @@ def spread(text: str, old_texts: Sequence[str]) -> list[str]:
     return shares
 
 
+def _differs(new: Call | None, old: Call) -> bool:
+    return new is None or new != old or new.namespace != old.namespace
+
+
 def amend_blocks(
     blocks: Sequence[Json],
     amendment: Amendment,
@@ -117,7 +121,7 @@ def amend_blocks(
         if isinstance(part, Text) and (text := next(texts)) != part.text:
             if text:
                 amended.append(write(block, Text(text)))
-        elif isinstance(part, Call) and (call := next(calls)) != part:
+        elif isinstance(part, Call) and _differs(call := next(calls), part):
             if call:
                 amended.append(write(block, call))
         else:

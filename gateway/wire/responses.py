@@ -1,6 +1,7 @@
 """OpenAI Responses: requests and whole replies."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from xxhash import xxh3_128_hexdigest
 
@@ -42,12 +43,18 @@ def _read_reasoning(item: Json) -> Thinking:
     return Thinking(text, sealed_size)
 
 
+def _namespace(name: object) -> str:
+    """Plain tools stand in `functions`, which a call need not name."""
+    return "" if name == "functions" else as_text(name)
+
+
 def _read_output(item: Json) -> Part:
     """An item of a reply as one part."""
     kind = _type_of(item)
     if kind in ARGUMENT_KEYS:
         call_id, name = as_text(item.get("call_id")), as_text(item.get("name"))
-        return Call(call_id, name, as_text(item.get(ARGUMENT_KEYS[kind])), freeform=kind == "custom_tool_call")
+        arguments, namespace = as_text(item.get(ARGUMENT_KEYS[kind])), _namespace(item.get("namespace"))
+        return Call(call_id, name, arguments, freeform=kind == "custom_tool_call", namespace=namespace)
     if kind == "reasoning":
         return _read_reasoning(item)
     if kind == "message" and all(map(is_text, blocks := blocks_of(item.get("content")))):
@@ -61,6 +68,8 @@ def _write_output(item: Json, part: Text | Call) -> Json:
         return _write_message(item, part.text)
     kind = "custom_tool_call" if part.freeform else "function_call"
     call = item or {"type": kind, "id": f"fc_{part.id}", "status": "completed"}
+    if part.namespace:
+        call = call | {"namespace": part.namespace}
     return call | {"call_id": part.id, "name": part.name, ARGUMENT_KEYS[kind]: part.arguments}
 
 
@@ -103,8 +112,9 @@ class Responses(Wire):
 
     def read_tools(self, definition: Json) -> Iterator[Tool]:
         if definition.get("type") == "namespace":
+            namespace = _namespace(definition.get("name"))
             for inner in as_objects(definition.get("tools")):
-                yield from self.read_tools(inner)
+                yield from (replace(tool, namespace=namespace) for tool in self.read_tools(inner))
         else:
             yield Tool(as_text(definition.get("name")) or str(definition.get("type")), definition.get("parameters"))
 

@@ -127,6 +127,11 @@ MALFORMED = (
     _call("string in a union", "schema", "sleep", '{"seconds": "1.5"}', ("sleep", {"seconds": 1.5})),
     _call("object where a document is due", "schema", "write_file", '{"path": "a.json", "content": {"v": 2}}',
           ("write_file", {"path": "a.json", "content": '{"v":2}'})),
+    _call("whole number with a point", "schema", "read_lines", '{"path": "1.0", "lines": [60.0, 1e2]}',
+          ("read_lines", {"path": "1.0", "lines": [60, 100]})),
+    _call("quote tokens around a value", "leaked_markup", "bash", '{"command": "<|\\"|>ls<|\\"|>"}', LS),
+    _call("quote token at one end", "leaked_markup", "bash", '{"command": "<|\\"|>ls"}'),
+    _call("swallowed argument", "leaked_markup", "bash", '{"command": "ls\\n<parameter=timeout>\\n7"}'),
     _call("name in the wrong case", "unknown_tool", "Bash", '{"command": "ls"}', LS),
     _call("name with a control token", "unknown_tool", "bash<|channel|>commentary", '{"command": "ls"}', LS),
     _call("name with a namespace", "unknown_tool", "functions.bash", '{"command": "ls"}', LS),
@@ -177,6 +182,22 @@ MALFORMED = (
              "</invoke>\n</function_calls>", LS),
     _written("DSML tags", '<｜DSML｜function_calls>\n<｜DSML｜invoke name="bash">\n<｜DSML｜parameter name="command" '
              'string="true">ls</｜DSML｜parameter>\n</｜DSML｜invoke>\n</｜DSML｜function_calls>', LS),
+    *(_written(f"DSML tags with {mark}", f'<{mark}{wrapper}>\n<{mark}invoke name="bash">\n<{mark}parameter name='
+               f'"command" string="true">7</{mark}parameter>\n<{mark}parameter name="timeout" string="false">7'
+               f"</{mark}parameter>\n</{mark}invoke>\n</{mark}{wrapper}>", ("bash", {"command": "7", "timeout": 7}))
+      for mark, wrapper in [("｜｜DSML｜｜", "tool_calls"), ("｜DSML｜ ", "calls"), ("|DSML|", "function_calls")]),
+    _written("DeepSeek's fenced arguments", '<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>bash\n'
+             '```json\n{"command": "ls"}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>', LS),
+    _written("Gemma's tokens", '<|tool_call>call:set_todos{todos:[{title:<|"|>a "b", {c}: \\n<|"|>}]}<tool_call|>',
+             ("set_todos", {"todos": [{"title": 'a "b", {c}: \\n'}]}), before="<|channel>thought\nPlan.<channel|>"),
+    _written("FunctionGemma's tokens", "<start_function_call>call:bash{command:<escape>ls<escape>}<end_function_call>",
+             LS),
+    _written("Harmony, channel first", "<|start|>assistant<|channel|>commentary to=functions.bash <|constrain|>json"
+             '<|message|>{"command":"ls"}<|call|>', LS, before="<|channel|>analysis<|message|>List.<|end|>"),
+    _written("Harmony, recipient first", 'to=functions.bash<|channel|>commentary json<|message|>{"command":"ls"}', LS),
+    _written("a key without its opening tag", "<tool_call>bash command</arg_key><arg_value>ls</arg_value></tool_call>",
+             LS),
+    _written("a key run into the name", "<tool_call>bashcommand</arg_key><arg_value>ls</arg_value></tool_call>"),
     _written("key and value tags", "<tool_call>bash\n<arg_key>command</arg_key>\n<arg_value>ls</arg_value>\n"
              "</tool_call>", LS),
     _written("list after a marker", f"[TOOL_CALLS][{LS_JSON}]", LS),
@@ -220,6 +241,11 @@ MALFORMED = (
 SOUND = (
     Case("braces inside a string", Outcome.PASS, calls=(("bash", '{ "command" : "echo }{ \\u00e9" }'),)),
     Case("JSON inside a string", Outcome.PASS, calls=(("write_file", '{"path": "a", "content": "{\\"v\\": 1}"}'),)),
+    Case("whole number where any will do", Outcome.PASS, calls=(("sleep", '{"seconds": 60.0}'),)),
+    Case("a search for a quote token", Outcome.PASS, calls=(("bash", '{"command": "grep <|\\"|>"}'),),
+         tool_result='Strings stand between <|"|> tokens.'),
+    Case("a whole call inside a value", Outcome.PASS,
+         calls=(("bash", '{"command": "echo <function=bash><parameter=timeout>"}'),)),
     Case("pointer that is not live", Outcome.PASS, calls=(("bash", '{"command": "grep rc_aaaaaaaaaa"}'),),
          live_pointers=(LIVE_POINTER,)),
     Case("markup in a fence", Outcome.PASS, text=f"Qwen writes:\n```xml\n{LS_TAGGED}\n```"),

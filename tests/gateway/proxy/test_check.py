@@ -211,3 +211,12 @@ def test_a_program_is_added_once_and_stays_the_same(rig, wire):
     assert rig.last.parts[: len(first.parts)] == first.parts
     rig.start(think=True).agent(wire).user("What is 2 + 2?").ask()
     assert len([message for message in rig.last.messages if message.role == "user"]) == 1
+
+
+@pytest.mark.parametrize("name", ["read", "pantry__read"])
+def test_a_call_gets_the_namespace_of_its_tool(rig, stream, name):
+    tool = {"type": "function", "name": "read", "parameters": {"type": "object"}}
+    rig.start().say(Say(calls=[call(name, "c", path="x")]))
+    body = hello("responses", stream, tools=[{"type": "namespace", "name": "pantry", "tools": [tool]}])
+    [got] = read("responses", rig.post("responses", body), stream).calls
+    assert (got.namespace, got.name) == ("pantry", "read")
