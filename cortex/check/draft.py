@@ -17,3 +17,6 @@ class Evidence:
     start: int
     end: int
     detail: str
+
+    def moved(self, by: int) -> "Evidence":
+        return Evidence(self.start + by, self.end + by, self.detail)

@@ -8,6 +8,7 @@ from itertools import islice
 from cortex.check.answers import check_answer
 from cortex.check.contract import Contract, Expected, parse_contract
 from cortex.check.detectors import DETECTORS
+from cortex.check.detectors.lengths import limits_in
 from cortex.check.draft import DraftText
 from cortex.check.jsontext import read_strict
 from cortex.check.verdict import Verdict, excerpt
@@ -126,6 +127,36 @@ def inspect(text: str, assignment: Assignment) -> Inspection:
             around = text[start : found.end] + text[found.end : found.end + 160].partition("\n")[0]
             flaws.append(Flaw(detector.name, found.detail, excerpt(around[:160]), line, column, detector.skill))
     return Inspection(text, tuple(flaws), verify(text, assignment.contract, assignment.expected))
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What finding no defect does and does not show."""
+
+    checked: list[str]
+    not_checked: list[str]
+
+    def __str__(self) -> str:
+        return f"Checked: {'; '.join(self.checked)}.\nNot checked: {'; '.join(self.not_checked)}."
+
+
+def coverage(assignment: Assignment, inspection: Inspection) -> Coverage:
+    checked = [detector.covers for detector in DETECTORS]
+    not_checked = ["facts and reasoning", "the task's other demands", "wording that is not English"]
+    unmeasured = [finding for finding in inspection.rules.findings if finding.bucket is Verdict.UNMEASURED]
+    if assignment.contract:
+        checked.append("the contract")
+    else:
+        not_checked.append("the form of the answer (no contract was given)")
+    fields = assignment.contract.fields if assignment.contract else ()
+    if assignment.expected or any(field.expected is not None for field in fields):
+        checked.append("the expected values")
+    else:
+        not_checked.append("whether the result is right (no expected values were given)")
+    not_checked += [finding.for_model() for finding in unmeasured if finding is not NOTHING_VERIFIED]
+    unapplied = dict.fromkeys(limit.wording for limit in limits_in(assignment.task) if not limit.binds_answer)
+    not_checked += [f'"{wording}", which may be rough or meant for one part' for wording in islice(unapplied, 5)]
+    return Coverage(checked, not_checked)
 
 
 def _quoted(title: str, text: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -51,6 +52,15 @@ class Markdown:
         if opening:
             blocks.append(self._block(opening, None))
         return blocks
+
+    def pieces(self) -> Iterator[str | CodeBlock]:
+        """The whole text in order."""
+        at = 0
+        for block in self.blocks:
+            yield self.text[at : block.fence_at]
+            yield block
+            at = block.end
+        yield self.text[at:]
 
     @cached_property
     def prose(self) -> str:

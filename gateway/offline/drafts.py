@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from archive.pointer import sha256
-from cortex.check.inspection import Assignment, Inspection, inspect, repair_prompt
+from cortex.check.inspection import Assignment, Inspection, coverage, inspect, repair_prompt
 from cortex.check.retry import Attempts
 from gateway.contracts import load_contract, load_expected
 from gateway.errors import InputError
@@ -91,6 +91,7 @@ def repair(assignment: Assignment, before: Inspection, model: Model, output: Pat
         "sha256": {name: sha256(text).hex() for name, text in texts.items()},
         "defects_before": defects_of(before),
         "defects_after": defects_of(after),
+        **asdict(coverage(assignment, after)),
     }
     write_text(output, answer.text)
     write_text(sidecar_of(output), json.dumps(provenance, indent=2) + "\n")

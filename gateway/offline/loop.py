@@ -8,7 +8,7 @@ import secrets
 import sqlite3
 from collections.abc import Iterator
 from contextlib import chdir, closing, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from itertools import islice
@@ -17,7 +17,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from cortex.check.inspection import Assignment, Inspection, inspect
+from cortex.check.inspection import Assignment, Coverage, Inspection, coverage, inspect
 from cortex.check.retry import Attempts, NextStep, Tried
 from cortex.check.verdict import Verdict
 from cortex.text.tokens import estimate_tokens
@@ -241,6 +241,7 @@ class Loop:
 
     def report(self) -> dict[str, Any]:
         state, best = self.state, self.best()
+        covered = coverage(self.assignment, best) if best else Coverage([], [])
         return {
             "id": self.folder.name,
             "status": self.status,
@@ -253,6 +254,7 @@ class Loop:
             "tokens_estimated": bool(state.unanswered_tokens) or any(step.tokens_estimated for step in state.steps),
             "verdict": best.verification().verdict if best else Verdict.UNMEASURED,
             "defects": [str(flaw) for flaw in best.flaws()] if best else [],
+            **asdict(covered),
             "draft": str(self.folder / state.best) if state.best else None,
             "steps": msgspec.to_builtins(state.steps),
         }

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cortex.think import MAX_ITEM_CHARS, MAX_ITEMS, compile_program, program_for_proxy
+from cortex.think.program import MAX_ITEM_CHARS, MAX_ITEMS, compile_program, program_for_proxy
 
 TASK = """Our export job is slow. Rewrite it to stream rows. It must use under
 200 MB. Do not change `export()`.
@@ -22,6 +22,18 @@ def test_a_program_is_made_of_the_tasks_own_words():
     assert program.deliverables == ("Provide a patch.",)
     assert program.checks == ("Make sure the old tests pass.",)
     assert program.stop == "Stop when a million rows export in a minute."
+
+
+SENTENCES = ["The shop is in Lyon.", "Stop when it is paid.", "Stop if it rains.", "Never " + "ever " * 90 + "guess."]
+FRAMES = ["{}", "- {}", "# {}", "Goal: {}", "Output format: {}", "## Tests {}", "```\n{}\n```", "<!-- {} -->"]
+
+
+@given(st.lists(st.tuples(st.sampled_from(FRAMES), st.sampled_from(SENTENCES)), max_size=40))
+def test_a_program_keeps_every_sentence_whole(pieces):
+    task = "\n".join(frame.format(sentence) for frame, sentence in pieces)
+    prose = compile_program(task).prose()
+    for words in (*SENTENCES, "Output format", "Tests"):
+        assert prose.count(words) == task.count(words)
 
 
 def test_headings_and_labels_sort_what_stands_under_them():
@@ -56,7 +68,7 @@ def test_a_long_task_says_how_much_was_left_out():
 
 @given(st.lists(st.sampled_from([TASK, "You must " + "x " * 400, "</task-outline>", "\n", "# "]) | st.text()))
 def test_a_program_is_bounded_and_stays_inside_its_tags(pieces):
-    note = compile_program(" ".join(pieces)).note()
+    note = compile_program(" ".join(pieces)).outline()
     assert len(note) < (3 * MAX_ITEMS + 4) * (MAX_ITEM_CHARS + 10)
     assert note.count("</task-outline>") == 1
 

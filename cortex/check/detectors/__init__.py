@@ -3,7 +3,17 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from cortex.check.detectors import arithmetic, code_blocks, endings, percentages, placeholders, quotations
+from cortex.check.detectors import (
+    arithmetic,
+    code_blocks,
+    endings,
+    lengths,
+    percentages,
+    placeholders,
+    quotations,
+    tables,
+    totals,
+)
 from cortex.check.draft import DraftText, Evidence
 
 
@@ -13,13 +23,18 @@ class Detector:
     find: Callable[[DraftText], Iterable[Evidence]]
     skill: str
     """The skill that repairs what it finds."""
+    covers: str
+    """What it looks at, in words for the user."""
 
 
 DETECTORS = (
-    Detector("arithmetic", arithmetic.find, "redo-arithmetic"),
-    Detector("added-percentages", percentages.find, "compound-rates"),
-    Detector("code-block", code_blocks.find, "fix-syntax"),
-    Detector("placeholder", placeholders.find, "fill-placeholders"),
-    Detector("cut-off", endings.find, "finish-the-answer"),
-    Detector("quotation", quotations.find, "quote-exactly"),
+    Detector("arithmetic", arithmetic.find, "redo-arithmetic", "written-out equations"),
+    Detector("total", totals.find, "redo-arithmetic", "totals that follow their parts"),
+    Detector("table-total", tables.find, "redo-arithmetic", "totals of tables and lists"),
+    Detector("added-percentages", percentages.find, "compound-rates", "successive percentages"),
+    Detector("length", lengths.find, "fit-the-length", "stated length limits"),
+    Detector("code-block", code_blocks.find, "fix-syntax", "JSON and Python syntax"),
+    Detector("placeholder", placeholders.find, "fill-placeholders", "unfilled placeholders"),
+    Detector("cut-off", endings.find, "finish-the-answer", "a cut-off ending"),
+    Detector("quotation", quotations.find, "quote-exactly", "attributed quotations"),
 )

@@ -33,7 +33,7 @@ _CONVERTED = re.compile(
     r"|years?|[kcm]m|kg|cents?|percent|times|mod\w*|remainder|in (?:base|binary|hex\w*|octal))\b",
     re.IGNORECASE,
 )
-_DISOWNED = re.compile(
+DISOWNED = re.compile(
     r"\b(?:wrong\w*|incorrect\w*|false|not true|mistake\w*|claim\w*|overflow\w*|modulo|bug|binary|octal|base \d+"
     r"|floating|roughly|approx\w*)\b",
     re.IGNORECASE,
@@ -112,7 +112,7 @@ def _correction(left: str, right: str) -> str | None:
 
 def _wrong_shares(prose: str) -> Iterator[Evidence]:
     for share in _SHARE.finditer(prose):
-        if len(share[0]) > _MAX_CHARS or _DISOWNED.search(prose, max(share.start() - 80, 0), share.end() + 80):
+        if len(share[0]) > _MAX_CHARS or DISOWNED.search(prose, max(share.start() - 80, 0), share.end() + 80):
             continue
         if correct := _correction(f"{share['rate']} * {share['whole']} / 100", share["part"]):
             yield Evidence(*share.span(), f"{share['rate']}% of {share['whole']} is {correct}, not {share['part']}")
@@ -127,7 +127,7 @@ def find(draft: DraftText) -> Iterator[Evidence]:
         start, end = run.end() - len(run[0].lstrip()), run.start() + len(run[0].rstrip(" ("))
         before, after = prose[max(start - 80, 0) : start].rpartition("\n")[2], prose[end : end + 80].partition("\n")[0]
         sides = run[0].split("=")
-        if _DISOWNED.search(before + after):
+        if DISOWNED.search(before + after):
             continue
         # A side that touches a name, a unit or an unknown operator is only part of what was stated.
         follows_word = bool(before.strip()) and sides[0].lstrip().startswith(("- ", "* "))

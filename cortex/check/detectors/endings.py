@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 
 from cortex.check.draft import DraftText, Evidence
+from cortex.text.sentences import is_finished, split_sentences
 
 _TAIL_CHARS = 400
 _FORMAL_WORDS = 4
 _DANGLING = re.compile(r"(?:\w,|\s[(=]|\w \b(?:the|an?|and|or|but|because|of|than|whose|its|their|which is|such as))\Z")
 _PROMISE = re.compile(r"\b(?:following|as follows|steps|here (?:is|are) [\w ]+):\Z", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"[.!?](?:\s|\Z)")
 _NOT_PROSE = re.compile(r"\s*(?:[-*+>#|]|\d+[.)]|[\w *]{1,40}:|\s{4})")
 
 
@@ -27,11 +27,14 @@ def find(draft: DraftText) -> Iterator[Evidence]:
             yield Evidence(block.fence_at, block.code_at - 1, "this code block is never closed")
         return
     line = draft.prose[max(end - _TAIL_CHARS, 0) : end].rpartition("\n")[2]
-    *finished, last = _SENTENCE_END.split(line)
+    *finished, last = split_sentences(line)
+    if is_finished(last):
+        return
     words = len(last.split())
     # After whole sentences in the same paragraph, a last one without its stop was interrupted. In a short, casual
     # line it is just how people write.
     is_formal = sum(len(sentence.split()) for sentence in finished) >= _FORMAL_WORDS
     unstopped = is_formal and words >= 4 and last[-1].islower() and last.split()[-1].isalpha()
-    if (words >= 3 and _DANGLING.search(last)) or _PROMISE.search(last) or (unstopped and not _NOT_PROSE.match(line)):
+    dangles = words >= 3 and _DANGLING.search(last)
+    if dangles or _PROMISE.search(last) or (unstopped and not _NOT_PROSE.match(line)):
         yield Evidence(end - len(last), end, "the draft stops in the middle of a sentence")

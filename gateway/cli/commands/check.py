@@ -1,4 +1,5 @@
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,6 +17,7 @@ from gateway.cli.options import (
 
 if TYPE_CHECKING:
     from cortex.check.inspection import Assignment, Inspection
+    from cortex.check.verify import Verification
     from gateway.models import ModelChoice
 
 DraftFile = Annotated[Path, typer.Option("--draft", help="The answer to check; - for standard input.", metavar="FILE")]
@@ -46,15 +48,26 @@ def _inspected(
     return assignment, inspection.inspect(read_limited(draft), assignment)
 
 
-def _print_defects(inspection: "Inspection", as_json: bool) -> None:
+def _print_defects(assignment: "Assignment", inspection: "Inspection", as_json: bool) -> None:
+    from cortex.check.inspection import coverage
     from gateway.offline.drafts import defects_of
 
-    flaws = inspection.flaws()
+    flaws, covered = inspection.flaws(), coverage(assignment, inspection)
     status = "REPAIR NEEDED" if flaws else _NO_REPAIR
     if as_json:
-        typer.echo(json.dumps({"status": status, "defects": defects_of(inspection)}, indent=2))
+        typer.echo(json.dumps({"status": status, "defects": defects_of(inspection), **asdict(covered)}, indent=2))
     else:
-        typer.echo("\n".join([status, *(f"{flaw}\n  skill: {flaw.skill}" for flaw in flaws)]))
+        typer.echo("\n".join([status, *(f"{flaw}\n  skill: {flaw.skill}" for flaw in flaws), str(covered)]))
+
+
+def _print_findings(verification: "Verification") -> None:
+    """By bucket, the verdict's first."""
+    for bucket in dict.fromkeys([verification.verdict, *(finding.bucket for finding in verification.findings)]):
+        typer.echo(bucket)
+        for finding in verification.findings:
+            if finding.bucket is bucket:
+                place = f" (line {finding.line})" if finding.line else ""
+                typer.echo(f"  {finding.name}: {finding.detail}{place}")
 
 
 def inspect(
@@ -66,7 +79,8 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """List a draft's defects, each with its evidence and position."""
-    _print_defects(_inspected(task, draft, source, contract, expected)[1], as_json)
+    assignment, inspection = _inspected(task, draft, source, contract, expected)
+    _print_defects(assignment, inspection, as_json)
 
 
 @with_model_options
@@ -89,6 +103,7 @@ def repair(
     """Print a repair prompt, or have a model repair the draft into a new file.
 
     With a model, exits 1 unless the new file has no defects."""
+    from cortex.check.inspection import coverage
     from gateway.errors import InputError
     from gateway.offline import drafts
 
@@ -97,7 +112,7 @@ def repair(
         raise InputError("--output needs a model: give --model, --command or --response-file")
     assignment, before = _inspected(task, draft, source, contract, expected)
     if not before.flaws():
-        _print_defects(before, as_json)
+        _print_defects(assignment, before, as_json)
     elif repairer is None:
         prompt = drafts.prompt_to_repair(assignment, before)
         packet = {"status": "NOT APPLIED", "defects": drafts.defects_of(before), "prompt": prompt}
@@ -113,6 +128,7 @@ def repair(
             ": ".join(filter(None, [report["status"], report["objection"]])),
             *map(str, after.flaws()),
             f"Verdict: {report['verdict']}",
+            str(coverage(assignment, after)),
             f"Wrote {output} and {drafts.sidecar_of(output)}",
         ]
         typer.echo(json.dumps(report, indent=2) if as_json else "\n".join(lines))
@@ -134,7 +150,7 @@ def verify(
     """Sort what is known of a draft into five buckets. Exits 1 on FAILED.
 
     Name a model to add its opinion."""
-    from cortex.check.inspection import read_review, review_prompt
+    from cortex.check.inspection import coverage, read_review, review_prompt
 
     judge = choice.optional(home)
     assignment, inspection = _inspected(task, draft, source, contract, expected)
@@ -142,13 +158,12 @@ def verify(
     if judge and not verification.failed:
         opinion = read_review(judge.ask(review_prompt(assignment, inspection.text)).text, judge.name)
         verification = inspection.verification(opinion)
+    covered = coverage(assignment, inspection)
     if as_json:
         keys = ("bucket", "name", "detail", "line")
         findings = [{key: getattr(finding, key) for key in keys} for finding in verification.findings]
-        typer.echo(json.dumps({"verdict": verification.verdict, "findings": findings}, indent=2))
+        typer.echo(json.dumps({"verdict": verification.verdict, "findings": findings, **asdict(covered)}, indent=2))
     else:
-        for bucket in dict.fromkeys([verification.verdict, *(finding.bucket for finding in verification.findings)]):
-            typer.echo(bucket)
-            for finding in (finding for finding in verification.findings if finding.bucket is bucket):
-                typer.echo(f"  {finding.name}: {finding.detail}" + (f" (line {finding.line})" if finding.line else ""))
+        _print_findings(verification)
+        typer.echo(str(covered))
     raise typer.Exit(int(verification.failed))

@@ -43,6 +43,8 @@ def _open(home: Path | None, name: str | None) -> "Loop":
 
 
 def _show(loop: "Loop", as_json: bool) -> None:
+    from cortex.check.inspection import Coverage
+
     report = loop.report()
     estimated = " (estimated)" if report["tokens_estimated"] else ""
     lines = [f"Loop {report['id']} on {report['model']}: {report['status']}"]
@@ -55,6 +57,8 @@ def _show(loop: "Loop", as_json: bool) -> None:
         *report["defects"],
         f"Draft: {report['draft'] or 'none yet'}",
     ]
+    if report["draft"]:
+        lines.append(str(Coverage(report["checked"], report["not_checked"])))
     typer.echo(json.dumps(report, indent=2) if as_json else "\n".join(lines))
 
 

@@ -63,9 +63,19 @@ def test_a_repair_that_drops_the_draft_is_rejected(check, tmp_path):
     assert (done.stdout.splitlines()[0], done.returncode) == ("REPAIR REJECTED: it drops most of the draft", 1)
 
 
+@pytest.mark.parametrize("command", ["inspect", "verify", "repair"])
+def test_each_command_says_what_it_did_not_check(check, tmp_path, command):
+    (tmp_path / "task.md").write_text("Price the coat. Keep each line under 9 words.", encoding="utf-8")
+    *_, checked, not_checked = check(command, "right.md").stdout.splitlines()
+    assert checked.startswith("Checked: ")
+    assert "no contract" in not_checked
+    assert "under 9 words" in not_checked
+    assert "the contract" in json.loads(check(command, "right.md", *CONTRACT, "--json").stdout)["checked"]
+
+
 def test_a_sound_draft_is_never_sent_to_a_model(check):
     done = check("repair", "right.md", *CONTRACT, "--command", "exit 9")
-    assert (done.stdout, done.returncode) == ("NO REPAIR NEEDED\n", 0)
+    assert (done.stdout.splitlines()[0], done.returncode) == ("NO REPAIR NEEDED", 0)
 
 
 def test_without_a_model_repair_prints_a_prompt_with_the_skill(check, tmp_path):
