@@ -39,9 +39,10 @@ _JOINS = re.compile(r"[,;]|\. |\b(?:and|plus)\b", re.IGNORECASE)
 _LAST_JOIN = re.compile(r"\b(?:and|plus)\b", re.IGNORECASE)
 # With any of these, the total need not be the sum of the figures that are named.
 _NO_PLAIN_SUM = re.compile(
-    r"[%=×~?\ufffc]|\d ?[-–/*x] ?\$?\d|\d:\d|\d[a-z]|\b(?:each|per|apiece|every|times|twice|half|percent|or|about|around"
-    r"|nearly|over|than|includ\w+|among|of (?:which|them|these)|others?|rest|more|already|existing|previous\w*|now"
-    r"|bring\w*|instead|after|before|up from|[mb]illion|average|not|limit|an? (?:day|night|week|month|year|hour))\b",
+    r"[%=×~?\ufffc]|\d ?[-–/*x] ?\$?\d|\d:\d|\d[a-z]|\b(?:each|per|apiece|every|times|twice|half|percent|or|about"
+    r"|around|nearly|over|than|includ\w+|among|of (?:which|them|these)|others?|rest|more|already|existing|now"
+    r"|previous\w*|bring\w*|instead|after|before|up from|[mb]illion|average|not|limit"
+    r"|an? (?:day|night|week|month|year|hour))\b",
     re.IGNORECASE,
 )
 _SUBTRACTS = re.compile(r"\b(?:discount|less|minus|off|credit|refund|coupon|voucher|rebate|difference)", re.IGNORECASE)
