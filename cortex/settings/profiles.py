@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from cortex.settings.units import Duration
+from cortex.settings.units import Duration, OptionalPrice, OptionalShare, OptionalTokens
 
 
 class Profile(BaseModel):
@@ -27,11 +27,11 @@ class Profile(BaseModel):
     alternates_roles: bool = Field(False, description="The chat template refuses two user messages in a row.")
     cache_breakpoints: bool = Field(False, description="Takes prompt_cache_breakpoint on a content part.")
     cache_lifetime: Duration = Field(86_400, description="Idle time after which the cache is surely gone.")
-    window: int | None = Field(None, ge=256, description="Context window in tokens.")
-    input_price: float | None = Field(None, ge=0, description="Dollars for a million input tokens.")
-    output_price: float | None = Field(None, ge=0, description="Dollars for a million output tokens.")
-    cache_read: float | None = Field(None, ge=0, description="Price of a cache read, as a share of the input price.")
-    cache_write: float | None = Field(None, ge=0, description="Price of a cache write, as a share of the input price.")
+    window: OptionalTokens = Field(None, ge=256, description="The context window. It wins over the setting window.")
+    input_price: OptionalPrice = Field(None, ge=0, description="Dollars for a million input tokens.")
+    output_price: OptionalPrice = Field(None, ge=0, description="Dollars for a million output tokens.")
+    cache_read: OptionalShare = Field(None, ge=0, description="Price of a cache read, as a share of the input price.")
+    cache_write: OptionalShare = Field(None, ge=0, description="Price of a cache write, as a share of the input price.")
 
 
 # Patterns search "server model", where the server is one that the gateway recognised, or empty.

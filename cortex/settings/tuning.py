@@ -4,42 +4,75 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from cortex.settings.units import Duration, Names, Size
+from cortex.settings.units import Count, Duration, Factor, Names, OptionalTokens, Rounds, Share, Size, Tokens
 
 
 class Tuning(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    fold: bool = Field(True, description="Fold old rounds into the archive.")
-    keep_rounds: int = Field(6, ge=1, le=200, description="Newest rounds that stay whole while the window allows.")
-    fold_margin: float = Field(
-        1.0, ge=0.1, le=20, description="Fold once carrying old rounds has cost this many times the cache rewrite."
+    fold: bool = Field(
+        True, description="Move old tool results into the archive, from which the model can recall them."
     )
-    fold_risk: float = Field(
-        0.035, ge=0, le=1, description="Most that folding may add to the bill of a conversation that ends after a fold."
+    keep_rounds: Rounds = Field(
+        6,
+        ge=1,
+        le=200,
+        description="How many of the newest rounds stay whole. A round is a reply with the results of its tool calls.",
     )
-    log_rounds: int = Field(30, ge=1, description="Newest rounds whose log stays in view; older logs may be archived.")
-    min_fold_tokens: int = Field(8_000, ge=0, description="A fold that would remove fewer tokens is left alone.")
-    fold_at: float = Field(0.7, ge=0.1, le=0.95, description="Share of the window at which a fold is forced.")
-    exclude_tools: Names = Field((), description="Tools whose rounds are never folded; * is a wildcard.")
-    window: int | None = Field(None, ge=256, description="Context window in tokens. Unset: ask the upstream.")
-    budget: int | None = Field(None, ge=256, description="Keep prompts under this many tokens.")
+    fold_margin: Factor = Field(
+        1.0,
+        ge=0.1,
+        le=20,
+        description="Fold once resending old rounds has cost this many times what a fold will. Higher folds later.",
+    )
+    fold_risk: Share = Field(
+        0.035,
+        ge=0,
+        le=1,
+        description="The most that a fold may add to the bill if the conversation ends at once. Higher folds sooner.",
+    )
+    log_rounds: Rounds = Field(
+        30, ge=1, description="How many of the newest rounds keep their lines in the prompt's log of folded work."
+    )
+    min_fold_tokens: Tokens = Field(8_000, ge=0, description="A fold that would remove less than this is not made.")
+    fold_at: Share = Field(
+        0.7, ge=0.1, le=0.95, description="Fold whatever it costs once a prompt fills this share of the window."
+    )
+    exclude_tools: Names = Field(
+        (), description="Tools whose results are never folded, such as Read, mcp__*. A * stands for any text."
+    )
+    window: OptionalTokens = Field(
+        None,
+        ge=256,
+        description="The context window of every model whose profile gives none. Unset, each model's own is looked up.",
+    )
+    budget: OptionalTokens = Field(
+        None, ge=256, description="Keep every prompt under this size, even where the window has more room."
+    )
 
     thinking: Literal["auto", "pace", "off"] = Field(
-        "auto", description="Retire old thinking: auto on known models only, pace on all that allow it, or off."
+        "auto",
+        description="Remove old thinking from the prompt: auto where known to be safe, pace wherever allowed, or off.",
     )
-    thinking_keep: int = Field(1, ge=0, le=20, description="Finished turns that keep their thinking.")
-    thinking_batch: Size = Field(128 << 10, description="Old thinking is retired once this much has gathered.")
+    thinking_keep: Count = Field(1, ge=0, le=20, description="How many finished turns keep their thinking.")
+    thinking_batch: Size = Field(
+        128 << 10,
+        description="Old thinking is removed only once this much has gathered, since each time costs a little.",
+    )
 
-    sandbox: bool = Field(False, description="Archive large results on arrival and show their head and tail.")
-    sandbox_general: Size = Field(10 << 10, description="Size from which sandboxing applies.")
-    sandbox_read: Size = Field(50 << 10, description="The same for results that read a file.")
+    sandbox: bool = Field(False, description="Archive large results as they arrive, and show only their start and end.")
+    sandbox_general: Size = Field(10 << 10, description="With sandbox on, a result over this size counts as large.")
+    sandbox_read: Size = Field(50 << 10, description="With sandbox on, a file that was read counts as large over this.")
     compact_json: bool = Field(False, description="Send JSON results without their layout. Every value is kept.")
 
     check: bool = Field(True, description="Check replies, mend what is certain and ask once more for the rest.")
     think: bool = Field(False, description="Add a short program of steps to the first request of a hard task.")
 
-    extra_rounds: int = Field(5, ge=1, le=20, description="Hidden upstream rounds allowed for one request.")
-    extra_tokens: int = Field(32_000, ge=500, description="Recalled tokens allowed for one request.")
-    extra_time: Duration = Field(600, description="Time after which a request starts no further recall or repair.")
-    expansions: int = Field(2, ge=0, le=10, description="Times that a selection is expanded before falling back.")
+    extra_rounds: Count = Field(
+        5, ge=1, le=20, description="How often one request may go to the model again, for recalls and repairs."
+    )
+    extra_tokens: Tokens = Field(32_000, ge=500, description="How much text the model may recall during one request.")
+    extra_time: Duration = Field(600, description="After this long, a request starts no further recall or repair.")
+    expansions: Count = Field(
+        2, ge=0, le=10, description="How often the model may ask for more of a shortened chat before all of it is sent."
+    )

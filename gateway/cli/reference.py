@@ -7,11 +7,9 @@ import typer
 from pydantic.fields import FieldInfo
 
 from cortex.settings.tuning import Tuning
+from cortex.settings.units import range_of, shown
 from gateway.cli.app import build_app
 from gateway.settings import LIVE, TABLES, Settings
-from gateway.settings.editing import as_typed, written
-
-_BOUNDS = {"ge": "from", "le": "to"}
 
 
 def all_commands(command: Any = None, path: str = "gateway") -> Iterator[tuple[str, Any]]:
@@ -42,17 +40,16 @@ def commands_page() -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _fields(fields: Mapping[str, FieldInfo]) -> str:
-    def row(name: str, field: FieldInfo) -> tuple[str, ...]:
-        default = "" if field.is_required() else as_typed(written(field, field.default))
-        limits = [(word, getattr(rule, key, None)) for rule in field.metadata for key, word in _BOUNDS.items()]
-        bounds = " ".join(
-            f"{word} {limit}" for word, limit in limits if limit is not None and not field.json_schema_extra
-        )
-        shown = f"`{default}`" if default else "required" if field.is_required() else "unset"
-        return f"`{name}`", shown, bounds, field.description or ""
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    default = shown(field, field.default)
+    return f"`{default}`" if default else "unset"
 
-    return _table(("Setting", "Default", "Range", "Meaning"), [row(*item) for item in fields.items()])
+
+def _fields(fields: Mapping[str, FieldInfo]) -> str:
+    rows = [(f"`{name}`", _default(field), range_of(field), field.description or "") for name, field in fields.items()]
+    return _table(("Setting", "Default", "Range", "Meaning"), rows)
 
 
 def settings_page() -> str:

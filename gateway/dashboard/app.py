@@ -1,24 +1,22 @@
-"""The dashboard's routes, behind one check of who is asking."""
+"""The dashboard as one application: the checks and headers of every request, and how a fault is shown."""
 
 from importlib.resources import files
-from typing import Annotated, Any
+from pathlib import PurePath
+from typing import Any
 
-from fastapi import APIRouter, FastAPI, Query, Request
-from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
-from pydantic import BaseModel
+from fastapi import FastAPI, Request
+from fastapi.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from archive.pointer import POINTER, encode
 from archive.sql import StorageError
-from archive.store import Archive
 from gateway.access.callers import BASIC_CHALLENGE
 from gateway.access.origins import check_host, check_origin
-from gateway.dashboard import pages, signin
+from gateway.dashboard import pages, settings_page, signin
+from gateway.dashboard.rendering import render
 from gateway.dashboard.site import Site
-from gateway.dashboard.viewers import SignedIn, Viewer, header_of
+from gateway.dashboard.viewers import Viewer, header_of
 from gateway.errors import GatewayError, HttpError
-from gateway.settings.editing import as_typed, describe_settings, overruled, set_setting, unset_setting
 
 _LARGEST_BODY = 16 << 10
 _POLICY = (
@@ -33,65 +31,15 @@ _HEADERS = [
     (b"referrer-policy", b"strict-origin"),
     (b"cache-control", b"no-store"),
 ]
-_STATIC = {"style.css": "text/css", "script.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_STATIC = {file.name: file for file in (files("gateway.dashboard") / "static").iterdir()}
 
 
-class Change(BaseModel):
-    value: str
-
-
-def _html(site: Site, viewer: Viewer | None, page: pages.Page, status: int = 200) -> Response:
-    name, values = page
-    frame = {"page": name, "mode": site.settings().mode, "viewer": viewer}
-    return HTMLResponse(pages.TEMPLATES.get_template(f"{name}.html").render(frame | values), status)
-
-
-def _routes(site: Site) -> APIRouter:
-    routes, ledger = APIRouter(prefix="/dashboard"), site.databases.ledger
-
-    @routes.get("/")
-    def overview(viewer: SignedIn, chosen: Annotated[str, Query(alias="range")] = "") -> Response:
-        return _html(site, viewer, pages.overview(ledger, viewer.caller, chosen))
-
-    @routes.get("/conversations/{name}")
-    def conversation(viewer: SignedIn, name: str) -> Response:
-        return _html(site, viewer, pages.conversation(ledger, viewer.caller, name))
-
-    @routes.get("/requests/{name}")
-    def request(viewer: SignedIn, name: str) -> Response:
-        return _html(site, viewer, pages.request(ledger, viewer.caller, name))
-
-    @routes.get("/texts/{pointer}")
-    def text(viewer: SignedIn, pointer: str) -> Response:
-        found = Archive(site.databases.archive, viewer.caller).get(pointer) if POINTER.fullmatch(pointer) else None
-        if found is None:
-            return PlainTextResponse("The archive no longer holds this text.", 404)
-        return PlainTextResponse(encode(found))
-
-    @routes.get("/settings")
-    def settings(viewer: SignedIn) -> Response:
-        return _html(site, viewer, pages.settings_panel(site.home, site.flags, viewer.is_owner))
-
-    @routes.put("/settings/{name}")
-    def change(viewer: SignedIn, name: str, change: Change) -> Response:
-        if not viewer.is_owner or name not in pages.PANEL:
-            raise HttpError(403, "not_allowed", "A page changes tuning values only, and only for the gateway's owner.")
-        if winner := overruled(name, site.flags):
-            raise HttpError(409, "overruled", f"This is set by {winner}.")
-        if change.value.strip() in ("", as_typed(describe_settings(site.home)[name].default)):
-            unset_setting(site.home, name)
-        else:
-            set_setting(site.home, name, change.value)
-        site.settings_changed()
-        return JSONResponse({"value": as_typed(describe_settings(site.home)[name].value), "mode": site.settings().mode})
-
-    @routes.get("/static/{name}")
-    def static(name: str) -> Response:
-        if name not in _STATIC:
-            raise HTTPException(404)
-        return Response((files("gateway.dashboard") / "static" / name).read_bytes(), media_type=_STATIC[name])
-
-    return routes
+def _static_file(name: str) -> Response:
+    """Open to all, since the sign-in page needs them."""
+    if name not in _STATIC:
+        raise HTTPException(404)
+    return Response(_STATIC[name].read_bytes(), media_type=_MEDIA_TYPES.get(PurePath(name).suffix))
 
 
 def _is_followed_link(request: Request) -> bool:
@@ -104,7 +52,7 @@ def _check_request(site: Site, request: Request) -> None:
     if not _is_followed_link(request):
         check_origin(header)
     if not site.callers.need_keys:
-        check_host(header, site.settings().allowed_hosts)
+        check_host(header, site.allowed_hosts)
     if header(b"transfer-encoding") or int(header(b"content-length") or 0) > _LARGEST_BODY:
         raise HttpError(413, "too_large", "A change needs a Content-Length of at most 16 KB.")
 
@@ -144,8 +92,9 @@ class Dashboard:
         handlers: Any = dict.fromkeys((GatewayError, StorageError, OSError, HTTPException), self._failed)
         self._app = FastAPI(openapi_url=None, exception_handlers=handlers)
         self._app.state.site = site
-        self._app.include_router(signin.routes(site))
-        self._app.include_router(_routes(site))
+        for part in (signin, pages, settings_page):
+            self._app.include_router(part.routes(site))
+        self._app.get("/dashboard/static/{name}")(_static_file)
 
     def _failed(self, request: Request, error: Exception) -> Response:
         if isinstance(error, HttpError) and error.status == 401:
@@ -153,7 +102,7 @@ class Dashboard:
         viewer = getattr(request.state, "viewer", None)
         status, message = _status_and_message(error, viewer)
         if _wants_page(request):
-            return _html(self._site, viewer, ("error", {"message": message, "status": status}), status)
+            return render(self._site, viewer, "error", {"message": message, "status": status}, status)
         return PlainTextResponse(message, status)
 
     def _answerer(self, request: Request) -> ASGIApp:

@@ -1,104 +1,121 @@
-"""What each page shows. Every query names the caller."""
+"""The pages that show the ledger and the archive.
+
+Every query names the viewer's caller, with one exception: the owner's overview adds up the figures of all callers.
+"""
 
 import time
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
-import jinja2
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import PlainTextResponse, Response
 
-from archive.pointer import POINTER
+from archive.pointer import POINTER, encode
 from archive.sql import Sql
-from cortex.settings.tuning import Tuning
-from gateway.dashboard.charts import bill_chart, compact, context_chart, context_size
+from archive.store import Archive
+from gateway.dashboard.charts import bill_chart, context_chart
+from gateway.dashboard.connecting import first_steps
+from gateway.dashboard.rendering import render
+from gateway.dashboard.site import Site
+from gateway.dashboard.viewers import SignedIn, Viewer
 from gateway.errors import HttpError
-from gateway.ledger import wording
 from gateway.ledger.report import build_report
-from gateway.ledger.rollups import DAY, HOUR, MINUTE, conversations
+from gateway.ledger.rollups import DAY, HOUR, MINUTE, conditions, conversations, totals_by_caller
 from gateway.ledger.rows import select_rows
-from gateway.settings import Settings
-from gateway.settings.editing import as_typed, describe_settings, overruled
-from gateway.storage.databases import HOME_CALLER
 
-Page = tuple[str, dict[str, Any]]
-"""A template's name, and its values."""
 
-PANEL = ("mode", *Tuning.model_fields)
-"""All that a page may change."""
-RANGES = {
-    "1h": ("Hour", HOUR, 2 * MINUTE),
-    "24h": ("Day", DAY, HOUR),
-    "7d": ("Week", 7 * DAY, 6 * HOUR),
-    "30d": ("Month", 30 * DAY, DAY),
-    "all": ("All", None, DAY),
+class Period(NamedTuple):
+    label: str
+    length: int | None
+    bar_length: int
+
+
+PERIODS = {
+    "1h": Period("Hour", HOUR, 2 * MINUTE),
+    "24h": Period("Day", DAY, HOUR),
+    "7d": Period("Week", 7 * DAY, 6 * HOUR),
+    "30d": Period("Month", 30 * DAY, DAY),
+    "all": Period("All", None, DAY),
 }
 _LISTED, _PLOTTED = 15, 1_000
 
-TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("gateway.dashboard"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-TEMPLATES.globals |= {"HOME_CALLER": HOME_CALLER, "words": wording, "context_size": context_size}
-TEMPLATES.filters |= {
-    "compact": compact,
-    "percent": wording.percent,
-    "dollars": wording.dollars,
-    "time": wording.local_time,
-    "grouped": "{:,.0f}".format,
-}
+
+def _first_request_time(ledger: Sql, caller: str | None) -> float | None:
+    """Of a request to a model. One that was only relayed does not show that a client is set up."""
+    where, values = conditions(caller)
+    rows = ledger.query(f"SELECT time FROM requests WHERE {where} AND format <> '' ORDER BY time LIMIT 1", values)
+    return float(rows[0][0]) if rows else None
 
 
-def _fitting_range(sql: Sql, caller: str, now: float) -> str:
-    [(first,)] = sql.query("SELECT MIN(time) FROM requests WHERE caller = ?", (caller,))
-    return next((name for name, (_, length, _) in RANGES.items() if length and now - (first or now) < length), "30d")
+def _shortest_period_over(age: float) -> str:
+    return next((name for name, period in PERIODS.items() if period.length and age < period.length), "30d")
 
 
-def overview(sql: Sql, caller: str, chosen: str) -> Page:
-    now = time.time()
-    chosen = chosen if chosen in RANGES else _fitting_range(sql, caller, now)
-    _, length, step = RANGES[chosen]
-    report = build_report(sql, since := now - length if length else None, caller, step)
-    return "overview", {
-        "ranges": RANGES,
+def _overview(ledger: Sql, viewer: Viewer, chosen: str, person: str) -> dict[str, Any]:
+    """`person` narrows the figures of a viewer who sees everyone's. The lists are always the viewer's own."""
+    if not viewer.sees_everyone:
+        person = ""
+    counted = (person or None) if viewer.sees_everyone else viewer.caller
+    now, first_time = time.time(), _first_request_time(ledger, counted)
+    if chosen not in PERIODS:
+        chosen = _shortest_period_over(now - (first_time or now))
+    period = PERIODS[chosen]
+    since = now - period.length if period.length else None
+    report = build_report(ledger, since, counted, period.bar_length)
+    people = totals_by_caller(ledger, since) if counted is None else []
+    shows_own = person in ("", viewer.caller)
+    return {
+        "periods": PERIODS,
         "chosen": chosen,
+        "person": person,
+        "people": people if any(it.caller != viewer.caller for it in people) else [],
+        "has_requests": first_time is not None,
         "report": report,
-        "charts": {section.mode: bill_chart(section, since, now, step) for section in report.sections},
-        "conversations": conversations(sql, caller, _LISTED, since),
-        "rows": select_rows(sql, _LISTED, caller),
+        "charts": {section.mode: bill_chart(section, since, now, period.bar_length) for section in report.sections},
+        "conversations": conversations(ledger, viewer.caller, _LISTED, since) if shows_own else [],
+        "rows": select_rows(ledger, _LISTED, viewer.caller) if shows_own else [],
     }
 
 
-def conversation(sql: Sql, caller: str, name: str) -> Page:
-    if not (modes := conversations(sql, caller, 2, conversation=name)):
+def _conversation(ledger: Sql, caller: str, name: str) -> dict[str, Any]:
+    if not (modes := conversations(ledger, caller, 2, conversation=name)):
         raise HttpError(404, "not_found", "The ledger holds no such conversation.")
-    rows = select_rows(sql, _PLOTTED, caller, conversation=name)
+    rows = select_rows(ledger, _PLOTTED, caller, conversation=name)
     earlier = max(sum(it.totals.requests for it in modes) - len(rows), 0)
-    return "conversation", {"modes": modes, "rows": rows, "earlier": earlier, "chart": context_chart(rows, earlier + 1)}
+    return {"modes": modes, "rows": rows, "earlier": earlier, "chart": context_chart(rows, earlier + 1)}
 
 
-def request(sql: Sql, caller: str, name: str) -> Page:
-    if not (rows := select_rows(sql, 1, caller, id=name)):
+def _request(ledger: Sql, caller: str, name: str) -> dict[str, Any]:
+    if not (rows := select_rows(ledger, 1, caller, id=name)):
         raise HttpError(404, "not_found", "The ledger holds no such request.")
-    return "request", {
-        "row": rows[0],
-        "recalled": list(filter(POINTER.fullmatch, dict.fromkeys(rows[0].detail.recalled))),
-    }
+    recalled = [pointer for pointer in dict.fromkeys(rows[0].detail.recalled) if POINTER.fullmatch(pointer)]
+    return {"row": rows[0], "recalled": recalled}
 
 
-def settings_panel(home: Path, flags: Mapping[str, Any], may_change: bool) -> Page:
-    described, schema = describe_settings(home, flags), Settings.model_json_schema()["properties"]
-    fields = [
-        {
-            "name": name,
-            "description": described[name].description,
-            "value": as_typed(described[name].value),
-            "default": as_typed(described[name].default),
-            "choices": schema[name].get("enum", ["true", "false"] * (schema[name].get("type") == "boolean")),
-            "overruled": overruled(name, flags),
-        }
-        for name in PANEL
-    ]
-    return "settings", {"fields": fields, "may_change": may_change}
+def routes(site: Site) -> APIRouter:
+    router, ledger = APIRouter(prefix="/dashboard"), site.databases.ledger
+
+    @router.get("/")
+    def overview(
+        request: Request, viewer: SignedIn, chosen: Annotated[str, Query(alias="range")] = "", person: str = ""
+    ) -> Response:
+        values = _overview(ledger, viewer, chosen, person)
+        is_new = not values["has_requests"] and not values["person"]
+        values["steps"] = first_steps(site, viewer, request) if is_new else []
+        return render(site, viewer, "overview", values | {"needs_key": site.callers.need_keys})
+
+    @router.get("/conversations/{name}")
+    def conversation(viewer: SignedIn, name: str) -> Response:
+        return render(site, viewer, "conversation", _conversation(ledger, viewer.caller, name))
+
+    @router.get("/requests/{name}")
+    def request(viewer: SignedIn, name: str) -> Response:
+        return render(site, viewer, "request", _request(ledger, viewer.caller, name))
+
+    @router.get("/texts/{pointer}")
+    def text(viewer: SignedIn, pointer: str) -> Response:
+        found = Archive(site.databases.archive, viewer.caller).get(pointer) if POINTER.fullmatch(pointer) else None
+        if found is None:
+            return PlainTextResponse("The archive no longer holds this text.", 404)
+        return PlainTextResponse(encode(found))
+
+    return router

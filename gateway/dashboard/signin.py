@@ -5,11 +5,11 @@ from typing import Annotated
 from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Depends, Request
-from fastapi.responses import HTMLResponse, RedirectResponse, Response
+from fastapi.responses import RedirectResponse, Response
 
 from gateway.access.secret import SECRET_FILE, ensure_secret
 from gateway.access.sessions import LIFETIME_S, end_session, open_session
-from gateway.dashboard.pages import TEMPLATES
+from gateway.dashboard.rendering import render
 from gateway.dashboard.site import Site
 from gateway.dashboard.viewers import caller_with, cookie_name, is_secret, wrong_key
 from gateway.storage.databases import HOME_CALLER
@@ -26,10 +26,9 @@ def sign_in_page(site: Site, destination: str, problem: str = "", status: int = 
         secret_file = (site.home / SECRET_FILE).absolute()
         with suppress(OSError):
             ensure_secret(site.home)
-    page = TEMPLATES.get_template("signin.html")
-    return HTMLResponse(
-        page.render(viewer=None, destination=destination, problem=problem, secret_file=secret_file), status
-    )
+    values = {"destination": destination, "problem": problem, "secret_file": secret_file}
+    values["command"] = "dashboard" if site.is_standalone else "serve"
+    return render(site, None, "signin", values, status)
 
 
 def _own_page(destination: str) -> str:

@@ -1,22 +1,23 @@
 """What the dashboard is given by whoever serves it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from gateway.access.callers import Callers
-from gateway.settings import Settings
+from gateway.settings.in_force import InForce
 from gateway.storage.databases import HOME_CALLER, Databases
 
 
 @dataclass(frozen=True)
 class Site:
     home: Path
-    flags: Mapping[str, Any]
     databases: Databases
     callers: Callers
-    settings: Callable[[], Settings]
-    settings_changed: Callable[[], None]
+    allowed_hosts: Sequence[str]
+    gateways: Callable[[], list[InForce]]
+    """The gateway that serves the pages. For the standalone dashboard, all that run on the home."""
+    settings_changed: Callable[[], None] = lambda: None
+    is_standalone: bool = False
     owner_sees: str = HOME_CALLER
     """Whoever owns the home may look at another caller's pages."""

@@ -25,6 +25,11 @@ class Viewer:
     """Whose requests and texts the pages show."""
     is_owner: bool
 
+    @property
+    def sees_everyone(self) -> bool:
+        """Everyone's figures, but nobody else's requests or texts."""
+        return self.is_owner and self.caller == HOME_CALLER
+
 
 def header_of(request: Request) -> HeaderOf:
     headers = dict(request.headers.raw)

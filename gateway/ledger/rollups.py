@@ -73,7 +73,10 @@ def roll_up(writer: int, batch: int) -> list[Statement]:
     ]
 
 
-def conditions(caller: str | None, *others: tuple[str, Any]) -> tuple[str, list[Any]]:
+Where = tuple[str, list[Any]]
+
+
+def conditions(caller: str | None, *others: tuple[str, Any]) -> Where:
     """A WHERE clause and its parameters. A condition whose value is None is left out."""
     given = [(condition, value) for condition, value in (("caller = ?", caller), *others) if value is not None]
     return " AND ".join(condition for condition, _ in given) or "TRUE", [value for _, value in given]
@@ -101,16 +104,45 @@ def _from_periods(sql: Sql, step: int, where: str, values: Sequence[Any]) -> lis
     return _cells(sql, f"SELECT start / {step} * {step}, mode, model, {_SUMS} FROM period_totals WHERE {where}", values)
 
 
-def cells_since(sql: Sql, since: float | None, caller: str | None, step: int = DAY) -> list[Cell]:
+def _pieces_since(since: float | None, caller: str | None, step: int) -> tuple[Where, list[Where]]:
     """Exactly the rows from `since` on: single rows up to a full minute, minutes up to a full hour, and so on."""
     spans = [span for span in (MINUTE, HOUR, DAY) if step % span == 0]
     starts = [ceil((since or 0) / span) * span for span in spans]
-    cells = _from_rows(sql, step, *conditions(caller, ("time >= ?", since or 0), ("time < ?", starts[0])))
-    for span, start, end in zip(spans, starts, [*starts[1:], None], strict=True):
-        cells += _from_periods(
-            sql, step, *conditions(caller, ("span = ?", span), ("start >= ?", start), ("start < ?", end))
-        )
+    rows = conditions(caller, ("time >= ?", since or 0), ("time < ?", starts[0]))
+    periods = [
+        conditions(caller, ("span = ?", span), ("start >= ?", start), ("start < ?", end))
+        for span, start, end in zip(spans, starts, [*starts[1:], None], strict=True)
+    ]
+    return rows, periods
+
+
+def cells_since(sql: Sql, since: float | None, caller: str | None, step: int = DAY) -> list[Cell]:
+    rows, periods = _pieces_since(since, caller, step)
+    cells = _from_rows(sql, step, *rows)
+    for period in periods:
+        cells += _from_periods(sql, step, *period)
     return cells
+
+
+@dataclass(frozen=True, slots=True)
+class CallerTotals:
+    caller: str
+    mode: str
+    totals: Totals
+
+
+def totals_by_caller(sql: Sql, since: float | None) -> list[CallerTotals]:
+    """Whoever spent most comes first."""
+    (where, values), periods = _pieces_since(since, None, DAY)
+    found = sql.query(f"SELECT caller, mode, {_ROW_SUMS} FROM requests WHERE {where} GROUP BY 1, 2", values)
+    for where, values in periods:
+        found += sql.query(f"SELECT caller, mode, {_SUMS} FROM period_totals WHERE {where} GROUP BY 1, 2", values)
+    parts = defaultdict(list)
+    for caller, mode, *sums in found:
+        parts[caller, mode].append(Totals(*sums))
+    callers = [CallerTotals(caller, mode, Totals.of(totals)) for (caller, mode), totals in parts.items()]
+    asking = [it for it in callers if it.totals.requests]
+    return sorted(asking, key=lambda it: (-it.totals.usd_spent, -it.totals.input_tokens, it.caller))
 
 
 def cells_ever(sql: Sql, caller: str | None) -> list[Cell]:

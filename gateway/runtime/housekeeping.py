@@ -8,6 +8,7 @@ from typing import Any
 from gateway.errors import InputError
 from gateway.logs import log
 from gateway.settings import CONFIG_FILE, LIVE, Settings, load_settings
+from gateway.settings.in_force import InForce, Notice, in_force
 from gateway.storage.databases import Databases
 from gateway.storage.retention.sweeper import Sweeper
 
@@ -15,9 +16,13 @@ _WATCH_S = 0.25
 
 
 class Housekeeping:
-    def __init__(self, home: Path, flags: Mapping[str, Any], settings: Settings, databases: Databases) -> None:
+    def __init__(
+        self, home: Path, flags: Mapping[str, Any], settings: Settings, databases: Databases, *, is_private: bool
+    ) -> None:
         self._home = home
         self._flags = flags
+        self._is_private = is_private
+        self._notice = Notice(home)
         self._stopping = threading.Event()
         self._reloading = threading.Lock()
         self._loaded = self._stamp()
@@ -26,13 +31,19 @@ class Housekeeping:
         self.settings_problem = ""
         self.sweeper = Sweeper(databases, lambda: self.settings)
 
+    def in_force(self) -> InForce:
+        return in_force(self.settings, self._flags, is_private=self._is_private)
+
     def start(self) -> None:
+        self._notice.post(self.in_force())
         threading.Thread(target=self._watch, name="settings", daemon=True).start()
         self.sweeper.start()
 
     def stop(self) -> None:
         self._stopping.set()
         self.sweeper.stop()
+        with self._reloading:
+            self._notice.withdraw()
 
     def _stamp(self) -> tuple[int, ...]:
         try:
@@ -65,5 +76,7 @@ class Housekeeping:
             if live := changed & LIVE:
                 self.settings = self.settings.model_copy(update={name: getattr(new, name) for name in live})
                 log.info("settings_reloaded", changed=",".join(sorted(live)))
+                if not self._stopping.is_set():
+                    self._notice.post(self.in_force())
             if changed - LIVE:
                 log.warning("settings_need_restart", changed=",".join(sorted(changed - LIVE)))

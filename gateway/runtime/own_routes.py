@@ -39,12 +39,12 @@ def _dashboard(services: Services) -> Callable[[Scope, Receive, Send], Awaitable
     from gateway.dashboard.site import Site
 
     site = Site(
-        services.home,
-        services.flags,
-        services.databases,
-        services.guard.callers,
-        lambda: services.settings,
-        services.housekeeping.reload,
+        home=services.home,
+        databases=services.databases,
+        callers=services.guard.callers,
+        allowed_hosts=services.settings.allowed_hosts,
+        gateways=lambda: [services.housekeeping.in_force()],
+        settings_changed=services.housekeeping.reload,
     )
     return Dashboard(site)
 

@@ -29,7 +29,7 @@ class Services:
         self.keys = KeyRing(self.databases.keys)
         self.guard = Guard(settings, self.keys)
         self.engine = Engine(self.databases)
-        self.housekeeping = Housekeeping(home, flags, settings, self.databases)
+        self.housekeeping = Housekeeping(home, flags, settings, self.databases, is_private=is_private)
         chain = Chain(home, settings, is_private)
         self.proxy = Proxy(home, lambda: self.settings, self.engine, self.guard, self.upstreams, chain)
 

@@ -2,17 +2,18 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import platformdirs
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
 
 from cortex.settings.profiles import Profile
 from cortex.settings.tuning import Tuning
-from cortex.settings.units import Lifetime, Names, Quota, Size
+from cortex.settings.units import Lifetime, Names, Quota, Size, range_of
 from gateway.errors import InputError
 from gateway.files import read_text
 from gateway.upstream.addresses import checked_base_url
@@ -47,7 +48,9 @@ TABLES: dict[str, type[BaseModel]] = {"upstreams": UpstreamSettings, "profiles":
 
 
 class Settings(Tuning):
-    mode: Mode = Field("observe", description="observe relays and estimates; intervene acts.")
+    mode: Mode = Field(
+        "observe", description="observe changes nothing and estimates the saving; intervene folds, recalls and checks."
+    )
     upstream: BaseUrl | None = Field(None, description="OpenAI-style base URL, such as http://127.0.0.1:11434/v1.")
     upstream_model: str | None = Field(None, description="Refuse requests for any other model.")
     upstream_key_env: VariableName | None = Field(
@@ -90,9 +93,12 @@ LIVE = frozenset(Tuning.model_fields) | {"mode", "profiles", "retention", "quota
 """What a running gateway takes from a changed file. The rest decides who may reach what, and needs a restart."""
 
 
+def default_home() -> Path:
+    return platformdirs.user_data_path("cortexgate", appauthor=False)
+
+
 def find_home(home: Path | None = None) -> Path:
-    chosen = home or os.environ.get(f"{_PREFIX}HOME") or platformdirs.user_data_path("cortexgate", appauthor=False)
-    return Path(chosen).expanduser()
+    return Path(home or os.environ.get(f"{_PREFIX}HOME") or default_home()).expanduser()
 
 
 def parse_config(text: str, origin: object) -> dict[str, Any]:
@@ -137,11 +143,24 @@ def unknown_setting(name: str) -> str:
     return f"unknown setting {name}" + "".join(f" (did you mean {other}?)" for other in similar)
 
 
+def field_at(path: Sequence[str]) -> FieldInfo:
+    if path[0] in TABLES and (len(path) != 3 or not path[1]):
+        keys = ", ".join(TABLES[path[0]].model_fields)
+        raise InputError(f"name it as {path[0]}.NAME.KEY, where KEY is one of {keys}")
+    if (field := TABLES.get(path[0], Settings).model_fields.get(path[-1])) is None:
+        raise InputError(unknown_setting(path[0]))
+    return field
+
+
 def _problem(detail: Mapping[str, Any]) -> str:
     name = ".".join(map(str, detail["loc"]))
-    if detail["type"] != "extra_forbidden":
-        return f"setting {name}: {detail['msg'].removeprefix('Value error, ')}"
-    return unknown_setting(name)
+    if detail["type"] == "extra_forbidden":
+        return unknown_setting(name)
+    if detail["type"] in ("greater_than_equal", "less_than_equal"):
+        return f"setting {name}: must be {range_of(field_at(detail['loc']))}"
+    if detail["type"] == "bool_parsing":
+        return f"setting {name}: must be true or false"
+    return f"setting {name}: {detail['msg'].removeprefix('Value error, ').replace('Input should be', 'must be')}"
 
 
 def load_settings(home: Path, flags: Mapping[str, Any] | None = None) -> Settings:

@@ -1,38 +1,43 @@
 """Showing and editing settings. An edit is checked before it is written, and keeps the file's comments."""
 
+import difflib
 import re
 import sqlite3
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_origin
 
 import tomlkit
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from cortex.settings.tuning import Tuning
-from cortex.settings.units import format_duration, format_size
+from cortex.settings.units import NameList, shown, unit_of, written
 from gateway.errors import GatewayError, InputError
 from gateway.files import read_text, write_text
 from gateway.settings import (
     CONFIG_FILE,
     TABLES,
     Settings,
+    field_at,
     file_values,
     load_settings,
     parse_config,
     problems_in,
-    unknown_setting,
     validated,
-    variable_for,
     variable_values,
 )
 
 PREVIOUS_FILE = f"{CONFIG_FILE}.previous"
 _LAST_WRITTEN_FILE = f"{CONFIG_FILE}.written"
-_FORMATS = {"size": format_size, "duration": format_duration}
+_STRING_OR_COMMENT = re.compile(r"""["](?:\\.|[^"\\])*"|'[^']*'|(#.*)""")
+
+
+class ChangedMeanwhile(GatewayError):
+    """The file no longer holds the value that the editor saw."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class Setting:
     value: Any
     default: Any
     source: str
-    """default, file, variable or flag."""
+    """default, file or variable."""
     description: str
 
 
@@ -51,30 +56,27 @@ def without_password(url: str) -> str:
     return re.sub(r"(://[^:/]*):.*@", r"\1:***@", re.sub(r"(?is)(password\s*=).*", r"\1***", url), flags=re.DOTALL)
 
 
-def written(field: FieldInfo, value: Any) -> Any:
-    if isinstance(field.json_schema_extra, dict) and value is not None:
-        return _FORMATS[str(field.json_schema_extra["unit"])](value)
-    return list(value) if isinstance(value, tuple) else str(value) if isinstance(value, Path) else value
-
-
 def as_typed(value: Any) -> str:
-    """The words that `config set` would take for this value."""
+    """The words that `config set` would take for a value of the file."""
     if isinstance(value, list):
-        return ", ".join(value)
-    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+        return ", ".join(map(str, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
 
 
 def _setting(key: str, owner: BaseModel, name: str, source: str) -> Setting:
     field = type(owner).model_fields[name]
-    value, default = written(field, getattr(owner, name)), None if field.is_required() else field.default
-    shown = without_password(value) if key == "database" and value else value
-    return Setting(key, shown, written(field, default), source, field.description or "")
+    value = written(field, getattr(owner, name))
+    if key == "database" and value:
+        value = without_password(value)
+    default = None if field.is_required() else written(field, field.default)
+    return Setting(key, value, default, source, field.description or "")
 
 
-def describe_settings(home: Path, flags: Mapping[str, Any] | None = None) -> dict[str, Setting]:
-    settings, given = load_settings(home, flags), [name for name, value in (flags or {}).items() if value is not None]
-    layers = {"file": file_values(home), "variable": variable_values(), "flag": given}
-    sources = {name: source for source, names in layers.items() for name in names}
+def describe_settings(home: Path) -> dict[str, Setting]:
+    settings = load_settings(home)
+    sources = dict.fromkeys(file_values(home), "file") | dict.fromkeys(variable_values(), "variable")
     plain = [name for name in Settings.model_fields if name not in TABLES]
     found = [_setting(name, settings, name, sources.get(name, "default")) for name in plain]
     for table in TABLES:
@@ -84,13 +86,6 @@ def describe_settings(home: Path, flags: Mapping[str, Any] | None = None) -> dic
     return {setting.name: setting for setting in found}
 
 
-def overruled(name: str, flags: Mapping[str, Any]) -> str:
-    """What wins over the file for this setting, if anything."""
-    if flags.get(name) is not None:
-        return f"the flag --{name.replace('_', '-')}"
-    return f"the variable {variable_for(name)}" if name in variable_values() else ""
-
-
 def key_path(key: str) -> list[str]:
     """The middle of `profiles.gpt-4.1.window` is one name, dots and all."""
     table, _, rest = key.partition(".")
@@ -98,16 +93,6 @@ def key_path(key: str) -> list[str]:
         return [key.replace("-", "_")]
     entry, _, name = rest.rpartition(".")
     return [table, entry.strip("\"'"), name] if name in TABLES[table].model_fields else [table, rest.strip("\"'")]
-
-
-def field_at(path: Sequence[str]) -> FieldInfo:
-    if path[0] in TABLES and (len(path) != 3 or not path[1]):
-        raise InputError(
-            f"name it as {path[0]}.NAME.KEY, where KEY is one of {', '.join(TABLES[path[0]].model_fields)}"
-        )
-    if (field := TABLES.get(path[0], Settings).model_fields.get(path[-1])) is None:
-        raise InputError(unknown_setting(path[0]))
-    return field
 
 
 @contextmanager
@@ -134,50 +119,117 @@ def _replace(path: Path, old: str, new: str) -> None:
         write_text(path.with_name(_LAST_WRITTEN_FILE), new)
 
 
-@contextmanager
-def _editing(home: Path, key: str = "") -> Iterator[tomlkit.TOMLDocument]:
-    """Faults that the file already has elsewhere do not stand in the way, or two of them could never be mended."""
-    with _locked(home) as path:
-        old = _text_of(path)
-        known = problems_in(parse_config(old, path)).keys() - {key}
-        yield (document := tomlkit.parse(old))
-        new = tomlkit.dumps(document)
-        if added := [problem for name, problem in problems_in(parse_config(new, path)).items() if name not in known]:
-            raise InputError("; ".join(added))
-        _replace(path, old, new)
+def _comments_in(lines: Sequence[str]) -> list[str]:
+    return [comment.rstrip() for line in lines for comment in _STRING_OR_COMMENT.findall(line) if comment]
 
 
-def set_setting(home: Path, key: str, text: str) -> None:
-    path = key_path(key)
-    field, value = field_at(path), text.strip()
-    if not value.isprintable():
-        raise InputError(f"setting {key}: the value holds a control character")
-    kind: Any = Annotated[field.annotation, None, *field.metadata]
-    with suppress(ValidationError):  # The check of the whole file will name the fault.
-        value = written(field, TypeAdapter(kind).validate_python(value))
-    with _editing(home, ".".join(path)) as document:
+def _with_comments_kept(old: str, new: str, key: str) -> str:
+    """A comment leaves with the value that it stands beside. It is put back on a line of its own."""
+    old_lines, new_lines = old.splitlines(keepends=True), new.splitlines(keepends=True)
+    lines = []
+    for _, old_from, old_to, new_from, new_to in difflib.SequenceMatcher(None, old_lines, new_lines).get_opcodes():
+        remaining = _comments_in(new_lines[new_from:new_to])
+        lost = [comment for comment in _comments_in(old_lines[old_from:old_to]) if comment not in remaining]
+        lines += [f"{comment} (was beside {key})\n" for comment in lost]
+        lines += new_lines[new_from:new_to]
+    return "".join(lines)
+
+
+class _Edit:
+    """The text of the settings file, as it is being changed."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def set(self, path: Sequence[str], value: Any) -> None:
+        document = tomlkit.parse(self.text)
         table: Any = document
         for depth, name in enumerate(path[:-1]):
             if name not in table:
-                table[name] = {} if isinstance(table, tomlkit.items.InlineTable) else tomlkit.table(depth == 0)
-            if not isinstance(table := table[name], dict):
+                is_inline = isinstance(table, tomlkit.items.InlineTable)
+                table[name] = {} if is_inline else tomlkit.table(is_super_table=depth == 0)
+            table = table[name]
+            if not isinstance(table, dict):
                 raise InputError(f"{name} in {CONFIG_FILE} is not a table; unset it first")
         table[path[-1]] = value
+        self.text = _with_comments_kept(self.text, tomlkit.dumps(document), ".".join(path))
 
-
-def unset_setting(home: Path, key: str) -> None:
-    """Also removes a key that the gateway does not know, or a whole entry of a table."""
-    if not (home / CONFIG_FILE).exists():
-        field_at(key_path(key))
-        return
-    with _editing(home) as document:
-        path = [key] if key in document else key_path(key)
+    def remove(self, path: Sequence[str]) -> bool:
+        """Whether it was there."""
+        document = tomlkit.parse(self.text)
         table: Any = document
         for name in path[:-1]:
-            table = inner if isinstance(inner := table.get(name), dict) else {}
-        if path[-1] in table:
-            del table[path[-1]]
-        else:
+            table = table.get(name)
+            if not isinstance(table, dict):
+                return False
+        if path[-1] not in table:
+            return False
+        del table[path[-1]]
+        self.text = _with_comments_kept(self.text, tomlkit.dumps(document), ".".join(path))
+        return True
+
+
+def version_of(values: Mapping[str, Any], name: str) -> str:
+    """Changes whenever the file's value for this setting does."""
+    return repr(values.get(name))
+
+
+@contextmanager
+def _editing(home: Path, key: str = "", seen_version: str | None = None) -> Iterator[_Edit]:
+    """Faults that the file already has elsewhere do not stand in the way, or two of them could never be mended."""
+    with _locked(home) as path:
+        old = _text_of(path)
+        values = parse_config(old, path)
+        if seen_version is not None and seen_version != version_of(values, key):
+            raise ChangedMeanwhile(f"setting {key} was changed meanwhile")
+        known = problems_in(values).keys() - {key}
+        edit = _Edit(old)
+        yield edit
+        problems = problems_in(parse_config(edit.text, path))
+        if added := [problem for name, problem in problems.items() if name not in known]:
+            raise InputError("; ".join(added))
+        _replace(path, old, edit.text)
+
+
+def _read_typed(field: FieldInfo, text: str) -> Any:
+    unit = unit_of(field)
+    if not text and not isinstance(unit, NameList):
+        raise ValueError("the value is empty; to return to the default, unset it")
+    if any(unicodedata.category(character) in ("Cc", "Cf", "Cs") for character in text):
+        raise ValueError("the value holds a control character")
+    if get_origin(field.annotation) is Literal:
+        return text.lower()
+    value = unit.read(text)
+    unit.check_typed(text, value)
+    kind: Any = Annotated[field.annotation, None, *field.metadata]
+    return TypeAdapter(kind).validate_python(value)
+
+
+def set_setting(home: Path, key: str, text: str, seen_version: str | None = None) -> str:
+    """Saves what a person typed, and gives it as it was understood. A refused value changes nothing."""
+    path = key_path(key)
+    field, name, text = field_at(path), ".".join(path), text.strip()
+    try:
+        value = _read_typed(field, text)
+    except ValidationError:  # The check of the whole file names the fault.
+        value = stored = text
+    except ValueError as error:
+        raise InputError(f"setting {name}: {error}") from None
+    else:
+        stored = written(field, value)
+    with _editing(home, name, seen_version) as edit:
+        edit.set(path, stored)
+    return without_password(value) if name == "database" else shown(field, value)
+
+
+def unset_setting(home: Path, key: str, seen_version: str | None = None) -> None:
+    """Also removes a key that the gateway does not know, or a whole entry of a table."""
+    path = key_path(key)
+    if not (home / CONFIG_FILE).exists():
+        field_at(path)
+        return
+    with _editing(home, key, seen_version) as edit:
+        if not (edit.remove([key]) or edit.remove(path)):
             field_at(path)
 
 
@@ -185,10 +237,8 @@ def reset_tuning(home: Path) -> list[str]:
     """Upstreams, keys and retention stay: their defaults could open a door or delete data."""
     if not (home / CONFIG_FILE).exists():
         return []
-    with _editing(home) as document:
-        for name in (names := [name for name in Tuning.model_fields if name in document]):
-            del document[name]
-    return names
+    with _editing(home) as edit:
+        return [name for name in Tuning.model_fields if edit.remove([name])]
 
 
 def roll_back(home: Path) -> None:
@@ -200,6 +250,8 @@ def roll_back(home: Path) -> None:
         raise GatewayError("there is no earlier version of the settings")
     with _locked(home) as path:
         now, last_written = _text_of(path), home / _LAST_WRITTEN_FILE
-        source = last_written if last_written.exists() and read_text(last_written) != now else previous
-        validated(parse_config(earlier := read_text(source), source))
+        was_edited_by_hand = last_written.exists() and read_text(last_written) != now
+        source = last_written if was_edited_by_hand else previous
+        earlier = read_text(source)
+        validated(parse_config(earlier, source))
         _replace(path, now, earlier)

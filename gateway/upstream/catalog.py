@@ -74,7 +74,7 @@ class ModelFacts:
         now = time.time()
         quirks = {name: value for name, (value, seen) in self._quirks.items() if now - seen < _QUIRK_LAPSES_S}
         profile = known.profile.model_copy(update=quirks) if quirks else known.profile
-        stated = self._stated_window(settings.window or profile.window, now)
+        stated = self._stated_window(profile.window or settings.window, now)
         window = stated or self._guessed_window(known.window)
         return ModelContext(profile, known.prices, window, self._ratio(family), budget, kind, not stated)
 

@@ -2,6 +2,15 @@
 
 from gateway.access.secret import ensure_secret
 
+# A page asks for its next refresh with setTimeout. Tests neither wait for that nor race with it.
+REFRESH_BY_HAND = "window.setTimeout = (work) => { window.nextRefresh = work; }"
+
+
+def refresh(page):
+    """Lets a page refresh itself once, and waits until it has."""
+    page.wait_for_load_state()
+    page.evaluate("() => window.nextRefresh()")
+
 
 def sign_in(page, key):
     page.locator("#key").fill(key)

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -48,37 +49,48 @@ def show(as_json: AsJson = False, home: Home = None) -> None:
 
 def get(key: Key, as_json: AsJson = False, home: Home = None) -> None:
     """Print one setting's value."""
-    from gateway.settings import find_home
-    from gateway.settings.editing import as_typed, describe_settings, field_at, key_path
+    from gateway.settings import field_at, find_home
+    from gateway.settings.editing import as_typed, describe_settings, key_path
 
-    field_at(path := key_path(key))
-    value = setting.value if (setting := describe_settings(find_home(home)).get(".".join(path))) else None
+    path = key_path(key)
+    field_at(path)  # Refuses a key that does not exist.
+    setting = describe_settings(find_home(home)).get(".".join(path))
+    value = setting.value if setting else None
     if as_json:
         print_json(value)
     else:
         typer.echo(as_typed(value))
 
 
-def _confirm(key: str, done: str) -> None:
-    from gateway.settings import LIVE
-    from gateway.settings.editing import key_path, overruled
+def _confirm(home: Path, key: str, done: str) -> None:
+    """Says what was done, and whatever keeps it from taking effect."""
+    from gateway.settings import LIVE, file_values, problems_in, variable_for, variable_values
+    from gateway.settings.editing import key_path
+    from gateway.settings.in_force import running_gateways
 
     name = key_path(key)[0]
-    effect = "follows at once, unless a flag set it" if name in LIVE else "needs a restart for it"
-    typer.echo(f"{done} {key}. A running gateway {effect}.")
-    if winner := overruled(name, {}):
-        typer.echo(f"Note: {winner} wins over the file.", err=True)
+    typer.echo(f"{done} A running gateway {'follows at once' if name in LIVE else 'needs a restart for it'}.")
+    notes = [gateway.keeps(name) for gateway in running_gateways(home) if name in gateway.overruled]
+    if name in variable_values():
+        notes.append(f"The variable {variable_for(name)} wins over the file.")
+    for problem in problems_in(file_values(home)).values():
+        notes.append(f"No gateway uses the file until this is mended: {problem}")
+    for note in notes:
+        typer.echo(f"Note: {note}", err=True)
 
 
 def set_(
-    key: Key, value: Annotated[str, typer.Argument(help="Such as 64KB, 30d, or a,b for a list.")], home: Home = None
+    key: Key,
+    value: Annotated[str, typer.Argument(help="Such as 128k, 50%, 64KB, 30d, or a,b for a list.")],
+    home: Home = None,
 ) -> None:
     """Change one setting in config.toml."""
     from gateway.settings import find_home
     from gateway.settings.editing import set_setting
 
-    set_setting(find_home(home), key, value)
-    _confirm(key, "Set")
+    folder = find_home(home)
+    understood = set_setting(folder, key, value)
+    _confirm(folder, key, f"Set {key} to {understood or 'nothing'}.")
 
 
 def unset(key: Key, home: Home = None) -> None:
@@ -86,8 +98,9 @@ def unset(key: Key, home: Home = None) -> None:
     from gateway.settings import find_home
     from gateway.settings.editing import unset_setting
 
-    unset_setting(find_home(home), key)
-    _confirm(key, "Unset")
+    folder = find_home(home)
+    unset_setting(folder, key)
+    _confirm(folder, key, f"Unset {key}.")
 
 
 def reset(home: Home = None) -> None:

@@ -3,6 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.browser import REFRESH_BY_HAND
 from tests.support.postgres import require
 
 QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
@@ -27,6 +28,7 @@ def page(browser, rig):
     """Fails the test on a script error, a dialog, a breach of the page's policy, or a request to elsewhere."""
     page, faults = browser.new_page(), []
     local = ("http://127.0.0.1:", "http://localhost:", "file:")
+    page.add_init_script(REFRESH_BY_HAND)
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
     page.on("pageerror", faults.append)
     page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))

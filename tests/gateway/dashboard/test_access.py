@@ -28,6 +28,7 @@ def test_other_sites_and_hosts_get_nothing(rig):
         ("upstream", "http://x.invalid", 403),
         ("retention", "1h", 403),
         ("mode", "observe", 409),
+        ("fold", "", 422),
         ("fold", "x" * 20_000, 413),
     ],
     ids=lambda value: str(value)[:10],

@@ -1,18 +1,21 @@
+import os
 import queue
+import re
+import shutil
+import subprocess
 
 from playwright.sync_api import expect
 from starlette.responses import HTMLResponse
 
 from archive.pointer import pointer_to
-from cortex.settings.tuning import Tuning
 from gateway.access.secret import read_secret
 from gateway.dashboard.addresses import open_in_browser
 from gateway.demo.answers import Say
 from gateway.runtime.server import running
-from gateway.settings import load_settings
 from gateway.storage.databases import databases_of
 from gateway.storage.keys import create_key, revoke_key
-from tests.support.browser import sign_in, visit
+from tests.support.browser import refresh, sign_in, visit
+from tests.support.postgres import require
 from tests.support.rig import call, file_text
 
 MARKUP = '"><img src=x onerror=alert(1)><script>alert(2)</script>'
@@ -50,11 +53,15 @@ def test_from_the_overview_to_an_archived_text_markup_stays_text(rig, page):
     is_sound()
 
 
-def test_an_empty_overview_fills_by_itself_and_keeps_the_focus(rig, page):
-    visit(page, rig.start(mode="observe"))
+def test_an_empty_overview_says_how_to_connect_then_fills_and_keeps_the_focus(rig, page, home):
+    visit(page, rig.start(mode="observe", port=9_999))
     expect(page.get_by_text("No requests to a model yet")).to_be_visible()
+    commands = page.locator(".command").all_inner_texts()
+    assert {f"{rig.url}/v1", f"gateway run --home {home} -- claude"} <= set(commands)
+    assert f"gateway doctor --home {home} --port 9999" in commands
     page.get_by_role("link", name="Week").focus()
-    rig.agent("chat").read_files(2)
+    rig.row(rig.agent("chat").read_files(2).request_id)
+    refresh(page)
     expect(page.get_by_text("Would have saved, net")).to_be_visible()
     expect(page.get_by_role("link", name="Week")).to_be_focused()
     backgrounds = set()
@@ -64,24 +71,72 @@ def test_an_empty_overview_fills_by_itself_and_keeps_the_focus(rig, page):
     assert len(backgrounds) == 2
 
 
-def test_settings_are_checked_inline_applied_and_kept(rig, page, home):
-    visit(page, rig.start(), "settings")
-    assert page.locator(".setting label").all_inner_texts() == ["mode", *Tuning.model_fields]
-    expect(page.get_by_label("mode", exact=True)).to_be_disabled()
-    field, state = page.get_by_label("thinking_batch", exact=True), page.locator("#thinking_batch-state")
-    field.fill("lots")
-    field.press("Enter")
-    expect(state).to_contain_text("is not a size")
-    assert not (home / "config.toml").exists()
-    field.fill("64kb")
-    field.press("Enter")
-    expect(state).to_have_text("Saved.")
-    assert rig.services.settings.thinking_batch == load_settings(home).thinking_batch == 65_536
-    page.reload()
-    expect(field).to_have_value("64KB")
-    page.get_by_role("button", name="Reset thinking_batch").press("Enter")
-    expect(state).to_have_text("Saved.")
-    assert rig.services.settings.thinking_batch == Tuning().thinking_batch
+def test_live_moves_nothing_that_is_in_use_and_says_when_it_waits(rig, page):
+    agent = rig.start().agent("chat").read_files(1, lines=1)
+    first_id = agent.row.id
+    visit(page, rig)
+    live, links = page.locator("#live"), page.locator("#requests tbody a")
+
+    def add_requests(count):
+        rig.row(agent.read_files(count, lines=1).request_id)
+        refresh(page)
+
+    links.first.hover()
+    add_requests(1)
+    expect(live).to_have_text("Paused under the pointer")
+    expect(live).to_be_in_viewport()
+    assert first_id in page.locator("tr:hover a").get_attribute("href")
+    page.mouse.move(0, 0)
+    page.locator("h1").select_text()
+    refresh(page)
+    expect(live).to_have_text("Paused while text is selected")
+    assert links.count() == 1
+    page.evaluate("() => getSelection().removeAllRanges()")
+    focused = links.first.element_handle()
+    focused.focus()
+    refresh(page)
+    expect(links).to_have_count(2)
+    expect(live).to_have_text("Live")
+    add_requests(15)
+    expect(live).to_have_text("Paused to keep the focused row")
+    assert focused.evaluate("(link) => link === document.activeElement")
+    live.focus()
+    refresh(page)
+    expect(links).to_have_count(15)
+    assert links.evaluate_all("(links) => links.map((it) => it.pathname.split('/').pop())") == [
+        row.id for row in reversed(rig.rows()[-15:])
+    ]
+    rig.start()
+    refresh(page)
+    expect(live).to_have_text("Offline")
+
+
+def test_the_owner_sees_everyones_figures_by_person_and_none_of_their_texts(rig, page, home, monkeypatch, database):
+    monkeypatch.setenv("GATEWAY_ACCESS_KEY", "owner-key")
+    keys = {name: create_key(databases_of(home).keys, name) for name in ("ann", "bob")}
+    rig.start(profiles={"*": {"input_price": 3, "output_price": 15}})
+    rig.agent("chat", headers={"x-gateway-key": keys["ann"]}).read_files(1)
+    row = rig.agent("chat", headers={"x-gateway-key": keys["bob"]}).read_files(3).row
+    visit(page, rig, key="owner-key")
+    requests = page.locator(".figure", has_text="Requests").locator("b")
+    expect(requests).to_have_text("4")
+    expect(page.locator("#people tbody tr")).to_have_text([re.compile(r"bob\s+\$.*3\s*0", re.S), re.compile("ann")])
+    page.get_by_role("link", name="bob").click()
+    expect(requests).to_have_text("3")
+    assert row.conversation not in page.content() and row.id not in page.content()
+    as_ann = rig.http.get(f"{rig.url}/dashboard/?person=bob", headers={"x-gateway-key": keys["ann"]})
+    assert "bob" not in as_ann.text and "<b>1</b>" in as_ann.text
+
+
+def test_a_new_member_is_given_a_command_that_works_with_their_key(rig, page, home):
+    require(shutil.which("curl"), "curl")
+    key = create_key(databases_of(home).keys, "ann")
+    visit(page, rig.start(upstream=None, upstreams={"team": {"url": f"{rig.upstream}/v1"}}), key=key)
+    commands = page.locator(".command").all_inner_texts()
+    assert commands[0] == f"{rig.url}/u/team/v1"
+    assert str(home) not in page.content() and not any(command.startswith("gateway") for command in commands)
+    environment = {"KEY": key, "PATH": os.environ["PATH"]}
+    assert "scripted" in subprocess.check_output(commands[-1], shell=True, env=environment, encoding="utf-8")
 
 
 def test_the_gateways_address_leads_to_sign_in_and_signing_out_ends_it(rig, page, home):
@@ -121,4 +176,6 @@ def test_a_link_from_another_site_leads_through_sign_in_and_a_revoked_key_is_tol
         sign_in(page, key)
     expect(page.get_by_text(row.conversation)).to_be_visible()
     revoke_key(keys, "ann")
+    page.wait_for_load_state()
+    page.evaluate("() => void nextRefresh()")  # It leaves the page, so it is not waited for.
     expect(page.get_by_role("alert")).to_contain_text("This key was revoked")

@@ -1,15 +1,13 @@
 import json
+import re
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from cortex.settings.units import format_duration, format_size, parse_duration, parse_size
 from gateway.errors import InputError
 from gateway.settings import load_settings
-from gateway.settings.editing import set_setting, unset_setting
+from gateway.settings.editing import reset_tuning, set_setting, unset_setting
 from tests.support.rig import eventually
 
 WRITTEN = '# Mine, für später\nkeep_rounds = 4  # why\n\n[upstreams.a]\nurl = "http://a.invalid/v1"  # there\n'
@@ -42,7 +40,22 @@ def test_edits_keep_comments_and_can_be_undone(cli, file, home):
     ("key", "value", "said"),
     [
         ("keep_round", "3", "did you mean keep_rounds"),
-        ("keep_rounds", "0", "setting keep_rounds"),
+        ("keep_rounds", "0", "setting keep_rounds: must be from 1 to 200 rounds"),
+        ("keep_rounds", "", "empty"),
+        ("keep_rounds", "1.5", "not a whole number"),
+        ("access_key_env", "", "empty"),
+        ("window", "500.000", "can mean 500000 or 500"),
+        ("window", "128", "from 256 to 100,000,000 tokens"),
+        ("window", "9" * 23, "far too large"),
+        ("profiles.m.window", "200000k", "at most 100,000,000"),
+        ("profiles.m.input_price", "1,250", "can mean 1250 or 1.250"),
+        ("fold_at", "50", "write 50%"),
+        ("extra_time", "10", "as in 10s or 10m"),
+        ("sandbox_read", "10", "as in 10KB or 10MB"),
+        ("sandbox_read", "1.500KB", "can mean 1500 or 1.5"),
+        ("ledger_retention", "3650", "as in 3650d"),
+        ("exclude_tools", "Bash(git:*)", "cannot be a name"),
+        ("fold", "maybe", "true or false"),
         ("fold_at", "nan", "setting fold_at"),
         ("retention", "30", "unit"),
         ("retention", "90M", "not a duration"),
@@ -93,9 +106,93 @@ def test_the_database_password_is_never_printed(cli, url):
     assert not [run for run in runs if "ter2" in run.stdout + run.stderr]
 
 
-@given(st.integers(0, 1 << 45))
-def test_sizes_and_durations_are_read_as_written(amount):
-    assert parse_size(format_size(amount)) == parse_duration(format_duration(amount)) == amount
+@pytest.mark.parametrize(
+    ("key", "spellings", "meant"),
+    [
+        (
+            "window",
+            ["200000", "200,000", "200 000", "200\u202f000", "200_000", "200'000", "200K", "0.2M", "2e5"],
+            200_000,
+        ),
+        ("budget", ["128k", " 128 k ", "128,000 tokens"], 128_000),
+        ("keep_rounds", ["8", "8.0", "8 rounds"], 8),
+        ("fold_at", ["50%", "50 %", "0.5", ".5", "0,5", "0.500"], 0.5),
+        ("fold_risk", ["3.5%", "3,5%", "0.035", "0,035"], 0.035),
+        ("thinking_batch", ["64KB", "64k", "64 KiB", "65536", "65,536 bytes"], 65_536),
+        ("extra_time", ["10m", "10 min", "10 Minutes", "600s", "600"], 600),
+        ("retention", ["2w", "14 days", "336h"], 14 * 86_400),
+        ("fold", ["false", "False", "no", "off"], False),
+        ("mode", ["intervene", "Intervene"], "intervene"),
+        (
+            "exclude_tools",
+            [
+                "Read,Bash",
+                "Read Bash",
+                '["Read", "Bash"]',
+                "['Read','Bash']",
+                "[Read, Bash]",
+                "Read; Bash",
+                "Read|Bash",
+            ],
+            ("Read", "Bash"),
+        ),
+        ("exclude_tools", ["[Rr]ea[dD]", '["[Rr]ea[dD]"]'], ("[Rr]ea[dD]",)),
+        ("exclude_tools", ["", "[]"], ()),
+        ("allowed_hosts", ["[fd00::1]"], ("[fd00::1]",)),
+    ],
+)
+def test_values_are_taken_as_people_type_them(home, key, spellings, meant):
+    for spelling in spellings:
+        set_setting(home, key, spelling)
+        assert getattr(load_settings(home), key) == meant, spelling
+
+
+def test_set_says_what_it_understood_and_what_keeps_it_from_applying(cli, rig, home):
+    assert cli("config", "set", "window", "128k").stdout.startswith("Set window to 128,000.")
+    assert "window = 128000" in (home / "config.toml").read_text(encoding="utf-8")
+    rig.start(mode="intervene")
+    assert "keeps intervene, which is set by the flag --mode" in cli("config", "set", "mode", "observe").stderr
+
+
+def test_what_the_first_version_wrote_is_read_as_it_was_meant(file, home):
+    text = """exclude_tools = ['["Read"', '"Bash"]']\nallowed_hosts = ["a b"]\nextra_time = 10\nbudget = 9999999999\n"""
+    file.write_text(text, encoding="utf-8")
+    settings = load_settings(home)
+    assert (settings.exclude_tools, settings.allowed_hosts) == (("Read", "Bash"), ("a", "b"))
+    assert (settings.extra_time, settings.budget) == (10, 9_999_999_999)
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("window = 500.000", "can mean 500000 or 500"),
+        (f"window = {'9' * 23}", "far too large"),
+        (f"profiles.m.window = {'9' * 23}", "far too large"),
+        ("keep_rounds = true", "not a whole number"),
+    ],
+)
+def test_a_misleading_value_in_the_file_is_refused(file, home, line, said):
+    file.write_text(line, encoding="utf-8")
+    with pytest.raises(InputError, match=said):
+        load_settings(home)
+
+
+def test_no_edit_loses_a_comment(file, home):
+    lines = [
+        "keep_rounds = 4  # why",
+        "exclude_tools = [",
+        '  "a#b",  # slow',
+        "]",
+        "[profiles.m]",
+        "window = 999 # old",
+    ]
+    file.write_text("\n".join(lines), encoding="utf-8")
+    set_setting(home, "exclude_tools", "c")
+    unset_setting(home, "profiles.m.window")
+    reset_tuning(home)
+    text = file.read_text(encoding="utf-8")
+    assert re.findall(r"#\s*\w+", text) == ["# why", "# slow", "# old"]
+    assert tomllib.loads(text) == {"profiles": {"m": {}}}
 
 
 def test_a_running_gateway_follows_the_file_and_keeps_its_prefix(rig, home, monkeypatch):
