@@ -48,8 +48,8 @@ def install(lock: str) -> None:
 def lock() -> None:
     compile_ = ("uv", "pip", "compile", "pyproject.toml", "--universal", "--python-version", "3.11", "--quiet")
     plain = (*compile_, "--no-header", "--no-annotate")
-    run(*plain, "--all-extras", "--output-file", RUNTIME_LOCK)
-    run(*plain, "--all-extras", "--group", "dev", "--constraint", RUNTIME_LOCK, "--output-file", DEV_LOCK)
+    run(*plain, "--extra", "postgres", "--output-file", RUNTIME_LOCK)
+    run(*plain, "--extra", "postgres", "--group", "dev", "--constraint", RUNTIME_LOCK, "--output-file", DEV_LOCK)
 
 
 def main(task: str = "", *arguments: str) -> None:

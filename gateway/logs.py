@@ -5,40 +5,50 @@ import sys
 import traceback
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, TextIO
+from typing import Literal, NoReturn, TextIO
 
 import structlog
+from structlog.typing import EventDict, FilteringBoundLogger, Processor
 
-log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
+_LOGFMT = structlog.processors.LogfmtRenderer(key_order=["timestamp", "level", "event"])
+_LEVELS = logging.getLevelNamesMapping()
 
 
-class _Lines:
-    """A log on a full disk or a closed pipe loses lines, and fails no request."""
+class _Output:
+    """Where lines go. Inside another program that is its `logging`, and the rest of its setup is left alone."""
 
-    def __init__(self, file: TextIO | None) -> None:
-        self._file = file
+    def __init__(self) -> None:
+        self.is_own_process = False
+        self.level = logging.DEBUG
+        self.file: TextIO | None = None
+        self.render: Processor = _LOGFMT
 
-    def _write(self, line: str) -> None:
-        file = self._file or sys.stderr
-        with suppress(OSError, ValueError):
-            file.write(line + "\n")
-            file.flush()
+    def __call__(self, logger: object, method: str, event: EventDict) -> NoReturn:
+        level = _LEVELS[method.upper()]
+        if not self.is_own_process:
+            logging.getLogger("cortexgate").log(level, "%s", self.render(logger, method, event))
+        elif level >= self.level:
+            file = self.file or sys.stderr
+            with suppress(OSError, ValueError):  # A log on a full disk or a closed pipe fails no request.
+                file.write(f"{self.render(logger, method, event)!s}\n")
+                file.flush()
+        raise structlog.DropEvent
 
-    debug = info = warning = error = _write
+
+_output = _Output()
+log: FilteringBoundLogger = structlog.wrap_logger(
+    structlog.ReturnLogger(),
+    processors=[structlog.processors.add_log_level, structlog.processors.TimeStamper(fmt="iso"), _output],
+    wrapper_class=structlog.make_filtering_bound_logger(logging.DEBUG),
+)
 
 
 def configure_logs(level: str, file: TextIO | None = None, log_format: Literal["logfmt", "json"] = "logfmt") -> None:
     """One line for each event, to the file or else to standard error."""
-    logfmt = structlog.processors.LogfmtRenderer(key_order=["timestamp", "level", "event"])
-    structlog.configure(
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper(fmt="iso"),
-            structlog.processors.JSONRenderer() if log_format == "json" else logfmt,
-        ],
-        wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=lambda: _Lines(file),
-    )
+    _output.is_own_process = True
+    _output.level = _LEVELS[level.upper()]
+    _output.file = file
+    _output.render = structlog.processors.JSONRenderer() if log_format == "json" else _LOGFMT
     logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
 
 

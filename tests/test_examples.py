@@ -14,6 +14,7 @@ RUNS = {
     "openai_sdk.py": (["scripted", "Say hello."], "Say hello."),
     "anthropic_sdk.py": (["scripted", "Say hello."], "Say hello."),
     "local_model.py": (["scripted"], "bicycle lock is 4711"),
+    "library.py": ([], "The recalled text is exact: True"),
     "python_api.py": ([], "port 6543"),
     "capsule_handover.sh": (["scripted"], "Never change the files in vendor/"),
 }

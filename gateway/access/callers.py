@@ -6,11 +6,11 @@ import os
 
 from archive.pointer import sha256
 from gateway.access.origins import HeaderOf
+from gateway.addresses import is_loopback
 from gateway.errors import HttpError, InputError
 from gateway.settings import Settings, key_from
 from gateway.storage.databases import HOME_CALLER
 from gateway.storage.keys import KeyRing
-from gateway.upstream.addresses import is_loopback
 from gateway.upstream.response import CREDENTIAL_HEADERS
 
 KEY_HEADER = b"x-gateway-key"

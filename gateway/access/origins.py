@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from urllib.parse import urlsplit
 
+from gateway.addresses import is_loopback
 from gateway.errors import HttpError
-from gateway.upstream.addresses import is_loopback
 
 HeaderOf = Callable[[bytes], str]
 """Gives a request's header by its lower-case name, or an empty string."""

@@ -13,12 +13,12 @@ from urllib.parse import quote, unquote, urlsplit
 from starlette.responses import JSONResponse
 
 from gateway.access.callers import KEY_HEADER
+from gateway.addresses import checked_base_url
 from gateway.errors import InputError
 from gateway.launch.standing import Standing
 from gateway.proxy.client import Receive, Scope, Send
 from gateway.runtime.app import App
 from gateway.settings import UpstreamSettings
-from gateway.upstream.addresses import checked_base_url
 from gateway.upstream.client import Upstream
 
 Chooser = Callable[[Mapping[bytes, bytes]], UpstreamSettings]

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from archive.sql import StorageError
+from gateway.addresses import checked_base_url
 from gateway.errors import InputError
 from gateway.launch import aider, claude, codex, opencode, other, pi
 from gateway.launch.base import Launch, proxy_bypass
@@ -25,7 +26,6 @@ from gateway.runtime.app import App
 from gateway.runtime.server import running
 from gateway.runtime.services import Services
 from gateway.settings import Settings, UpstreamSettings, load_settings
-from gateway.upstream.addresses import checked_base_url
 from gateway.upstream.prices import published
 
 LOG_FILE = "run.log"

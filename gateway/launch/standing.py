@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from gateway.addresses import is_loopback
 from gateway.runtime.health import SERVICE
 from gateway.settings import Settings, UpstreamSettings
-from gateway.upstream.addresses import is_loopback
 
 _TIMEOUT_S = 5
 _NAMED = re.compile(r"/u/([^/]+)")

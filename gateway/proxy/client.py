@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from gateway.errors import HttpError
-from gateway.relay.ends import ClientEnd
+from gateway.relay.ends import ClientEnd, ClientLeft
 from gateway.upstream.response import Headers, Response
 from gateway.wire.codings import too_large
 
@@ -17,10 +17,6 @@ Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
 
 HEARTBEAT_S = 10.0
 _DRAIN_S = 1.0
-
-
-class ClientLeft(Exception):
-    pass
 
 
 class Client(ClientEnd):

@@ -14,15 +14,16 @@ from gateway.engine.trace import Trace
 from gateway.errors import HttpError
 from gateway.ledger.rows import Status
 from gateway.proxy.chain import Chain, hops_in
-from gateway.proxy.client import Client, ClientLeft, Receive, Scope, Send
+from gateway.proxy.client import Client, Receive, Scope, Send
 from gateway.proxy.guard import Guard
 from gateway.proxy.upstream_end import ProxiedUpstream
 from gateway.relay.context import RequestContext
+from gateway.relay.ends import ClientLeft
 from gateway.relay.exchange import Exchange, Observed, exchange_for
 from gateway.relay.failures import answer_error, trace_failure
 from gateway.relay.headers import for_upstream
 from gateway.relay.incoming import read_mode
-from gateway.relay.routes import HISTORY_ROUTES, HistoryRoute
+from gateway.relay.routes import HistoryRoute, route_below
 from gateway.settings import Settings
 from gateway.storage.databases import HOME_CALLER
 from gateway.upstream.client import Upstream
@@ -44,13 +45,12 @@ class _Address:
         self.upstream = upstreams.get(self.upstream_name)
         if self.upstream and self.upstream_name:
             self.path = self.upstream.as_v1(self.path)
-        below_base = self.path.decode("latin-1").removeprefix("/v1")
-        found = HISTORY_ROUTES.get(below_base.rstrip("/"))
+        found = route_below(self.path.decode("latin-1"))
         self.route: HistoryRoute | None = found if client.scope["method"] == "POST" else None
         self.wire: Wire = found.wire if found else WIRES["messages" if client.header(b"anthropic-version") else "chat"]
         self.target: bytes = self.path
-        if below_base in HISTORY_ROUTES:  # A client may leave out the /v1.
-            self.target = b"/v1" + below_base.encode()
+        if found and self.path == found.path.encode():  # A client may leave out the /v1.
+            self.target = b"/v1" + self.path
         if query := client.scope["query_string"]:
             self.target += b"?" + query
 
@@ -97,7 +97,9 @@ class Proxy:
             exchange = self._exchange_for(context, client, address)
             await client.while_present(exchange.serve())
         except ClientLeft:
-            if not (exchange and exchange.has_whole_reply):  # Codex hangs up as soon as it has the last event.
+            if exchange:
+                exchange.client_left()
+            else:
                 trace.status = Status.CANCELLED
         except Exception as error:
             await answer_error(client, address.wire, trace_failure(trace, error))

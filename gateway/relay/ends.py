@@ -10,6 +10,10 @@ from gateway.upstream.response import Headers, Response
 Value = TypeVar("Value")
 
 
+class ClientLeft(Exception):
+    pass
+
+
 class ClientEnd(ABC):
     """Where the request came from, and where its response goes."""
 

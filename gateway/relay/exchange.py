@@ -8,6 +8,7 @@ from gateway.engine.observing import observe
 from gateway.engine.steps import Answered, Fail, Outcome, Rejected, Send, Slow, Step
 from gateway.engine.turn import Turn
 from gateway.errors import HttpError
+from gateway.ledger.rows import Status
 from gateway.relay.context import RequestContext, UpstreamCall
 from gateway.relay.delivery import Delivery, StreamDelivery, WholeDelivery
 from gateway.relay.headers import without
@@ -36,10 +37,8 @@ class Exchange:
     def __init__(self, context: RequestContext) -> None:
         self.context = context
 
-    @property
-    def has_whole_reply(self) -> bool:
-        """The client has had the last event, though the stream may not be closed yet."""
-        return False
+    def client_left(self) -> None:
+        self.context.trace.status = Status.CANCELLED
 
     async def serve(self) -> None:
         await relay_response(self.context, await self.context.send())
@@ -67,9 +66,9 @@ class Observed(Exchange):
         self._request: Request | None = None
         self._is_read = False
 
-    @property
-    def has_whole_reply(self) -> bool:
-        return self._tap.is_complete
+    def client_left(self) -> None:
+        if not self._tap.is_complete:  # Codex hangs up as soon as it has the last event.
+            super().client_left()
 
     async def _read(self) -> Request | None:
         if not self._is_read:

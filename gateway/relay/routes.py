@@ -9,6 +9,8 @@ from gateway.wire.base import Wire
 
 @dataclass(frozen=True, slots=True)
 class HistoryRoute:
+    path: str
+    """Below the base URL."""
     wire: Wire
     kind: RequestKind
 
@@ -19,7 +21,13 @@ def _kind_of(wire: Wire, path: str) -> RequestKind:
     return RequestKind.SIDE if path.endswith("/compact") else RequestKind.COUNT
 
 
-HISTORY_ROUTES = {
-    path: HistoryRoute(wire, _kind_of(wire, path)) for wire in WIRES.values() for path in (wire.path, *wire.side_paths)
+_ROUTES = {
+    path: HistoryRoute(path, wire, _kind_of(wire, path))
+    for wire in WIRES.values()
+    for path in (wire.path, *wire.side_paths)
 }
-"""By their path below the base URL."""
+
+
+def route_below(path: str) -> HistoryRoute | None:
+    """For a path below a base URL, which may or may not end in /v1."""
+    return _ROUTES.get(path.removeprefix("/v1").rstrip("/"))

@@ -14,9 +14,9 @@ from pydantic.fields import FieldInfo
 from cortex.settings.profiles import Profile
 from cortex.settings.tuning import Tuning
 from cortex.settings.units import Lifetime, Names, Quota, Size, range_of
+from gateway.addresses import checked_base_url
 from gateway.errors import InputError
 from gateway.files import read_text
-from gateway.upstream.addresses import checked_base_url
 
 
 def _not_a_key(name: str) -> str:

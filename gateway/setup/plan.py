@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gateway.addresses import is_loopback
 from gateway.errors import GatewayError, InputError
 from gateway.launch.standing import access_key, local_host
 from gateway.settings import CONFIG_FILE, Settings, load_settings
@@ -15,7 +16,6 @@ from gateway.setup.record import Record
 from gateway.setup.service import Manager, needed_variables, own_command, service_manager
 from gateway.storage.databases import open_databases
 from gateway.storage.keys import KeyRing
-from gateway.upstream.addresses import is_loopback
 
 GATEWAY, SERVICE = "gateway", "service"
 """The owners of the files that are no client's."""

@@ -21,6 +21,7 @@ class BackgroundWriter(Generic[Item]):
         self._waiting: deque[Item] = deque(maxlen=backlog)
         self._batch: list[Item] = []
         self._closing = threading.Event()
+        self._writing = threading.Lock()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self.problem = ""
         self.dropped = 0
@@ -42,10 +43,15 @@ class BackgroundWriter(Generic[Item]):
 
     def _run(self) -> None:
         while not self._closing.wait(_INTERVAL_S):
-            self._flush()
-        self._flush()
+            self.flush()
+        self.flush()
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
+        """Write what is waiting now, as far as the database takes it."""
+        with self._writing:
+            self._write_batches()
+
+    def _write_batches(self) -> None:
         while self._batch or self._waiting:
             if not self._batch:
                 self._batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), _BATCH))]

@@ -13,9 +13,9 @@ import httpx
 import truststore
 from httpx_aiohttp import AiohttpTransport
 
+from gateway.addresses import is_forbidden, is_loopback, is_nearby, path_for
 from gateway.errors import HttpError, InputError
 from gateway.settings import UpstreamSettings, key_from
-from gateway.upstream.addresses import is_forbidden, is_loopback, is_nearby
 from gateway.upstream.response import CREDENTIAL_HEADERS, Headers, Response, broken_reply
 from gateway.wire.base import Wire
 
@@ -94,14 +94,10 @@ class Upstream:
         return path
 
     def url_for(self, target: bytes) -> httpx.URL:
-        """`/v1/x` is `x` below the base. Other paths are beside it, where servers keep their own routes."""
         if url := self._usual_urls.get(target):
             return url
-        below = target[:4] in (b"/v1/", b"/v1?", b"/v1")
         try:
-            url = self.url.copy_with(
-                raw_path=self._base + target[3:] if below else self._base.removesuffix(b"/v1") + target
-            )
+            url = self.url.copy_with(raw_path=path_for(self._base, target))
         except (httpx.InvalidURL, UnicodeError):
             raise HttpError(400, "invalid_path", "The request's path is not a valid URL.") from None
         if len(self._usual_urls) < 64:

@@ -9,9 +9,9 @@ import pytest
 from starlette.responses import JSONResponse
 
 from archive.compression import zstd
+from gateway.addresses import checked_base_url, is_forbidden
 from gateway.demo.answers import Say
 from gateway.logs import configure_logs
-from gateway.upstream.addresses import checked_base_url, is_forbidden
 from gateway.upstream.client import guarded_socket
 from tests.support.rig import call, hello
 

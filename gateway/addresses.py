@@ -39,6 +39,13 @@ def is_nearby(host: str) -> bool:
     return not address.is_global if address else "." not in host or host.lower().endswith(_LOCAL_ENDINGS)
 
 
+def path_for(base_path: bytes, target: bytes) -> bytes:
+    """`/v1/x` is `x` below the base. Other paths are beside it, where servers keep their own routes."""
+    if target[:4] in (b"/v1/", b"/v1?", b"/v1"):
+        return base_path + target.removeprefix(b"/v1")
+    return base_path.removesuffix(b"/v1") + target
+
+
 def checked_base_url(url: str) -> str:
     parts = urlsplit(url.strip())
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
