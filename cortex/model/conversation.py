@@ -128,7 +128,7 @@ class Message:
     role: Role
     parts: tuple[Part, ...]
     source: bytes = b""
-    """The item as its wire format wrote it, which is what gets sent."""
+    """The item as its wire format wrote it. Empty for the results of a request, which has their bytes itself."""
     markers: tuple[dict[str, Any], ...] = ()
     """The client's cache markers on this message."""
     time: float | None = None

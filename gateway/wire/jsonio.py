@@ -14,6 +14,7 @@ MAX_VALUES = 1_000_000
 
 _MOST_QUOTES = 4 * (MAX_VALUES + 1)  # A value and its key have two each.
 _UNCOUNTED_BYTES = bytes(set(range(256)) - set(b',[{"'))
+_BLOCK_BYTES = 16 << 10
 
 _decode = msgspec.json.Decoder().decode
 _Shallow = list[msgspec.Raw] | dict[str, msgspec.Raw] | str | int | float | bool | None
@@ -32,7 +33,7 @@ def dumps(value: Any) -> bytes:
     try:
         return _encode(value)
     except UnicodeError:
-        return json.dumps(value, separators=(",", ":")).encode()
+        return json.dumps(value, separators=(",", ":"), default=loads).encode()  # `loads` for a `Raw`.
 
 
 def parse(data: bytes | msgspec.Raw) -> Any:
@@ -59,7 +60,7 @@ def split(body: bytes) -> Json:
 
 def _has_too_many_values(body: bytes) -> bool:
     """Counts without parsing, and finds out what is inside strings only if the count with them is too high."""
-    if len(body) <= MAX_VALUES or len(body.translate(None, _UNCOUNTED_BYTES)) <= MAX_VALUES:
+    if len(body) <= MAX_VALUES or _count_marks(body) <= MAX_VALUES:
         return False
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = unescaped.translate(None, _UNCOUNTED_BYTES)
@@ -67,6 +68,16 @@ def _has_too_many_values(body: bytes) -> bool:
         return True
     outside_strings = marks.split(b'"')[::2]
     return sum(map(len, outside_strings)) > MAX_VALUES
+
+
+def _count_marks(body: bytes) -> int:
+    """At least the commas and opening brackets, in strings too. Searching first is a quick way past base64."""
+    count = 0
+    for start in range(0, len(body), _BLOCK_BYTES):
+        block = body[start : start + _BLOCK_BYTES]
+        if b"," in block or b"[" in block or b"{" in block:
+            count += len(block.translate(None, _UNCOUNTED_BYTES))
+    return count
 
 
 def _shallow(value: Any) -> Any:

@@ -21,7 +21,8 @@ class Splitter:
     def feed(self, chunk: bytes) -> list[bytes]:
         """The frames that this chunk completes, each with its closing blank line."""
         pending = self._pending
-        if not pending and chunk.endswith(b"\n\n") and b"\r" not in chunk and b"\n\n\n" not in chunk:
+        is_plain = chunk.endswith(b"\n\n") and b"\r" not in chunk and b"\n\n\n" not in chunk
+        if is_plain and not pending:  # Nearly every chunk is whole frames, which one split parts.
             return [frame + b"\n\n" for frame in chunk[:-2].split(b"\n\n")]
         searched = max(0, len(pending) - _LONGEST_END)
         pending += chunk
@@ -36,6 +37,7 @@ class Splitter:
 
     @property
     def rest(self) -> bytes:
+        """The beginning of a frame that is not yet complete."""
         return bytes(self._pending)
 
 

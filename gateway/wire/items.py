@@ -1,0 +1,64 @@
+"""Write a view as the items of a history. What is not edited keeps its bytes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from msgspec import Raw
+
+from cortex.model.conversation import Message, Result, Role
+from cortex.model.view import Edited, Entry
+from gateway.wire.base import Wire
+from gateway.wire.content import markers_in
+from gateway.wire.jsonio import Json, dumps, loads
+
+
+@dataclass(frozen=True, slots=True)
+class ItemWriter:
+    wire: Wire
+    sources: Mapping[Message, Raw]
+    """The bytes of the request's own messages. Any other message has its `source`."""
+    reasoning_field: str | None
+    """Where the provider demands reasoning in every message of the assistant."""
+
+    def write(self, entries: Sequence[Entry], markers: Mapping[int, Json]) -> list[Raw]:
+        """`markers` go on the gateway's own entries, by position."""
+        items = [self._item(entry, markers.get(at, {})) for at, entry in enumerate(entries)]
+        if not self.wire.results_share_message or not any(type(entry) is Result for entry in entries):
+            return [item for item in items if item is not None]
+        written = []
+        for are_results, run in groupby(zip(entries, items, strict=True), lambda pair: _holds_results(pair[0])):
+            neighbours = [item for _, item in run if item is not None]
+            written += [_merged(neighbours)] if are_results and len(neighbours) > 1 else neighbours
+        return written
+
+    def _source(self, message: Message) -> Raw:
+        return self.sources.get(message) or Raw(message.source)
+
+    def _item(self, entry: Entry, marker: Json) -> Raw | None:
+        if isinstance(entry, Message):
+            return self._source(entry)
+        item: Json | None
+        if isinstance(entry, Edited):
+            item = self.wire.edit_item(loads(self._source(entry.message)), entry)
+        elif isinstance(entry, Result):
+            item = self.wire.write_result(entry, marker)
+        else:
+            item = self.wire.write_note(entry, marker)
+            if entry.role is Role.ASSISTANT and self.reasoning_field:
+                item = self.wire.with_reasoning(item, self.reasoning_field)
+        return None if item is None else Raw(dumps(item))
+
+
+def _holds_results(entry: Entry) -> bool:
+    message = entry.message if isinstance(entry, Edited) else entry
+    return isinstance(message, Result) or (isinstance(message, Message) and bool(message.results))
+
+
+def _merged(items: list[Raw]) -> Raw:
+    """One message that answers every call. Results stand before any text, and the client's marker stays last."""
+    messages = sorted(map(loads, items), key=lambda message: any(markers_in(message)))
+    blocks = [block for message in messages for block in message["content"]]
+    results = [block for block in blocks if block.get("type") == "tool_result"]
+    others = [block for block in blocks if block.get("type") != "tool_result"]
+    return Raw(dumps(messages[-1] | {"content": results + others}))
