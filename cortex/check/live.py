@@ -197,20 +197,3 @@ def improves(original: Reply, first: Checked, retry: Reply, second: Checked) -> 
         return "contract" not in unchecked and not second.verification.regressions(first.verification)
     answered = bool(second.sound_calls or second.verification or after_reasoning(retry.text).strip())
     return answered and not first.verification
-
-
-@dataclass(frozen=True, slots=True)
-class CheckedReply:
-    """A reply as one of the `Attempts` of a turn."""
-
-    reply: Reply
-    checked: Checked
-
-    @property
-    def needs_retry(self) -> bool:
-        return self.checked.complaint is not None
-
-    def objection(self, best: "CheckedReply | None") -> str | None:
-        if best is None or improves(best.reply, best.checked, self.reply, self.checked):
-            return None
-        return "it does not mend the earlier reply without losing part of it"

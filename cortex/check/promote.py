@@ -69,13 +69,24 @@ def _checked_calls(markup: Markup, prompt: Prompt, live_pointers: Container[str]
     return with_own_ids([check_call(call, prompt, live_pointers) for call in calls], prompt.conversation)
 
 
+def _source(reply: Reply) -> str:
+    """A reply's text or, if it says nothing, its reasoning."""
+    if reply.text.strip():
+        return reply.text
+    return "".join(part.text for part in reply.parts if isinstance(part, Thinking))
+
+
+def holds_markup(reply: Reply) -> bool:
+    """Then checking it searches the whole request."""
+    return not reply.calls and find_markup(_source(reply)) is not None
+
+
 def promote(prompt: Prompt, reply: Reply, live_pointers: Container[str]) -> Promotion | Doubt | None:
     """For a reply that has no calls. None means that its text is only text."""
     if not prompt.tools or prompt.options.tool_choice is ToolChoice.NONE:
         return None
     text = reply.text
-    source = text if text.strip() else "".join(part.text for part in reply.parts if isinstance(part, Thinking))
-    markup = find_markup(source) or _forced_call(text, prompt)
+    markup = find_markup(_source(reply)) or _forced_call(text, prompt)
     if not markup:
         return None
     if not markup.tagged and not all(tools_named(written.name, prompt) for written in markup.calls):
@@ -86,7 +97,6 @@ def promote(prompt: Prompt, reply: Reply, live_pointers: Container[str]) -> Prom
             return None
     problem = markup.problem or ("met the output limit" if reply.stop is Stop.LENGTH else None)
     words = text_before(text, markup) if text.strip() else text
-    # Reasoning is shown to no one, so a call that ends it and the reply is not on display.
     if not _is_unmistakable(markup, text, prompt):
         return Doubt(words, () if problem else tuple(checked.call for checked in calls if checked.sound))
     in_text = bool(after_reasoning(text).strip())

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from cortex.check.server_errors import complaint_about_unparsed_call
 from cortex.model.compose import bridged, entry_tokens
 from cortex.model.plan import Plan
 from cortex.model.view import Entry
@@ -152,6 +153,8 @@ class UpstreamAttempts:
         return True
 
     def _may_be_our_doing(self, rejection: Rejected) -> bool:
+        if complaint_about_unparsed_call(self._prompt, rejection.error):
+            return False
         return rejection.status in _INVALID and self.route.rewrites and not read_overflow(rejection.error)
 
     def _give_way(self, refused: Rejected) -> Stage[Outcome]:

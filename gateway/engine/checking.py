@@ -4,6 +4,8 @@ from collections.abc import Container
 from dataclasses import dataclass, replace
 
 from cortex.check.live import Checked, check_reply, improves
+from cortex.check.promote import holds_markup
+from cortex.check.verdict import Verdict
 from cortex.model.conversation import Call
 from cortex.model.prompt import Amendment, Reply
 from cortex.model.recall_tool import RECALL_TOOL
@@ -38,7 +40,11 @@ class UpstreamReply:
         return bool(self.checked and self.checked.complaint)
 
     def objection(self, best: "UpstreamReply | None") -> str | None:
-        if best is None or best.checked is None or self.only_recalls:
+        if best is None or best.checked is None:
+            return None
+        # A reply that has not failed gives way only to the very calls that it held.
+        held_recalls = any(call.name == RECALL_TOOL.name for call in best.checked.sound_calls)
+        if self.only_recalls and (best.checked.verdict is Verdict.FAILED or held_recalls):
             return None
         if self.checked and improves(best.reply, best.checked, self.reply, self.checked):
             return None
@@ -66,7 +72,7 @@ class ReplyChecker:
         if not self._context.checks or unchecked.only_recalls:
             return unchecked
         size = len(unchecked.text) + sum([len(call.arguments) for call in unchecked.reply.calls])
-        if size > _LARGE_REPLY_CHARS or self._context.binds_text:
+        if size > _LARGE_REPLY_CHARS or self._context.binds_text or holds_markup(unchecked.reply):
             yield SLOW
         try:
             return self._checked(unchecked, recall)

@@ -4,8 +4,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from cortex.check.defects import DefectKind
 from cortex.check.live import Checked
 from cortex.check.retry import Attempts, NextStep
+from cortex.check.server_errors import complaint_about_unparsed_call
+from cortex.check.verdict import Verdict
 from cortex.model.compose import entry_tokens, sendable
 from cortex.model.conversation import Call, Message, Result
 from cortex.model.plan import Hidden, HiddenEntry
@@ -54,6 +57,7 @@ class HiddenRounds:
         self._deadline = time.monotonic() + context.settings.extra_time
 
     def run(self, outcome: Outcome) -> Stage[Finish | Fail]:
+        outcome = yield from self._past_unparsed_call(outcome)
         while isinstance(outcome, Answered):
             latest = yield from self._checker.check(outcome, self._attempts.route.recall)
             self._checker.add_to_trace(latest)
@@ -65,6 +69,7 @@ class HiddenRounds:
                 return (yield from self._finish(latest))
             self._shown.append(self._clients_part(latest, "" if self._context.binds_text else latest.text))
             outcome = yield from self._recall(latest)
+            outcome = yield from self._past_unparsed_call(outcome)
         return Fail(outcome)
 
     # Recall
@@ -121,12 +126,33 @@ class HiddenRounds:
 
     # Repair
 
-    def _ask_again(self, failed: UpstreamReply) -> Stage[UpstreamReply]:
-        """A better reply if one can be had, and otherwise the same."""
+    @property
+    def _may_ask_again(self) -> bool:
         options = self._context.prompt.options
         # A second request would add the user's input to a conversation on the server once more.
-        is_repeatable = not options.held_on_server or options.continues
-        if self._has_asked_again or not is_repeatable or failed.checked is None:
+        is_repeatable = not options.held_on_server or bool(options.continues)
+        return is_repeatable and not self._has_asked_again
+
+    def _past_unparsed_call(self, outcome: Outcome) -> Stage[Outcome]:
+        """One more try where the server could not parse its model's call. Any other outcome stands."""
+        if isinstance(outcome, Answered) or not self._context.checks:
+            return outcome
+        complaint = complaint_about_unparsed_call(self._context.prompt, outcome.error)
+        if complaint is None:
+            return outcome
+        self._trace.defects.append(DefectKind.UNPARSED_CALL)
+        self._trace.verdict = Verdict.FAILED
+        if not self._may_ask_again or not self._spend_round():
+            return outcome
+        self._has_asked_again = True
+        self._hidden.append(Note(complaint))
+        second = yield from self._send(Purpose.REPAIR, [])
+        self._trace.repair = "re-asked" if isinstance(second, Answered) else "rejected"
+        return second
+
+    def _ask_again(self, failed: UpstreamReply) -> Stage[UpstreamReply]:
+        """A better reply if one can be had, and otherwise the same."""
+        if not self._may_ask_again or failed.checked is None:
             return failed
         self._has_asked_again = True
         # A reply that breaks its contract may have lacked a part of the chat. Then that is sent, and no complaint.

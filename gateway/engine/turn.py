@@ -35,10 +35,8 @@ class Turn:
 
     def _run(self) -> Stage[Finish | Fail]:
         outcome = yield from self._attempts.first_answer()
-        if isinstance(outcome, Rejected):
-            return Fail(outcome)
         if not self.reads_reply:
-            return Finish(None)
+            return Fail(outcome) if isinstance(outcome, Rejected) else Finish(None)
         hidden_rounds = HiddenRounds(self.context, self._planner, self._attempts, self.shown_rounds)
         return (yield from hidden_rounds.run(outcome))
 

@@ -6,9 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cortex.check.contract import parse_contract
-from cortex.check.live import CheckedReply, check_reply
+from cortex.check.live import check_reply, improves
 from cortex.check.markup import OPENERS
-from cortex.check.retry import Attempts, NextStep
 from cortex.check.verdict import Verdict
 from cortex.model.arguments import valid_arguments
 from cortex.model.conversation import Call, Conversation, Message, Opaque, Role, Text
@@ -246,12 +245,7 @@ GOOD, BROKEN, FIXED = ("list_jobs", "{}"), ("bash", "{"), ("bash", '{"command": 
 )
 def test_a_second_reply_must_pass_and_break_nothing(original, retry, accepted):
     retry = replace(original, **retry)
-    first, second = (CheckedReply(each.reply, check(each)) for each in (original, retry))
-    attempts = Attempts(asks_left=1, best=first)
-    assert attempts.next_step is NextStep.ASK
-    attempts.add(second)
-    expected = (NextStep.ACCEPT, second) if accepted else (NextStep.KEEP_BEST, first)
-    assert (attempts.next_step, attempts.best) == expected
+    assert improves(original.reply, check(original), retry.reply, check(retry)) is accepted
 
 
 @given(st.text() | JSON.map(json.dumps))

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from starlette.responses import JSONResponse
 
 from archive.pointer import pointer_to
 from cortex.model.conversation import Call, Result
@@ -175,8 +176,6 @@ def test_a_live_pointer_never_gets_into_a_call(rig, wire, stream):
 
 
 def test_a_failed_second_try_leaves_the_first_reply(rig, stream):
-    from starlette.responses import JSONResponse
-
     agent = rig.start().agent("chat", stream).user("Go.")
     rig.say(Say(calls=[Call("bad", "read", '{"path": "cut')]), JSONResponse({}, 500))
     assert agent.ask().calls == [("bad", "read", '{"path": "cut')]
@@ -220,3 +219,32 @@ def test_a_call_gets_the_namespace_of_its_tool(rig, stream, name):
     body = hello("responses", stream, tools=[{"type": "namespace", "name": "pantry", "tools": [tool]}])
     [got] = read("responses", rig.post("responses", body), stream).calls
     assert (got.namespace, got.name) == ("pantry", "read")
+
+
+def unparsed():
+    return JSONResponse({"error": {"message": "error parsing tool call: raw='{}]', err=invalid character ']'"}}, 500)
+
+
+def test_a_call_that_the_server_could_not_parse_gets_one_more_try(rig, wire, stream):
+    agent = rig.start().agent(wire, stream).user("Go.")
+    rig.say(unparsed(), Say(calls=[call("read", "good", path="x")]))
+    assert [name for name, _, _ in agent.ask().calls] == ["good"]
+    repair, row = rig.last, agent.row
+    assert (row.verdict, row.detail.defects, row.repairs) == ("CONTRACT VERIFIED", ["unparsed_call"], 1)
+    agent.results(("good", "text")).ask()
+    assert rig.last.parts[: len(repair.parts)] == repair.parts
+    assert not rig.provider.rejections
+
+
+@pytest.mark.parametrize(("settings", "requests"), [({}, 2), ({"check": False}, 1), ({"mode": "observe"}, 1)])
+def test_a_server_that_keeps_failing_to_parse_gives_the_client_its_error(rig, settings, requests):
+    rig.start(**settings).say(unparsed(), unparsed())
+    response = rig.post("chat", request_for(Case("", Outcome.PASS), "chat", False))
+    assert (response.status_code, len(rig.provider.requests)) == (500, requests)
+
+
+def test_a_recall_does_not_replace_text_that_only_showed_a_call(rig):
+    shown = '{"name": "read", "arguments": {"path": "x"}}'
+    agent = rig.start().agent("chat").user("Show the call.")
+    rig.say(Say(shown), Say(calls=[call("recall_context", query="x")]))
+    assert agent.ask().text == shown
