@@ -22,6 +22,7 @@ CLIENTS = (
     "@anthropic-ai/claude-code@2.1.358",
 )
 AIDER = "aider-chat==0.86.2"
+LITELLM = "litellm[proxy]==1.108.36"
 LLAMA = "llama.cpp=9222=cpu*"
 
 
@@ -49,6 +50,11 @@ def install_aider() -> None:
     run(REAL / "aider/bin/python", "-m", "pip", "install", "--quiet", AIDER)
 
 
+def install_litellm() -> None:
+    run(sys.executable, "-m", "venv", "--clear", REAL / "litellm")
+    run(REAL / "litellm/bin/python", "-m", "pip", "install", "--quiet", "--no-compile", LITELLM)
+
+
 def install_model() -> None:
     tools = REAL / "converter"
     run(sys.executable, "-m", "venv", "--clear", tools)
@@ -69,6 +75,7 @@ def link_programs() -> None:
         modules / f"opencode-{system}/bin/opencode",
         modules / f"@anthropic-ai/claude-code-{system}/claude",
         REAL / "aider/bin/aider",
+        REAL / "litellm/bin/litellm",
         REAL / "llama/bin/llama-server",
         REAL / "node/bin/node",
         REAL / "node/bin/rg",
@@ -84,6 +91,7 @@ def main() -> None:
     for name, version, install in (
         ("clients", " ".join(CLIENTS), install_clients),
         ("aider", AIDER, install_aider),
+        ("litellm", LITELLM, install_litellm),
         ("llama", LLAMA, lambda: conda("llama", LLAMA)),
     ):
         stamp = REAL / f"{name}.installed"
