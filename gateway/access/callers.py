@@ -3,6 +3,7 @@
 import base64
 import hmac
 import os
+from collections.abc import Iterable
 
 from archive.pointer import sha256
 from gateway.access.origins import HeaderOf
@@ -66,8 +67,11 @@ class Callers:
             return HOME_CALLER
         return self._keys.name_of(key)
 
-    def refusal(self, where_to_send_it: str) -> HttpError:
+    def refusal(self, where_to_send_it: str, offered: Iterable[str] = ()) -> HttpError:
         """For a request without a valid key. A key that cannot be checked is not called wrong."""
         if not self._keys.is_trusted:
             return HttpError(503, "keys_unavailable", "The gateway cannot read its access keys just now; see its log.")
+        if any(known and known.has_expired for known in map(self._keys.find, offered)):
+            message = "This access key has expired. The gateway's owner can extend it with gateway key set."
+            return HttpError(401, "expired_access_key", message, headers={"x-should-retry": "false"})
         return HttpError(401, "invalid_access_key", f"This gateway needs its access key in {where_to_send_it}.")

@@ -42,14 +42,16 @@ class Engine:
         if snapshot := turn.close(relayed):
             self.snapshots.add(snapshot)
 
-    def record(self, trace: Trace, settings: Settings) -> None:
-        """Queue the request's ledger row. No one waits for it to be written."""
+    def record(self, trace: Trace, settings: Settings) -> LedgerRow:
+        """Queue the request's ledger row, and give it. No one waits for it to be written."""
         try:
-            self.ledger.add(ledger_row(trace, settings))
+            row = ledger_row(trace, settings)
         except Exception as error:
             trace.own_fault("the request's figures could not be worked out", error)
             trace.route = None
-            self.ledger.add(ledger_row(trace, settings))
+            row = ledger_row(trace, settings)
+        self.ledger.add(row)
+        return row
 
     def _save_snapshots(self, snapshots: Sequence[Snapshot]) -> None:
         for at, snapshot in enumerate(snapshots, 1):

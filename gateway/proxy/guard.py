@@ -29,11 +29,11 @@ class Guard:
             check_host(client.header, settings.allowed_hosts)
             return HOME_CALLER
         key_headers = (KEY_HEADER, *CREDENTIAL_HEADERS) if holds_upstream_key else (KEY_HEADER,)
-        for name in key_headers:
-            key = credential_in(client.header(name))
+        offered = [credential_in(client.header(name)) for name in key_headers]
+        for key in offered:
             if caller := self.callers.with_key(key):
                 _remove_key(client, key)
                 return caller
         if holds_upstream_key:
-            raise self.callers.refusal("the X-Gateway-Key header or as the API key")
-        raise self.callers.refusal("the X-Gateway-Key header")
+            raise self.callers.refusal("the X-Gateway-Key header or as the API key", offered)
+        raise self.callers.refusal("the X-Gateway-Key header", offered)

@@ -12,10 +12,12 @@ from gateway.engine.engine import Engine
 from gateway.engine.labels import label
 from gateway.engine.trace import Trace
 from gateway.errors import HttpError
-from gateway.ledger.rows import Status
+from gateway.ledger.rows import LedgerRow, Status
+from gateway.logs import log
 from gateway.proxy.chain import Chain, hops_in
 from gateway.proxy.client import Client, Receive, Scope, Send
 from gateway.proxy.guard import Guard
+from gateway.proxy.limits import Limiter, billing_of
 from gateway.proxy.upstream_end import ProxiedUpstream
 from gateway.relay.context import RequestContext
 from gateway.relay.ends import ClientLeft
@@ -47,6 +49,7 @@ class _Address:
             self.path = self.upstream.as_v1(self.path)
         found = route_below(self.path.decode("latin-1"))
         self.route: HistoryRoute | None = found if client.scope["method"] == "POST" else None
+        self.billing = billing_of(client.scope["method"], self.route)
         self.wire: Wire = found.wire if found else WIRES["messages" if client.header(b"anthropic-version") else "chat"]
         self.target: bytes = self.path
         if found and self.path == found.path.encode():  # A client may leave out the /v1.
@@ -64,6 +67,19 @@ def _without_sessions(headers: Headers) -> Iterator[tuple[bytes, bytes]]:
             yield name, others
 
 
+def _log_upstream_error(row: LedgerRow) -> None:
+    """Without the error's text, which may quote the request. The status is 0 where the upstream gave none."""
+    log.warning(
+        "upstream_error",
+        request=row.id,
+        caller=row.caller,
+        upstream=row.upstream,
+        model=row.requested_model,
+        status=row.detail.rounds[-1].http_status if row.detail.rounds else 0,
+        outcome=row.status,
+    )
+
+
 class Proxy:
     def __init__(
         self,
@@ -71,6 +87,7 @@ class Proxy:
         current_settings: Callable[[], Settings],
         engine: Engine,
         guard: Guard,
+        limiter: Limiter,
         upstreams: Mapping[str, Upstream],
         chain: Chain,
     ) -> None:
@@ -78,6 +95,7 @@ class Proxy:
         self._current_settings = current_settings
         self._engine = engine
         self._guard = guard
+        self._limiter = limiter
         self._upstreams = upstreams
         self._chain = chain
         self._ordered_thread = ThreadPoolExecutor(1, "observe")
@@ -110,7 +128,11 @@ class Proxy:
                 self._leave_to_gateway_behind(exchange)
                 await exchange.close()
             if trace.caller:
-                self._engine.record(trace, settings)
+                row = self._engine.record(trace, settings)
+                if exchange:
+                    self._limiter.charge(row, address.billing, len(exchange.context.body))
+                if trace.status in (Status.UPSTREAM_ERROR, Status.BROKEN):
+                    _log_upstream_error(row)
 
     async def _admit(self, client: Client, address: _Address, trace: Trace, settings: Settings) -> RequestContext:
         """Every check here fails closed."""
@@ -125,6 +147,7 @@ class Proxy:
             raise HttpError(426, "websocket_unsupported", "The gateway does not relay WebSockets; use HTTP.")
         if not address.path.startswith(b"/") or _CLIMBS.search(client.scope["path"]):
             raise HttpError(400, "invalid_path", "The path must stay below the upstream's base URL.")
+        await self._limiter.admit(trace.caller, address.billing)
         next_hop = self._chain.next_hop(hops_in(client.headers), books=trace.mode == "intervene")
         headers = upstream.with_key([*_without_sessions(for_upstream(client.headers)), next_hop], address.wire)
         body = await client.read_body(settings.max_body)

@@ -25,13 +25,14 @@ def trace_failure(trace: Trace, error: Exception) -> HttpError:
     else:
         trace.status = Status.BROKEN
     trace.reasons.append(error.code.replace("_", " "))
-    log.warning("request_failed", request=trace.id, status=error.status, cause=error.code)
+    log.warning("request_failed", request=trace.id, caller=trace.caller, status=error.status, cause=error.code)
     return error
 
 
 async def answer_error(client: ClientEnd, wire: Wire, error: HttpError) -> None:
     """A response that has begun and cannot carry an error is left unfinished, which closes the connection."""
     if not client.status:
-        await client.reply(error.status, _JSON, dumps(wire.error_body(error)))
+        headers = [(name.encode(), value.encode()) for name, value in error.headers.items()]
+        await client.reply(error.status, _JSON + headers, dumps(wire.error_body(error)))
     elif client.takes_error_event and not client.finished:
         await client.end(sse.frame(wire.error_event(error)))

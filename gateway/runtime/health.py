@@ -45,7 +45,7 @@ class Health:
         problems = {
             "ledger": services.engine.ledger.problem or ledger,
             "archive": services.engine.snapshots.problem or archive,
-            "keys": services.keys.problem,
+            "keys": services.keys.problem or services.limiter.spending.problem,
             "settings": services.housekeeping.settings_problem,
             "retention": services.housekeeping.sweeper.problem,
         }

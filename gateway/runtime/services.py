@@ -9,6 +9,7 @@ from gateway.errors import InputError
 from gateway.proxy.chain import Chain
 from gateway.proxy.guard import Guard
 from gateway.proxy.handler import Proxy
+from gateway.proxy.limits import Limiter
 from gateway.runtime.housekeeping import Housekeeping
 from gateway.settings import Settings, load_settings
 from gateway.storage.databases import open_databases
@@ -28,10 +29,11 @@ class Services:
         self.databases = open_databases(home, settings)
         self.keys = KeyRing(self.databases.keys)
         self.guard = Guard(settings, self.keys)
+        self.limiter = Limiter(self.keys, self.databases.keys)
         self.engine = Engine(self.databases)
         self.housekeeping = Housekeeping(home, flags, settings, self.databases, is_private=is_private)
         chain = Chain(home, settings, is_private)
-        self.proxy = Proxy(home, lambda: self.settings, self.engine, self.guard, self.upstreams, chain)
+        self.proxy = Proxy(home, lambda: self.settings, self.engine, self.guard, self.limiter, self.upstreams, chain)
 
     @property
     def settings(self) -> Settings:
@@ -39,6 +41,7 @@ class Services:
 
     async def start(self) -> None:
         self.keys.start()
+        self.limiter.start()
         self.engine.start()
         self.housekeeping.start()
 
@@ -48,4 +51,5 @@ class Services:
         for upstream in self.upstreams.values():
             await upstream.aclose()
         self.proxy.stop()
+        self.limiter.stop()
         self.engine.stop()

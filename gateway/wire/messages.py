@@ -29,7 +29,14 @@ _THINKING_TYPES = ("thinking", "redacted_thinking")
 _CHOICES = {"none": ToolChoice.NONE, "any": ToolChoice.REQUIRED, "tool": ToolChoice.NAMED}
 _STOPS = {"max_tokens": Stop.LENGTH, "model_context_window_exceeded": Stop.LENGTH}
 _NORMAL_STOPS = ("end_turn", "tool_use", "stop_sequence", None)
-_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 404: "not_found_error", 413: "request_too_large"}
+_ERROR_TYPES = {
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+}
 _ROLES = {role.value: role for role in Role}
 
 

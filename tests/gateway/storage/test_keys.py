@@ -3,9 +3,13 @@
 import json
 
 import pytest
+import typer
+from typer.testing import CliRunner
 
 from archive.pointer import pointer_to
+from gateway.cli.commands.key import register
 from gateway.demo.answers import Say
+from gateway.errors import InputError
 from gateway.storage.databases import databases_of
 from gateway.storage.keys import create_key, revoke_key
 from tests.support.rig import call, eventually, file_text, hello
@@ -14,6 +18,11 @@ from tests.support.rig import call, eventually, file_text, hello
 @pytest.fixture(autouse=True)
 def quick_refresh(monkeypatch):
     monkeypatch.setattr("gateway.storage.keys.REFRESH_S", 0.05)
+
+
+def keys_app():
+    register(app := typer.Typer())
+    return app
 
 
 def status(rig, key=None):
@@ -26,7 +35,7 @@ def test_a_running_gateway_follows_keys_as_they_are_made_and_revoked(database, r
     eventually(lambda: status(rig) == 401)
     assert (status(rig, key), status(rig, key[:-1])) == (200, 401)
     assert key not in str(rig.last.headers)
-    assert key.encode() not in b"".join(path.read_bytes() for path in rig.home.glob("*"))
+    assert key.encode() not in b"".join(path.read_bytes() for path in rig.home.rglob("*") if path.is_file())
     assert cli("key", "revoke", "alice").returncode == 0
     eventually(lambda: status(rig, key) == 401)
     assert status(rig.start()) == 401
@@ -44,6 +53,38 @@ def test_names_are_checked_and_a_revoked_name_can_get_a_new_key(database, home):
         revoke_key(sql, "bob")
     revoke_key(sql, "alice")
     assert create_key(sql, "alice") != first
+
+
+def test_limits_are_set_changed_and_passed_on_to_a_replacement(database, cli):
+    def limits(*arguments):
+        shown = json.loads(cli("key", *arguments, "--json").stdout)
+        return shown["monthly_usd"], shown["rpm"], shown["expires"]
+
+    until = "2999-03-01T00:00:00+00:00"
+    assert limits("create", "ann", "--monthly-usd", "$12.50", "--rpm", 60, "--expires", "2999-03-01") == (
+        12.5,
+        60,
+        until,
+    )
+    assert limits("set", "ann", "--rpm", "none") == (12.5, None, until)
+    cli("key", "revoke", "ann")
+    assert "is revoked" in cli("key", "set", "ann", "--rpm", 5).stderr
+    assert limits("create", "ann", "--expires", "never") == (12.5, None, None)
+    assert "active  $12.50 a month  spent $0.00 this month" in cli("key", "list").stdout
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        *(f"--monthly-usd={amount}" for amount in ("nan", "-1", "1,50", "")),
+        *(f"--rpm={rate}" for rate in ("0", "1.5")),
+        *(f"--expires={when}" for when in ("2020-01-01", "30", "3M", "03/04/2999", "999999999999999d")),
+    ],
+)
+def test_a_limit_that_is_unclear_makes_no_key(home, option):
+    refused = CliRunner().invoke(keys_app(), ["key", "create", "ann", option])
+    assert isinstance(refused.exception, InputError)
+    assert (option.partition("=")[0] in str(refused.exception), home.exists()) == (True, False)
 
 
 def test_a_pointer_or_query_never_reaches_another_keys_text(database, rig, cli):
