@@ -33,6 +33,10 @@ class Launch:
     """The prompt that opens the conversation."""
 
     @property
+    def client(self) -> str:
+        return self.program.stem.lower()
+
+    @property
     def options_end(self) -> int:
         return self.arguments.index("--") if "--" in self.arguments else len(self.arguments)
 

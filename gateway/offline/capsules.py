@@ -1,6 +1,7 @@
 """The files and storage around capsules, which themselves do no I/O."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,7 +24,7 @@ CAPSULE_FILE = "capsule.json"
 RESUME_FILE = "resume.md"
 
 _OPENS_JSON = re.compile(r'[\s\[]*\{\s*"')
-_CONVERSATION_ID = re.compile(r"cv_[0-9a-f]+")
+_MAY_BE_AN_ID = re.compile(r"\w[\w-]+")
 
 
 @contextmanager
@@ -36,15 +37,21 @@ def about(origin: object, error_type: type[GatewayError] = InputError) -> Iterat
 
 
 def load_transcript(argument: Path | None, last: bool, home: Path | None) -> Transcript:
-    """What a TRANSCRIPT argument names: a file, the id of an archived conversation, or with `last` the latest one."""
+    """What a TRANSCRIPT argument names: a file, a conversation's id, or with `last` this project's latest."""
     if (argument is None) != last:
         raise InputError("give either a transcript (a file or a conversation id) or --last")
-    if argument and (argument.exists() or not _CONVERSATION_ID.fullmatch(str(argument))):
+    if argument and (argument.exists() or not _MAY_BE_AN_ID.fullmatch(str(argument))):
         return read_transcript(argument)
-    from gateway.storage.snapshots import stored_transcript
+    from gateway.offline.conversations import latest_conversation, named_conversation
 
     with about("the archive", GatewayError):
-        return stored_transcript(home, str(argument) if argument else None)
+        if argument is None:
+            found = latest_conversation(home)
+            print(f"gateway: Taking the {found}.", file=sys.stderr)
+            return found.transcript
+        if transcript := named_conversation(str(argument), home):
+            return transcript
+    raise InputError(f"{argument}: No such file, and no conversation has this id")
 
 
 def state_of(transcript: Transcript, goal: str | None, masked: bool, model: Model | None) -> tuple[Source, State]:
@@ -65,6 +72,16 @@ def archive_sources(capsule: Capsule, source: Source, home: Path | None, caller:
     scope = caller or HOME_CALLER
     with about("the archive", GatewayError):
         Archive(databases_of(home).archive, scope).put(source.texts().values(), capsule.id, [touch(scope, capsule.id)])
+
+
+def recallable_capsule(transcript: Transcript, goal: str | None, budget_tokens: int, home: Path | None) -> Capsule:
+    """With secrets masked and its sources archived. The budget grows to hold the mandatory records."""
+    source, state = state_of(transcript, goal, masked=True, model=None)
+    result = continuation.compile_capsule(state, source, budget_tokens)
+    while not isinstance(result, Capsule):
+        result = continuation.compile_capsule(state, source, result.needed_tokens + budget_tokens)
+    archive_sources(result, source, home, caller=None)
+    return result
 
 
 def _read(path: Path) -> str:

@@ -60,7 +60,7 @@ def test_a_model_adds_records(cli, tmp_path, home):
 
 
 def test_a_conversation_from_the_archive_stands_in_for_a_file(cli, home, transcript):
-    assert "holds no conversation" in cli("capsule", "create", "--last").stderr
+    assert "found no conversation" in cli("capsule", "create", "--last").stderr
     conversation = Conversation.of(read_transcript(transcript).messages)
     snapshot = Snapshot(HOME_CALLER, conversation.family(), "m", conversation, (Text("Images copied."),))
     save_snapshot(databases_of(home).archive, snapshot)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 TranscriptArgument = Annotated[
     Path | None, typer.Argument(help="A file, - for standard input, or a conversation id.", metavar="[TRANSCRIPT]")
 ]
-Last = Annotated[bool, typer.Option("--last", help="Take the latest conversation that went through intervene mode.")]
+Last = Annotated[bool, typer.Option("--last", help="Take this folder's latest conversation.")]
 Goal = Annotated[str | None, typer.Option(help="What the new conversation is for. Default: the first request.")]
 Mask = Annotated[bool, typer.Option(help="Mask secrets.")]
 Compiled = Annotated[Path, typer.Argument(help="A capsule.json or its folder.")]

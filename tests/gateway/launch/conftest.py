@@ -27,11 +27,14 @@ class Launcher:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
 
-    def attempt(self, name, *arguments, options=(), posts=(), **variables):
-        """A post is a URL template, or that with its headers and perhaps its body."""
+    def install(self, name):
         source = Path(__file__).with_name("stand_in.py").read_text(encoding="utf-8")
         (self._bin / name).write_text(f"#!{sys.executable}\n{source}", encoding="utf-8")
         (self._bin / name).chmod(0o700)
+
+    def attempt(self, name, *arguments, options=(), posts=(), **variables):
+        """A post is a URL template, or that with its headers and perhaps its body."""
+        self.install(name)
         requests = []
         for post in posts:
             url, headers, *body = (post, {"authorization": "Bearer own-key"}) if isinstance(post, str) else post

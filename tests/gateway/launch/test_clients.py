@@ -70,6 +70,7 @@ def test_codex_uses_the_provider_of_its_profile_and_overrides(launch, capsule):
     ran = launch("codex", "exec", "-p", "work", "-c", override, "--json", options=RESUME, posts=posts)
     assert launch.reached == [("own.example/api/responses", "own-key")]
     assert ran.arguments[4:] == ["exec", "-p", "work", "--json", "--", capsule]
+    assert f"To resume: gateway run --mode intervene -- codex resume --last -c {override} -p work\n" in ran.stderr
 
 
 def test_codex_with_a_provider_of_unknown_url_is_not_sent_to_openai(launch):

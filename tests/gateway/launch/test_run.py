@@ -100,6 +100,9 @@ def test_the_closing_lines_cover_this_run_and_warn_of_an_outgrown_window(launch,
     saved, warning = launch("tool", posts=[post], GATEWAY_WINDOW="16000").stderr.splitlines()
     assert saved.startswith("gateway: 1 request. Saved")
     assert "outgrown the window of scripted (16,000). Resuming it needs the gateway" in warning
+    compacted = agent.history[: -2 * 10]
+    later = (CHAT, {}, hello("chat", messages=compacted, tools=tools))
+    assert "Resuming" not in launch("tool", posts=[post, later], GATEWAY_WINDOW="16000").stderr
 
 
 @pytest.mark.parametrize(
