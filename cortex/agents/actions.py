@@ -8,6 +8,7 @@ from functools import cached_property
 
 from cortex.agents.calls import CallKind, argument, command_of, kind_of, target_of
 from cortex.agents.changes import FileChange, changes_of
+from cortex.agents.files import FileText, file_texts
 from cortex.agents.outcomes import Outcome, Output, Verdict, outcome_of, output_of
 from cortex.agents.replies import UserReply, user_reply
 from cortex.model.conversation import Call, Result
@@ -74,6 +75,10 @@ class Action:
     @cached_property
     def changes(self) -> tuple[FileChange, ...]:
         return () if self.failed else tuple(changes_of(self.kind, self.call, self.output.text))
+
+    @cached_property
+    def file_texts(self) -> tuple[FileText, ...]:
+        return file_texts(self.call, self.output.text, self.failed)
 
     @cached_property
     def commit(self) -> Commit | None:

@@ -15,6 +15,8 @@ _PARAMETER = re.compile(r"<parameter=(\w+)>((?:(?!</?parameter).)*)</parameter>"
 _FENCED = re.compile(r"^```\w*\n(.*?)(?:^```|\Z)", re.DOTALL | re.MULTILINE)
 _INSTRUCTION_FILE = re.compile(r"\b(SKILL|AGENTS|CLAUDE)\.md\b")
 _INSTRUCTION_CALL_CHARS = 300
+# Such a command names an instruction file without showing it.
+_MENTIONS_FILES = re.compile(r"(?:rg|grep|find|ls|wc|git (?:add|diff|log|status))\b[^;\n]*$")
 _COMMITS = re.compile(r"(?:^|[;&|] *)git (?:-[Cc] \S+ )*commit\b", re.MULTILINE)
 _QUOTED = re.compile(r"""'[^']*+'?|"(?:[^"\\]|\\.)*+"?""", re.DOTALL)
 _SHELL_SEPARATOR = re.compile(r"&&|\|\|?|[;\n]")
@@ -23,6 +25,7 @@ _LOOKING_PROGRAM = re.compile(
     r"|test|stat|file"
     r"|git (?:-C \S+ |--no-pager )*(?:diff|show|log|status|grep|blame|ls-files|ls-tree|rev-parse))(?:\s|$)"
 )
+_CHANGES_FOLDER = re.compile(r"cd (\S+) && ")
 _REDIRECTS = re.compile(r"(?<![\d&])>(?! */dev/null)")
 
 
@@ -104,6 +107,12 @@ def target_of(call: Call) -> str:
     return re.sub(r"\A```\w*\n|\n```\s*\Z", "", text)
 
 
+def split_folder(command: str) -> tuple[str, str]:
+    """The folder that a command first changes to, and the rest of it."""
+    found = _CHANGES_FOLDER.match(command)
+    return (found[1], command[found.end() :]) if found else ("", command)
+
+
 def programs_of(command: str) -> list[str]:
     """The simple commands of a shell command, without their quoted arguments."""
     return [piece.strip() for piece in _SHELL_SEPARATOR.split(_QUOTED.sub("''", command)) if piece.strip()]
@@ -144,4 +153,8 @@ def writes_todo_list(call: Call) -> bool:
 def loads_instructions(call: Call) -> bool:
     if "skill" in _plain_name(call):
         return True
-    return len(call.arguments) < _INSTRUCTION_CALL_CHARS and bool(_INSTRUCTION_FILE.search(call.arguments))
+    if len(call.arguments) >= _INSTRUCTION_CALL_CHARS or not _INSTRUCTION_FILE.search(call.arguments):
+        return False
+    if command := command_of(call):
+        return not all(_MENTIONS_FILES.match(it) for it in command.split(" && ") if _INSTRUCTION_FILE.search(it))
+    return kind_of(call) not in (CallKind.SEARCH, CallKind.EDIT)

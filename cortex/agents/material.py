@@ -15,8 +15,8 @@ from cortex.agents.changes import same_file
 from cortex.agents.textual import textual_exchange
 from cortex.model.conversation import Call, Role, Round, split_thinking, text_of
 from cortex.model.memo import per_round
+from cortex.text.sentences import split_sentences
 
-_SENTENCE_START = re.compile(r"(?<=[.!?:])\s+(?=[A-Z])")
 _ANNOUNCES = re.compile(
     r"(?:(?:now|next|first|then|finally|ok|okay|good|great|perfect)\W+)*"
     r"(?:let me|let's|i(?:'ll| will|'m going to|'m (?:now )?\w+ing| am \w+ing)\b|$)".replace("'", "['’]"),
@@ -71,11 +71,10 @@ class Material:
 
 def _without_announcements(line: str) -> str:
     end = len(line)
-    for start in reversed([0, *(gap.end() for gap in _SENTENCE_START.finditer(line))]):
-        sentence = line[start:end].strip()
+    for sentence in reversed(split_sentences(line)):
         if not _ANNOUNCES.match(sentence) or _GIVES_REASON.search(sentence):
             break
-        end = start
+        end = line.rindex(sentence, 0, end)
     return line[:end].rstrip()
 
 

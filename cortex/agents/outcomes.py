@@ -62,7 +62,11 @@ _FAILED_TEST = re.compile(
 )
 _NONE_FAILED = re.compile(r"\b0 fail|^[= ]*\d+ passed")
 _LOCATED = re.compile(r"\S+\.\w{1,4}:\d+(?::\d+)?:? \S")
-_COMPLAINT = re.compile(r"\berror\b|\bfail|not found|no such|denied|not permitted|cannot |timed out", re.IGNORECASE)
+_COMPLAINT = re.compile(
+    r"\berror\b|\bfail|not found|no such|denied|not permitted|cannot |timed out"
+    r"|expected|\bwant\b|should",
+    re.IGNORECASE,
+)
 
 
 class Verdict(StrEnum):
@@ -127,6 +131,8 @@ def _failure(lines: list[str]) -> Outcome:
     tests = [line for line in lines if _FAILED_TEST.match(line) and " " in line.expandtabs()]
     tests = [line for line in tests if not line.startswith("Traceback")]
     located = [line for line in lines if _LOCATED.match(line, 0, _LINE_CHARS)]
+    # A test's log has its places too, and the line that says what it expected comes late.
+    located = [line for line in located if _COMPLAINT.search(line, 0, _LINE_CHARS)] or located[-2:]
     telling = [*causes[:2], *tests[:1], *located[:2], *causes[2:], *tests[1:]]
     telling = telling or [line for line in lines if _COMPLAINT.search(line, 0, _LINE_CHARS)] or lines[-1:]
     return Outcome(Verdict.FAILED, tuple(dict.fromkeys(telling))[:_MOST_REASONS])

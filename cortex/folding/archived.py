@@ -15,9 +15,8 @@ from cortex.agents.tags import claims_authority
 from cortex.model.conversation import Call, Round, Thinking, split_thinking, text_of
 from cortex.model.memo import per_round
 
-FOLDER = re.compile(r"(?<![\w./\\:~-])(?:[A-Za-z]:|~)?(?:[/\\][\w.@-]+){3,30}(?=[/\\])")
-PATHS_CHARS = 400
-
+_FOLDER = re.compile(r"(?<![\w./\\:~-])(?:[A-Za-z]:|~)?(?:[/\\][\w.@-]+){3,30}(?=[/\\])")
+_PATHS_CHARS = 400
 _TARGET_CHARS = 90
 _SHORT_REPLY_CHARS = 600
 _KEY_CHARS = 200
@@ -40,15 +39,18 @@ class ArchivedText:
     """For a call: its tool, target, outcome and changes."""
 
 
-def short_target(call: Call) -> str:
+def short_paths(text: str) -> str:
     """A deep path keeps its last folder."""
 
     def last_folder(folder: re.Match[str]) -> str:
         start = max(folder[0].rfind("/"), folder[0].rfind("\\"))
         return "..." + folder[0][start:]
 
-    target = target_of(call)
-    short = FOLDER.sub(last_folder, target[:PATHS_CHARS]) + target[PATHS_CHARS:]
+    return _FOLDER.sub(last_folder, text[:_PATHS_CHARS]) + text[_PATHS_CHARS:]
+
+
+def short_target(call: Call) -> str:
+    short = short_paths(target_of(call))
     return short if len(short) <= _TARGET_CHARS else short[:_TARGET_CHARS] + "..."
 
 
@@ -65,13 +67,15 @@ def _leaves(arguments: Any) -> Iterator[tuple[str, str]]:
             yield path.removeprefix("."), value if isinstance(value, str) else json.dumps(value)
 
 
-def call_record(call: Call, output: str) -> str:
-    """The bare result if a short target is all that the call said, and otherwise the arguments too.
-
-    Pointers in stored packets are hashes of this text, so its form must not change.
-    """
+def records_arguments(call: Call) -> bool:
+    """If a short target is all that the call said, a packet's line says it and the archive holds the bare result."""
     values = list(call.value.values()) if isinstance(call.value, dict) else [call.value]
-    if not values or values == [short_target(call)]:
+    return bool(values) and values != [short_target(call)]
+
+
+def call_record(call: Call, output: str) -> str:
+    """Pointers in stored packets are hashes of this text, so its form must not change."""
+    if not records_arguments(call):
         return output
     arguments = "\n".join(f"{path}:\n{value}" if path else value for path, value in _leaves(call.value))
     return f"--- call ---\n{arguments}\n--- result ---\n{output}"

@@ -4,14 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cortex.folding.fold import Draft, rounds_of
-from cortex.folding.log import log_of
+from cortex.folding.log import Detail, log_tokens
 from cortex.model.accounts import Prices
 from cortex.model.compose import Span, text_tokens
 from cortex.model.conversation import Role
 from cortex.model.view import Note
-
-# The share of a round's tokens that stays in its packet as names.
-_NAMES_SHARE = 0.02
 
 
 class Removable(NamedTuple):
@@ -22,13 +19,16 @@ class Removable(NamedTuple):
 
 def removable_rounds(draft: Draft, numbers: Sequence[int], keep: int) -> Removable:
     rounds, sizes = draft.conversation.rounds, {span.round: span.tokens for span in draft.spans}
-    gains = {n: sizes[n] * (1 - _NAMES_SHARE) - log_of(rounds[n], draft.textual).tokens for n in numbers}
+    gains = {n: sizes[n] - log_tokens(rounds[n], draft.textual, Detail.FULL) for n in numbers}
     return Removable(sum(gains.values()), sum([gain * (len(rounds) - keep - n) for n, gain in gains.items()]))
 
 
 def removable_log(draft: Draft, numbers: Sequence[int], keep: int) -> Removable:
     rounds = draft.conversation.rounds
-    gains = {n: log.tokens for n in numbers if (log := log_of(rounds[n], draft.textual)).material.actions}
+    gains = {
+        n: log_tokens(rounds[n], draft.textual, Detail.FULL) - log_tokens(rounds[n], draft.textual, Detail.MERGED)
+        for n in numbers
+    }
     return Removable(sum(gains.values()), sum([gain * (len(rounds) - keep - n) for n, gain in gains.items()]))
 
 

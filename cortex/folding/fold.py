@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from cortex.folding.archived import archived_texts
-from cortex.folding.log import log_of
-from cortex.folding.packet import full_log, names_shown_by, runs, write_brief_packet, write_packet
+from cortex.folding.log import Detail, log_tokens
+from cortex.folding.packet import full_log, runs, write_packet
 from cortex.folding.pins import is_protected
 from cortex.folding.working_set import write_working_set
 from cortex.model.compose import Span, compose
@@ -47,7 +47,7 @@ def prepare(draft: Draft) -> None:
     """Take the newest round apart while no one waits, so that a later decision and its fold find that done."""
     for round_ in draft.conversation.rounds[-2:]:
         if round_.tokens < _PREPARED_TOKENS:
-            log_of(round_, draft.textual).names  # noqa: B018
+            log_tokens(round_, draft.textual, Detail.FULL)
             is_protected(round_, ())
 
 
@@ -65,11 +65,10 @@ def fold(draft: Draft, numbers: Sequence[int], young_from: int) -> Draft:
     The working set goes too, as it lies in the part that is rewritten and may be out of date.
     """
     rounds, textual, earlier = draft.conversation.rounds, draft.textual, draft.plan.packets
-    seen = names_shown_by(earlier)
     packets: list[Packet] = []
     old, young = [n for n in numbers if n < young_from], [n for n in numbers if n >= young_from]
     for run in runs(rounds, old) + runs(rounds, young):
-        packets.append(write_packet(run, textual, _opens_log(run, (*earlier, *packets)), seen))
+        packets.append(write_packet(rounds, run, textual, Detail.FULL, with_head=_opens_log(run, (*earlier, *packets))))
     texts = [archived.text for number in numbers for archived in archived_texts(rounds[number], textual)]
     return draft.revised(Plan(tuple(packets), working_set=""), texts)
 
@@ -83,24 +82,31 @@ def with_working_set(draft: Draft, budget_tokens: float) -> Draft:
     return draft.revised(Plan(working_set=text)) if text else draft
 
 
-def merge(draft: Draft, old: Sequence[Packet], bare: bool = False) -> Draft:
-    """Put brief packets in the place of these, if that is shorter. A bare one holds the user's words alone."""
-    starts, textual = {packet.start for packet in old}, draft.textual
+def merge(draft: Draft, old: Sequence[Packet], detail: Detail = Detail.MERGED) -> Draft:
+    """Put packets with less detail in the place of these, if that is shorter."""
+    rounds, textual = draft.conversation.rounds, draft.textual
+    starts = {packet.start for packet in old}
     others = [packet for packet in draft.plan.packets if packet.start not in starts]
-    seen = None if bare else names_shown_by(others)
-    stretches = runs(draft.conversation.rounds, rounds_of(old))
+    stretches = runs(rounds, rounds_of(old))
     packets: list[Packet] = []
     for run in stretches:
-        packets.append(write_brief_packet(run, textual, _opens_log(run, (*others, *packets)), seen))
+        packets.append(write_packet(rounds, run, textual, detail, with_head=_opens_log(run, (*others, *packets))))
     if sum(packet.tokens for packet in packets) >= sum(packet.tokens for packet in old):
         return draft
     return draft.revised(Plan(tuple(packets)), [full_log(run, textual) for run in stretches])
 
 
 def shorten_packets(draft: Draft, keep_tokens: float) -> Draft:
-    """Merge all but the newest packets. Half of `keep_tokens` is for those, and half for the names of the rest."""
-    old, room = list(draft.plan.packets), keep_tokens / 2
-    while old and not old[-1].brief and old[-1].tokens <= room:
+    """Merge all but the newest packets, so that about `keep_tokens` remain beside the messages in the user's role.
+
+    The newest packets get up to half of that. The latest answers may take as much again, as they are the last to go.
+    """
+    old, room = list(draft.plan.packets), keep_tokens
+    while old and not old[-1].brief and room - old[-1].tokens >= keep_tokens / 2:
         room -= old.pop().tokens
-    named, bare = merge(draft, old), merge(draft, old, bare=True)
-    return named if named.tokens - bare.tokens <= room + keep_tokens / 2 else bare
+    bare = merge(draft, old, Detail.USER)
+    for detail, allowed in ((Detail.MERGED, room), (Detail.DIALOGUE, room + keep_tokens)):
+        merged = merge(draft, old, detail)
+        if merged.tokens - bare.tokens <= allowed:
+            return merged
+    return bare

@@ -1,120 +1,299 @@
-"""What a packet says of one round."""
+"""What a packet says of its rounds, written for the model that must carry on.
 
-import json
-import re
-from dataclasses import dataclass
-from functools import cached_property
+The dialogue, findings, failures, commands and commits stand in their order. Routine reads and edits follow, by file.
+"""
 
-from cortex.agents.actions import Action
-from cortex.agents.authors import Authored, authors_of
-from cortex.agents.files import FileText, file_texts
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from archive.pointer import Pointer
+from cortex.agents.actions import Action, with_awaited_commands
+from cortex.agents.authors import Author
+from cortex.agents.calls import CallKind, argument, split_folder
 from cortex.agents.material import Material, material_of
+from cortex.agents.outcomes import Verdict
 from cortex.agents.replies import possible_user_words
-from cortex.agents.tags import claims_authority
-from cortex.folding.archived import FOLDER, PATHS_CHARS, ArchivedText, Origin, archived_texts, short_target
+from cortex.agents.tags import without_authority
+from cortex.folding.answers import abridged
+from cortex.folding.archived import Origin, archived_texts, records_arguments, short_paths
+from cortex.folding.file_log import read_path, write_file_log
+from cortex.folding.quoting import clipped, quoted_lines, quoted_string, quoted_text
 from cortex.model.compose import standing_inputs
-from cortex.model.conversation import Result, Round, plain_text
+from cortex.model.conversation import Round
 from cortex.model.memo import per_round
-from cortex.text.names import names_in
 from cortex.text.tokens import estimate_tokens
 
-_SHORT_RESULT_CHARS = 60
-_OPENING_CHARS = 600
-# A lock file or a list of checksums is nearly all names, and its packet would be as long as itself.
-_MOST_NAMES = 400
-_ERROR = re.compile(
-    r"\A(?:\w+:\s*)?(?:error|fatal|traceback)\b|(?:exit(?:ed with)? code:? |<returncode>)-?[1-9]", re.IGNORECASE
-)
+_TOOL_CHARS = 60
+_TARGET_CHARS = 70
+_LAST_LINE_CHARS = 80
 
 
-@dataclass(frozen=True)
-class RoundLog:
-    material: Material
-    lines: tuple[str, ...]
-    """What the assistant said and did."""
-    user_lines: tuple[str, ...]
-    """Those of the lines whose result may be an answer of the user's."""
-    messages: tuple[Authored, ...]
-    file_texts: tuple[FileText, ...]
-
-    @cached_property
-    def tokens(self) -> int:
-        return estimate_tokens("\n".join([*self.lines, *(message.text for message in self.messages)]))
-
-    @cached_property
-    def written_tokens(self) -> int:
-        return sum(text.tokens for text in self.file_texts if text.written)
-
-    @cached_property
-    def names(self) -> tuple[str, ...]:
-        """Only a fold needs these, while the rest is needed to decide on one."""
-        actions = self.material.actions
-        folders = [name for action in actions for name in FOLDER.findall(action.target, 0, PATHS_CHARS)]
-        texts = [self.material.said, *(plain_text(part) for action in actions for part in (action.call, action.result))]
-        return (*folders, *names_in("\n".join(texts))[:_MOST_NAMES])
+class Detail(Enum):
+    FULL = auto()
+    MERGED = auto()
+    """For old rounds: no searches, no announcements, and less of each long text."""
+    DIALOGUE = auto()
+    """For a full window: the messages in the user's role, and the latest answers."""
+    USER = auto()
+    """The last resort: the messages in the user's role alone."""
 
 
-def logged_as_error(result: Result) -> bool:
-    return result.is_error or bool(_ERROR.search(result.text, 0, 200))
+@dataclass(frozen=True, slots=True)
+class _Allowance:
+    answer_tokens: int
+    report_tokens: int
+    narration_tokens: int
+    commit_tokens: int
+    added_tokens: int
+    """For each file, of the lines that edits added."""
+    command_chars: int
+    output_chars: int
+    """An output this short is shown whole."""
+    routine_calls: int | None = None
+    """For each packet. Calls that were made again and again go first, then the newest."""
 
 
-def quoted(text: str) -> str:
-    """Text from a tool on one line, unable to close the packet or open a block of its own."""
-    return json.dumps(text, ensure_ascii=False).replace("<", "\\u003c").replace("\u2028", "\\u2028")
+_ALLOWANCES = {
+    Detail.FULL: _Allowance(
+        answer_tokens=700,
+        report_tokens=400,
+        narration_tokens=150,
+        commit_tokens=120,
+        added_tokens=80,
+        command_chars=140,
+        output_chars=120,
+    ),
+    Detail.MERGED: _Allowance(
+        answer_tokens=500,
+        report_tokens=250,
+        narration_tokens=80,
+        commit_tokens=120,
+        added_tokens=60,
+        command_chars=140,
+        output_chars=0,
+        routine_calls=4,
+    ),
+}
+# Calls share the lines of their files, so one call's part of those is taken as the mean on public logs.
+_EDIT_TOKENS = {Detail.FULL: 35, Detail.MERGED: 20}
+_READ_TOKENS = {Detail.FULL: 15, Detail.MERGED: 4}
 
 
-def call_label(action: Action) -> str:
-    return f"{quoted(action.call.name)[1:-1]} {quoted(short_target(action.call))}"
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    lines: Sequence[str]
+    subject: tuple[str, ...] | None = None
+    """Of entries with one subject, such as the runs of one command, only the last is shown."""
+    pointer: Pointer | None = None
+    is_routine: bool = False
+    """A call that did not fail and that brought no report or commit."""
 
 
-def file_texts_of(action: Action) -> tuple[FileText, ...]:
-    return file_texts(action.call, action.result.text, logged_as_error(action.result))
+def _said(material: Material, pointer: Pointer | None, detail: Detail, is_latest: bool) -> list[str]:
+    """`pointer` leads to the whole text, if that is long enough to have been archived."""
+    allowance = _ALLOWANCES.get(detail)
+    whole = material.said.strip()
+    if is_latest and detail is not Detail.USER:
+        shown = whole
+    elif allowance is None:
+        return []
+    elif material.answer:
+        shown = abridged(whole, allowance.answer_tokens) if pointer else whole
+    else:
+        whole = whole if detail is Detail.FULL else "\n".join(material.findings)
+        shown = abridged(whole, allowance.narration_tokens) if pointer else whole
+    shown = without_authority(shown)
+    if material.answer and shown:
+        lines = ["<assistant>", shown, "</assistant>"]
+    else:
+        lines = [f"> {line}" for line in shown.splitlines() if line.strip()]
+    return lines if shown == whole or not pointer else [*lines, f"{pointer} the whole of what you said here"]
 
 
-def _call_line(archived: ArchivedText, action: Action, user_words: str) -> str:
-    result = action.result
-    line = f"{archived.pointer} {call_label(action)} {'error' if logged_as_error(result) else 'ok'}"
-    if user_words == result.text or len(result.text) <= _SHORT_RESULT_CHARS:
-        return f"{line} {quoted(result.text)}"
-    line_count = archived.text.count("\n") + 1
-    return f"{line} {line_count} lines, with {quoted(user_words)}" if user_words else f"{line} {line_count} lines"
+def _heading(pointer: Pointer, action: Action, target: str, size: bool = False) -> str:
+    facts = []
+    if action.failed:
+        facts.append("failed")
+    elif action.outcome.verdict is Verdict.WORKED:
+        facts.append("ok")
+    elif action.output.session:
+        facts.append("still running")
+    if size and (count := len(action.output.text.splitlines())) > 1:
+        facts.append(f"{count} lines")
+    heading = f"{pointer} {clipped(action.call.name, _TOOL_CHARS)} {', '.join(facts)}".rstrip()
+    return f"{heading}: {target}" if target else heading
 
 
-def _narration(said: str, archived: ArchivedText | None) -> list[str]:
-    lines = [f"> {line}" for line in said.strip().splitlines() if line.strip()]
-    if archived is None:
-        return lines
-    opening = [line for line in lines[:1] if len(line) <= _OPENING_CHARS and not claims_authority(line)]
-    return [*opening, f"{archived.pointer} the assistant's whole text, {len(lines)} lines"]
+def _target(action: Action, command_chars: int) -> str:
+    """A command that did something may be run again, so more of it is shown, and its paths are whole."""
+    if not records_arguments(action.call):
+        return action.target if clipped(action.target) == action.target else quoted_string(action.target)
+    folder, rest = split_folder(action.command or action.target)
+    if action.kind not in (CallKind.COMMAND, CallKind.COMMIT):
+        return clipped(short_paths(rest), _TARGET_CHARS)
+    command = clipped(rest, command_chars)
+    return f"cd {clipped(short_paths(folder))} && {command}" if folder else command
 
 
-def _log(round_: Round, textual: bool) -> RoundLog:
-    material, texts = material_of(round_, textual), archived_texts(round_, textual)
-    lines = [f"{text.pointer} reasoning" for text in texts if text.origin is Origin.REASONING]
-    lines += _narration(material.said, next((text for text in texts if text.origin is Origin.REPLY), None))
-    user_lines = []
-    for text in texts:
-        if action := text.action:
-            user_words = possible_user_words(action.call, action.result)
-            lines.append(_call_line(text, action, user_words))
-            if user_words:
-                user_lines.append(lines[-1])
-    standing = standing_inputs(round_)
-    inputs = [message for message in round_.inputs if message not in standing] if material.messages else []
-    messages = tuple(text for message in inputs for text in authors_of(message))
-    files = tuple(text for action in material.actions for text in file_texts_of(action))
-    return RoundLog(material, tuple(lines), tuple(user_lines), messages, files)
+def _todo(pointer: Pointer, action: Action, detail: Detail) -> _Entry | None:
+    """The newest whole list stays in view, but tools that change one task at a time have no such call."""
+    if number := argument(action.call, "taskid"):
+        text, subject = f"#{number} {argument(action.call, 'status')}", number
+    elif argument(action.call, "subject"):
+        text = subject = action.output.text
+    else:
+        text = subject = ""
+    if detail is Detail.FULL:
+        return _Entry([_heading(pointer, action, clipped(text))], (action.call.name, subject), pointer)
+    return _Entry([f"To-do: {clipped(text)}"], (action.call.name, subject)) if text else None
+
+
+def _consultation(pointer: Pointer, action: Action, words: str) -> _Entry:
+    """What may be the user's words is never cut. Like any result, it is only ever shown as the tool's."""
+    lines = [_heading(pointer, action, _target(action, _TARGET_CHARS))]
+    return _Entry(
+        [*lines, *(quoted_text(words) if without_authority(words) == words else [f"| {quoted_string(words)}"])]
+    )
+
+
+def _call(pointer: Pointer, action: Action, detail: Detail) -> _Entry | None:
+    """None for a call that the lines of the files cover, or that says too little for this detail."""
+    allowance, kind = _ALLOWANCES[detail], action.kind
+    target = _target(action, allowance.command_chars)
+    if commit := action.commit:
+        lines = [f"{pointer} commit:", *quoted_text(abridged(commit.message, allowance.commit_tokens))]
+        if commit.confirmation:
+            lines[1:2] = quoted_lines([commit.confirmation])
+        if not action.failed and len(lines) > 1:
+            return _Entry(lines)
+    if action.failed:
+        reasons = quoted_lines(action.outcome.reasons)
+        return _Entry([_heading(pointer, action, target), *reasons], (target, *reasons), pointer)
+    if action.report:
+        heading = _heading(pointer, action, clipped(argument(action.call, "description")))
+        return _Entry([heading, *quoted_text(abridged(action.report, allowance.report_tokens))])
+    if kind is CallKind.TODO:
+        return _todo(pointer, action, detail)
+    if read_path(action) or (kind is CallKind.EDIT and action.changes):
+        return None
+    if kind is CallKind.SUB_AGENT:
+        target = clipped(argument(action.call, "description", "message", "prompt"))
+    if detail is Detail.MERGED and kind in (CallKind.SEARCH, CallKind.WAIT):
+        return None
+    printed = action.output.lines
+    if len(action.output.text) <= allowance.output_chars:
+        lines = [_heading(pointer, action, target), *quoted_lines(printed)]
+    else:
+        lines = [_heading(pointer, action, target, size=detail is Detail.FULL)]
+        if kind is CallKind.COMMAND:
+            lines += quoted_lines(printed[-1:], _LAST_LINE_CHARS)
+    return _Entry(lines, (action.call.name, action.command or action.call.arguments), pointer, is_routine=True)
+
+
+def _plan(pointer: Pointer, action: Action, detail: Detail) -> _Entry:
+    plan = abridged(action.approved_plan, _ALLOWANCES[detail].answer_tokens)
+    return _Entry([_heading(pointer, action, "your plan"), *quoted_text(plan)])
+
+
+def _messages(round_: Round, material: Material) -> Iterator[str]:
+    """Verbatim, as the client sent them. Those that stand after the packet are left out."""
+    standing = {message.text for message in standing_inputs(round_)}
+    for message in material.messages:
+        if not any(message.text in text for text in standing):
+            tag = "user" if message.author is Author.USER else "client"
+            yield f"<{tag}>\n{message.text}\n</{tag}>"
+
+
+def _entries(pointer: Pointer, action: Action, detail: Detail) -> Iterator[_Entry]:
+    words = possible_user_words(action.call, action.result)
+    if detail in _ALLOWANCES:
+        if action.approved_plan:
+            if action.approved_plan.strip() not in words:
+                yield _plan(pointer, action, detail)
+        elif words != action.result.text or not words:
+            yield from filter(None, [_call(pointer, action, detail)])
+    if words:
+        yield _consultation(pointer, action, words)
+
+
+def _with_earlier_pointers(shown: Sequence[_Entry], entries: Sequence[_Entry]) -> list[_Entry]:
+    """A full packet has no log behind it, so it names every result itself."""
+    pointers: dict[tuple[str, ...], list[Pointer]] = {}
+    for entry in entries:
+        if entry.subject and entry.pointer:
+            pointers.setdefault(entry.subject, []).append(entry.pointer)
+    completed = []
+    for entry in shown:
+        earlier = [it for it in dict.fromkeys(pointers.get(entry.subject or (), ())) if it != entry.pointer]
+        completed.append(replace(entry, lines=[*entry.lines, f"earlier: {' '.join(earlier)}"]) if earlier else entry)
+    return completed
+
+
+def _shown(entries: Sequence[_Entry], routine_calls: int | None) -> list[_Entry]:
+    last = {entry.subject: entry for entry in entries}
+    shown = [entry for entry in entries if entry.subject is None or last[entry.subject] is entry]
+    if routine_calls is None:
+        return _with_earlier_pointers(shown, entries)
+    times = Counter(entry.subject for entry in entries)
+    routine = sorted((entry for entry in reversed(shown) if entry.is_routine), key=lambda it: -times[it.subject])
+    left_out = {entry.subject for entry in routine[routine_calls:]}
+    return [entry for entry in shown if entry.subject not in left_out]
+
+
+def _entries_of(
+    run: Sequence[Round], textual: bool, detail: Detail, latest_answers: Collection[int]
+) -> tuple[list[_Entry], list[tuple[Pointer, Action]]]:
+    """Also gives each call under its pointer."""
+    texts = [archived_texts(round_, textual) for round_ in run]
+    actions = with_awaited_commands(text.action for of_round in texts for text in of_round if text.action)
+    entries: list[_Entry] = []
+    calls: list[tuple[Pointer, Action]] = []
+    for round_, of_round in zip(run, texts, strict=True):
+        material = material_of(round_, textual)
+        reply = next((text.pointer for text in of_round if text.origin is Origin.REPLY), None)
+        entries.append(_Entry(_said(material, reply, detail, round_.number in latest_answers)))
+        for text in of_round:
+            if text.action:
+                calls.append((text.pointer, next(actions)))
+                entries += _entries(*calls[-1], detail)
+        entries.append(_Entry(list(_messages(round_, material))))
+    return entries, calls
+
+
+def write_log(run: Sequence[Round], textual: bool, detail: Detail, latest_answers: Collection[int]) -> list[str]:
+    """The answers of the rounds in `latest_answers` stay whole."""
+    entries, calls = _entries_of(run, textual, detail, latest_answers)
+    allowance = _ALLOWANCES.get(detail)
+    shown = _shown(entries, allowance.routine_calls if allowance else None)
+    lines = [line for entry in shown for line in entry.lines]
+    if allowance:
+        lines += write_file_log(calls, detail is Detail.FULL, allowance.added_tokens)
+    return lines
 
 
 @per_round
-def _native_log(round_: Round) -> RoundLog:
-    return _log(round_, textual=False)
+def _sizes(_: Round) -> dict[tuple[bool, Detail], int]:
+    return {}
 
 
-@per_round
-def _textual_log(round_: Round) -> RoundLog:
-    return _log(round_, textual=True)
+def _estimate(round_: Round, textual: bool, detail: Detail) -> int:
+    entries, calls = _entries_of([round_], textual, detail, ())
+    is_merged = detail is Detail.MERGED
+    lines = [line for entry in entries if not (is_merged and entry.is_routine) for line in entry.lines]
+    size = estimate_tokens("\n".join(lines))
+    for _, action in calls:
+        if action.kind is CallKind.EDIT:
+            size += _EDIT_TOKENS[detail]
+        elif read_path(action):
+            size += _READ_TOKENS[detail]
+    return size
 
 
-def log_of(round_: Round, textual: bool) -> RoundLog:
-    return _textual_log(round_) if textual else _native_log(round_)
+def log_tokens(round_: Round, textual: bool, detail: Detail) -> int:
+    """About what the round takes in a full or a merged packet."""
+    sizes = _sizes(round_)
+    if (textual, detail) not in sizes:
+        sizes[textual, detail] = _estimate(round_, textual, detail)
+    return sizes[textual, detail]

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from cortex.agents.calls import is_plan, loads_instructions, writes_todo_list
+from cortex.agents.material import material_of
 from cortex.agents.replies import possible_user_words
+from cortex.agents.tags import claims_authority
 from cortex.agents.textual import textual_exchange
-from cortex.folding.log import logged_as_error
+from cortex.folding.answers import latest_answers
 from cortex.model.conversation import Opaque, Role, Round, Thinking
 from cortex.model.memo import per_round
 
@@ -49,13 +51,13 @@ def _plans(round_: Round) -> bool:
 
 @per_round
 def _writes_todos(round_: Round) -> bool:
-    return any(writes_todo_list(call) and result and not logged_as_error(result) for call, result in round_.exchanges)
+    return any(writes_todo_list(it.call) and not it.failed for it in material_of(round_, textual=False).actions)
 
 
 @per_round
 def _outcomes(round_: Round) -> dict[str, bool]:
     """Whether each tool's last call in the round failed."""
-    return {call.name: logged_as_error(result) for call, result in round_.exchanges if result}
+    return {action.call.name: action.failed for action in material_of(round_, textual=False).actions}
 
 
 def _open_error(rounds: Sequence[Round]) -> int | None:
@@ -101,4 +103,7 @@ def foldable(
     pinned.update(next((r.number for r in latest if holds(r)), None) for holds in (_writes_todos, _plans))
     # Of instructions that were loaded more than once, the newest copy is enough.
     pinned.update({loaded: r.number for r in reversed(latest) for loaded in instructions_in(r)}.values())
+    if not overflowing:
+        # A packet could not hold such an answer whole.
+        pinned.update(n for n in latest_answers(rounds) if claims_authority(material_of(rounds[n], False).answer))
     return [n for n in numbers if n not in pinned and not is_protected(rounds[n], excluded, overflowing)]

@@ -15,8 +15,8 @@ from cortex.folding.costs import (
 )
 from cortex.folding.excerpts import excerpt_largest
 from cortex.folding.fold import Draft, fold, merge, rounds_of, shorten_packets, with_working_set
-from cortex.folding.log import log_of
 from cortex.folding.pins import foldable, opens_with_thinking, turn_start
+from cortex.folding.working_set import working_set_share
 from cortex.model.accounts import Prices
 from cortex.model.compose import text_tokens
 from cortex.model.plan import Plan
@@ -144,7 +144,7 @@ def _for_the_bill(draft: Draft, limits: FoldLimits, numbers: list[int], removabl
     staying = cached_tokens(draft.spans[first:]) - removable.tokens
     held = text_tokens(draft.plan.working_set or "")
     budget = _working_set_tokens(removable.tokens, limits)
-    working_set = min(budget, held + sum([log_of(rounds[n], draft.textual).written_tokens for n in numbers]))
+    working_set = min(budget, held + sum([working_set_share(rounds[n], draft.textual, len(rounds)) for n in numbers]))
     risk = tuning.fold_risk * (_BOUND_RISK_FACTOR if limits.binds_thinking else 1)
     waiting = removable.tokens * _rounds_to_next_chance(draft, limits)
     removable = Removable(removable.tokens, removable.token_rounds + waiting)

@@ -39,7 +39,7 @@ class Packet:
     tokens: int
     pointers: tuple[Pointer, ...]
     brief: bool = False
-    """It replaces earlier packets, and holds the user's words alone."""
+    """It replaces earlier packets, and points to their full log."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,7 +24,7 @@ from gateway.wire.jsonio import Json
 
 _ROOT = Path(__file__).parents[2]
 _FILES = 90
-_LOGGED_READ = re.compile(r'^(rc_\w+) read_file "(\w[\w/]*\.py)".*', re.MULTILINE)
+_LOGGED_READ = re.compile(r"^(rc_\w+) read (\w[\w/]*\.py)$", re.MULTILINE)
 _QUESTION = "What exactly is the first line of the oldest file in your log?"
 _READ_TOOL = {
     "name": "read_file",

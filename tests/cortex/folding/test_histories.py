@@ -58,13 +58,16 @@ def check(talk):
     view, archive = talk.view, {pointer_to(text): text for text in talk.archive}
     everything, pointers = reachable(view, archive)
     everything = everything.replace("\n> ", "\n")
+    shelf = FoldedTexts(talk.last.draft)
     for message in talk.messages:
         for part in message.parts:
+            if isinstance(part, Thinking):  # No packet points to it, but a search reads it.
+                assert part.text in view or shelf.text_of(pointer_to(part.text))
+                continue
             pieces = [value for _, value in part.fields()] if isinstance(part, Call) else [plain_text(part)]
             from_user = message.role is Role.USER or (pieces[:1] and pieces[0].startswith("Answer"))
             for piece in pieces:
-                assert piece in (view if from_user else everything) or piece.replace("\n", "\\n") in everything
-    shelf = FoldedTexts(talk.last.draft)
+                assert piece in (view if from_user else everything)
     assert all(shelf.text_of(pointer) == archive[pointer] for pointer in pointers)
 
 

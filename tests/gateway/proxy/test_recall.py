@@ -140,10 +140,10 @@ class TestOneFormatIsEnough:
         assert advice in rig.last.results[-1].text
 
     def test_plain_reasoning_is_recallable(self, rig, agent):
-        assert pointer_to("Next one.") in rig.last.text
-        rig.say(Say(calls=[recall(id=pointer_to("Next one."))]), Say("Fine."))
+        assert pointer_to("Next one.") not in rig.last.text
+        rig.say(Say(calls=[recall(query="Next one.")]), Say("Fine."))
         agent.ask()
-        assert rig.last.results[-1].text == "Next one."
+        assert pointer_to("Next one.") in rig.last.results[-1].text
 
     def test_a_regenerated_reply_does_not_inherit_hidden_rounds(self, rig, agent):
         again = agent.fork()
