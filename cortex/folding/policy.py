@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cortex.agents.textual import without_lookalikes
+from cortex.caching.lifetime import Warmth
 from cortex.folding.costs import (
     Removable,
     cached_tokens,
@@ -40,7 +41,7 @@ class FoldLimits:
 
     tuning: Tuning
     prices: Prices
-    cold: bool
+    warmth: Warmth
     binds_thinking: bool
     manual_thinking: bool
     caches_at_breakpoints: bool
@@ -51,6 +52,10 @@ class FoldLimits:
     """With no room kept for an answer, and whatever the budget."""
     overhead: int
     """Tokens that every request carries outside its messages."""
+
+    @property
+    def cold(self) -> bool:
+        return self.warmth is Warmth.COLD
 
 
 def _candidates(draft: Draft, limits: FoldLimits, keep: int, since: int, overflowing: bool = False) -> list[int]:

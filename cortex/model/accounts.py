@@ -63,22 +63,3 @@ def with_cache_counts(usage: Usage, shape: PromptSize, cold: bool) -> Usage:
         return usage
     modelled = modelled_usage(shape, usage.input / max(shape.tokens, 1), cold)
     return Usage(usage.input, modelled.cache_read, 0, usage.output)
-
-
-def projected_usage(usage: Usage, sent: PromptSize, other: PromptSize, cold: bool) -> Usage:
-    """The usage of a prompt that was not sent, from the provider's figures for the one that was."""
-    if sent == other:
-        return usage
-    ratio = plausible_ratio(usage.input, sent.tokens)
-    total = max(1, usage.input + round((other.tokens - sent.tokens) * ratio))
-    read = usage.cache_read or 0
-    if sent.fresh > other.fresh and not cold:
-        # The gateway rewrote the prefix, so every miss is laid at its door.
-        uncached = min(usage.input - read, round(other.fresh * ratio))
-    elif cold or 2 * read < (sent.tokens - sent.fresh) * ratio:
-        uncached = total - read
-    else:
-        uncached = usage.input - read + round((other.fresh - sent.fresh) * ratio)
-    uncached = min(max(uncached, 0), total)
-    written = uncached if usage.cache_write else 0
-    return Usage(total, total - uncached, written, usage.output, written if usage.long_cache_write else 0)

@@ -59,6 +59,8 @@ class Plan:
     """Text that is sent in place of a result's own."""
     recalls_in_text: bool = False
     """The packets tell the model to recall with a line of text, as it has no recall tool."""
+    keeps_head: bool = False
+    """The tools and the system text are cached for an hour."""
     program: str = ""
     stopped: str = ""
     """Why the conversation is no longer rewritten."""
@@ -81,6 +83,7 @@ class Plan:
             hidden_from=max((plan.hidden_from for plan in revisions), default=0),
             shown={name: text for plan in revisions for name, text in plan.shown.items()},
             recalls_in_text=any(plan.recalls_in_text for plan in revisions),
+            keeps_head=any(plan.keeps_head for plan in revisions),
             program=next((plan.program for plan in latest if plan.program), ""),
             stopped=next((plan.stopped for plan in latest if plan.stopped), ""),
         )
@@ -154,5 +157,7 @@ class State:
     """By round number."""
     idle_s: float = 0
     """Time since the conversation's last request; 0 where that is not known."""
+    unrenewed_s: float | None = None
+    """Time since the gateway renewed the cache, if it has done so since that request."""
     decided_before: bool = False
     """The plan was revised for this very request, which is now being repeated."""

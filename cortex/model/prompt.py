@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from cortex.model.conversation import Call, Conversation, Part, Text
+from cortex.model.conversation import Call, Conversation, Part, Role, Text
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +64,12 @@ class Prompt:
     instructions: str = ""
     """System text that stands outside the messages."""
     tools_digest: str = ""
+
+    @property
+    def head_tokens(self) -> int:
+        """The tools and the opening system text, which no fold changes."""
+        system = [message.tokens for message in self.conversation.opening if message.role is Role.SYSTEM]
+        return self.preamble_tokens + sum(system)
 
     @property
     def tokens(self) -> int:

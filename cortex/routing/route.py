@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from cortex.caching.lifetime import Warmth
 from cortex.folding.excerpts import count_refetches
 from cortex.folding.fold import Draft
 from cortex.model.accounts import Prices, PromptSize
@@ -25,6 +26,8 @@ class Decision(StrEnum):
     THINK = "think"
     REFUSE = "refuse"
     FALLBACK = "fallback"
+    RENEW = "renew"
+    """No client's request: the gateway kept the cache alive."""
 
 
 class Recall(StrEnum):
@@ -54,6 +57,8 @@ class ModelContext:
     kind: RequestKind = RequestKind.REPLY
     window_is_guess: bool = False
     """Neither the user nor the upstream has stated it."""
+    warmth: Warmth = Warmth.WARM
+    """Of the cache. The router works it out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,9 +73,20 @@ class Route:
     """None: the client's history, untouched."""
     recall: Recall = Recall.NONE
     draft: Draft | None = None
-    cold: bool = False
+    warmth: Warmth = Warmth.WARM
+    """Of the cache for what is sent."""
+    own_warmth: Warmth = Warmth.WARM
+    """What it would be without the gateway's renewals."""
     lasts: bool = True
     """Whether later requests are to replay what was decided."""
+
+    @property
+    def keeps_head(self) -> bool:
+        return bool(self.draft and self.draft.plan.keeps_head)
+
+    @property
+    def cold(self) -> bool:
+        return self.warmth is Warmth.COLD
 
     @property
     def rewrites(self) -> bool:

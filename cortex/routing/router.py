@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cortex.agents.textual import is_textual_agent
+from cortex.caching.lifetime import lifetime_of, priced_for, warmth_after
 from cortex.folding.excerpts import on_arrival, restore_referents
 from cortex.folding.fold import Draft
 from cortex.folding.policy import FoldLimits, decide_fold
@@ -19,14 +20,12 @@ from cortex.model.view import Edited
 from cortex.routing.limits import prompt_limit, window_limit
 from cortex.routing.route import Decision, ModelContext, Recall, RequestKind, Route, own_history
 from cortex.selection import Refused, select_chat
-from cortex.settings.profiles import Profile
 from cortex.settings.tuning import Tuning
 from cortex.think import program_for_proxy
 
 _RECALL_TOOL_TOKENS = text_tokens(f"{RECALL_TOOL.name} {RECALL_TOOL.description} {RECALL_TOOL.schema}") + 12
 _TIER_MARGIN = 0.9
 _LEAST_SHARE_OF_LIMIT = 0.85
-_CACHE_LIFETIMES = {"1h": 3_600, "12h": 43_200, "24h": 86_400}
 
 
 def route(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning) -> Route:
@@ -34,7 +33,17 @@ def route(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning) -> 
 
     Unless its `revision` says otherwise, the route extends the one that this state gave the previous request.
     """
+    lifetime = lifetime_of(prompt, model.profile)
+    own_warmth = warmth_after(state.idle_s, lifetime, model.profile)
+    warmth = own_warmth if state.unrenewed_s is None else warmth_after(state.unrenewed_s, lifetime, model.profile)
+    model = replace(model, prices=priced_for(model.prices, lifetime), warmth=warmth)
+    return replace(_route(prompt, state, model, tuning), warmth=warmth, own_warmth=own_warmth)
+
+
+def _route(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning) -> Route:
     conversation = prompt.conversation
+    if _keeps_prompt(prompt, state, model, tuning):
+        return _with_hidden_rounds_alone(prompt, state)
     if reason := _why_to_abstain(prompt, state, model):
         return without_rewrites(prompt, state.plan, Decision.PASS, reason)
     has_calls = any(round_.exchanges for round_ in conversation.rounds)
@@ -84,6 +93,23 @@ def without_rewrites(prompt: Prompt, plan: Plan, decision: Decision, reason: str
     return replace(_route_of(prompt, draft, draft, Recall.NONE, [reason]), decision=decision)
 
 
+def _keeps_prompt(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning) -> bool:
+    """With folding off nothing is changed, unless the user asks for it or earlier folds are all that makes it fit."""
+    asks_for_changes = tuning.sandbox or tuning.compact_json or tuning.think or tuning.thinking == "pace"
+    if tuning.fold or asks_for_changes or tuning.budget or model.budget:
+        return False
+    return not state.plan.packets or prompt.tokens <= window_limit(prompt, model)
+
+
+def _with_hidden_rounds_alone(prompt: Prompt, state: State) -> Route:
+    """A reply that CHECK asked for again stays as it went, since its thinking may be bound to that."""
+    reason = "folding is switched off"
+    if state.plan.packets or not state.hidden:
+        return without_rewrites(prompt, state.plan, Decision.PASS, reason)
+    draft = Draft(prompt.conversation, textual=False, state=state, spans=compose(prompt.conversation, state))
+    return _route_of(prompt, draft, draft, Recall.NONE, [reason])
+
+
 def _why_to_abstain(prompt: Prompt, state: State, model: ModelContext) -> str:
     if prompt.options.held_on_server:
         return "the history is held on the server"
@@ -109,8 +135,7 @@ def _with_plan(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning
     by_tool = bool(prompt.tools) and model.profile.accepts_tools
     textual = is_agent and not by_tool
     before = Draft(prompt.conversation, textual, state, compose(prompt.conversation, state))
-    cold = _is_cold(prompt, state, model.profile)
-    after, reasons = _revise(prompt, before, model, tuning, is_agent, cold)
+    after, reasons = _revise(prompt, before, model, tuning, is_agent)
     recall = Recall.NONE
     if by_tool:
         recall = Recall.TOOL
@@ -121,20 +146,11 @@ def _with_plan(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning
     if not model.profile.bills_old_thinking:
         # Removing what was never billed saves nothing.
         own = replace(own, tokens=own.tokens - _removed_thinking_tokens(after))
-    return replace(routed, own=own, cold=cold, lasts=model.kind is RequestKind.REPLY)
-
-
-def _is_cold(prompt: Prompt, state: State, profile: Profile) -> bool:
-    if state.idle_s <= profile.cache_lifetime:
-        return False
-    lifetimes = [prompt.options.cache_lifetime]
-    for message in prompt.conversation.messages:
-        lifetimes += [marker.get("ttl") for markers in message.markers for marker in markers.values()]
-    return state.idle_s > max(_CACHE_LIFETIMES.get(name, 0) for name in lifetimes)
+    return replace(routed, own=own, lasts=model.kind is RequestKind.REPLY)
 
 
 def _revise(
-    prompt: Prompt, draft: Draft, model: ModelContext, tuning: Tuning, is_agent: bool, cold: bool
+    prompt: Prompt, draft: Draft, model: ModelContext, tuning: Tuning, is_agent: bool
 ) -> tuple[Draft, list[str]]:
     if model.kind is RequestKind.COUNT:
         return draft, ["this route gets the current view and changes nothing"]
@@ -144,7 +160,7 @@ def _revise(
     reasons = [] if retired is draft else ["a batch of old thinking was retired"]
     if not is_agent:
         return retired, [*reasons, "a chat without tools fits"]
-    folded, more_reasons = _fold(prompt, retired, model, _fold_limits(prompt, model, tuning, cold))
+    folded, more_reasons = _fold(prompt, retired, model, _fold_limits(prompt, model, tuning))
     return folded, reasons + more_reasons
 
 
@@ -156,7 +172,7 @@ def _first_request(prompt: Prompt, draft: Draft, tuning: Tuning) -> tuple[Draft,
     return draft, ["a first request has nothing to fold"]
 
 
-def _fold_limits(prompt: Prompt, model: ModelContext, tuning: Tuning, cold: bool) -> FoldLimits:
+def _fold_limits(prompt: Prompt, model: ModelContext, tuning: Tuning) -> FoldLimits:
     overhead = prompt.preamble_tokens + _RECALL_TOOL_TOKENS
     window = (model.window or math.inf) / model.ratio
     hard = prompt_limit(prompt, model, tuning)
@@ -166,7 +182,7 @@ def _fold_limits(prompt: Prompt, model: ModelContext, tuning: Tuning, cold: bool
     return FoldLimits(
         tuning=tuning,
         prices=model.prices,
-        cold=cold,
+        warmth=model.warmth,
         binds_thinking=model.profile.binds_thinking,
         manual_thinking=prompt.options.manual_thinking,
         caches_at_breakpoints=model.profile.cache_breakpoints or client_marks,

@@ -26,7 +26,9 @@ class Profile(BaseModel):
     accepts_markers: bool = Field(True, description="The gateway may add cache markers of its own.")
     alternates_roles: bool = Field(False, description="The chat template refuses two user messages in a row.")
     cache_breakpoints: bool = Field(False, description="Takes prompt_cache_breakpoint on a content part.")
-    cache_lifetime: Duration = Field(86_400, description="Idle time after which the cache is surely gone.")
+    cache_lifetime: Duration = Field(86_400, description="How long the cache lives without use, at least.")
+    cache_expires: bool = Field(True, description="The cache is surely gone once that time has passed.")
+    renews_cache: bool = Field(False, description="A request for no output keeps the cache alive.")
     window: OptionalTokens = Field(None, ge=256, description="The context window. It wins over the setting window.")
     input_price: OptionalPrice = Field(None, ge=0, description="Dollars for a million input tokens.")
     output_price: OptionalPrice = Field(None, ge=0, description="Dollars for a million output tokens.")
@@ -37,7 +39,10 @@ class Profile(BaseModel):
 # Patterns search "server model", where the server is one that the gateway recognised, or empty.
 _BUILT_IN: tuple[tuple[str, dict[str, Any]], ...] = (
     # A Claude model is bound unless it is known to be older than binding.
-    (r"claude|\b(opus|sonnet|haiku|fable|mythos)\b", {"binds_thinking": True, "cache_lifetime": 300}),
+    (
+        r"claude|\b(opus|sonnet|haiku|fable|mythos)\b",
+        {"binds_thinking": True, "cache_lifetime": 300, "renews_cache": True},
+    ),
     (
         r"claude-(instant|[1-4]\b)|(opus|sonnet|haiku)-4\b|(opus|sonnet|haiku|fable|mythos)-5(?![-.][1-9]\d?\b)\b",
         {"binds_thinking": False},
@@ -45,15 +50,20 @@ _BUILT_IN: tuple[tuple[str, dict[str, Any]], ...] = (
     (r"(opus-(4[-.][5-9]\b|[5-9])|sonnet-(4[-.][6-9]\b|[5-9])|haiku-[5-9]|fable|mythos)", {"bills_old_thinking": True}),
     (
         r"gpt-(5\.([6-9]|\d\d)|[6-9]|[1-9]\d(?!-turbo))",
-        {"cache_breakpoints": True, "bills_old_thinking": True, "cache_lifetime": 1_800},
+        {"cache_breakpoints": True, "bills_old_thinking": True, "cache_lifetime": 1_800, "cache_expires": False},
     ),
+    # These drop reasoning behind a changed prefix without an error.
+    (r"gpt-(6\.([2-9]|\d\d)|[7-9]|[1-9]\d(?!-turbo))", {"binds_thinking": True}),
     (r"deepseek|kimi|moonshot|\bglm", {"reasoning_field": "reasoning_content"}),
     (r"deepseek", {"bills_old_thinking": True}),
     (r"^vllm ", {"counts_output_limit": True}),
     (r"minimax", {"reasoning_field": "reasoning_details"}),
     (r"gemma|mi[sx]tral|devstral|codestral|magistral", {"alternates_roles": True}),
     (r"^(llama\.cpp|omlx) .*qwen", {"retires_thinking": True}),
-    (r"^(llama\.cpp|omlx|ollama|lm-studio|vllm) ", {"cache_breakpoints": False, "binds_thinking": False}),
+    (
+        r"^(llama\.cpp|omlx|ollama|lm-studio|vllm) ",
+        {"cache_breakpoints": False, "binds_thinking": False, "renews_cache": False},
+    ),
 )
 
 

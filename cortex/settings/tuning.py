@@ -11,7 +11,8 @@ class Tuning(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     fold: bool = Field(
-        True, description="Move old tool results into the archive, from which the model can recall them."
+        True,
+        description="Move old tool results into an archive that the model recalls from. Off, prompts go unchanged.",
     )
     keep_rounds: Rounds = Field(
         6,
@@ -48,6 +49,13 @@ class Tuning(BaseModel):
     )
     budget: OptionalTokens = Field(
         None, ge=256, description="Keep every prompt under this size, even where the window has more room."
+    )
+
+    renew_cache: bool = Field(
+        True, description="Keep Anthropic's five-minute cache alive through a pause, while that is likely to pay."
+    )
+    renewal_risk: Share = Field(
+        0.06, ge=0, le=1, description="The most that keeping the cache alive may add to a conversation's bill."
     )
 
     thinking: Literal["auto", "pace", "off"] = Field(

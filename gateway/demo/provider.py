@@ -65,6 +65,8 @@ class Asked:
 
     def answer(self, say: Say, name: str = "0") -> Answer:
         output = part_tokens(Text(say.text + say.thinking)) + sum(map(part_tokens, say.calls))
+        if say == Say():
+            output = 0
         usage = Usage(self.usage.input, self.usage.cache_read, self.usage.cache_write, output)
         return Answer(say, name, self.body.get("model", ""), usage, self.signature)
 
@@ -100,6 +102,9 @@ def _check_anthropic(body: Json, messages: list[Message]) -> None:
     lifetimes = [marker["cache_control"].get("ttl", "5m") for marker in markers_in({"content": marked})]
     _require(len(lifetimes) + ("cache_control" in body) <= 4, "A maximum of 4 blocks with cache_control")
     _require(lifetimes == sorted(lifetimes), "a 1h marker must not come after a 5m marker")
+    if body.get("max_tokens") == 0:
+        is_manual = body.get("thinking", {}).get("type") == "enabled"
+        _require(not body.get("stream") and not is_manual, "max_tokens: 0 takes no stream and no thinking budget")
     for message in messages:
         texts = [part.text for part in message.parts if isinstance(part, Text)]
         _require(message.parts and all(texts), "text content blocks must be non-empty")
@@ -194,7 +199,8 @@ class ScriptedProvider:
     def _respond(self, asked: Asked, wants_reply: bool) -> Any:
         if not wants_reply:
             return _json({"input_tokens": asked.usage.input})
-        if not isinstance(say := self.script(asked), Say):
+        say = Say() if asked.body.get("max_tokens") == 0 else self.script(asked)
+        if not isinstance(say, Say):
             return say
         self._answered += 1
         wire, answer = asked.wire, asked.answer(say, str(self._answered))

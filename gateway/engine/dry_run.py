@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from cortex.model.identity import name_of
 from cortex.model.prompt import Prompt
 from cortex.model.view import Entry
 from cortex.routing.route import ModelContext, RequestKind, Route
@@ -55,3 +56,7 @@ class DryRun:
         if trace.has_own_fault:  # A live request would go unfolded, which here would only falsify a figure.
             raise GatewayError(f"the gateway failed: {trace.warnings[0]}")
         return turn.route
+
+    def renewed(self, prompt: Prompt, time: float) -> None:
+        """The cache of this prompt, which was the last to be routed, has been renewed."""
+        self._states.note_renewed("", name_of(prompt), time)

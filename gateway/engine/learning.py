@@ -1,6 +1,8 @@
 """What the usage of an answered request shows about its model and its cache."""
 
+from cortex.caching.lifetime import Warmth, lifetime_of
 from cortex.model.conversation import Opaque, unsure_tokens
+from cortex.model.prompt import Usage
 from cortex.routing.route import Route
 from gateway.engine.context import TurnContext
 from gateway.upstream.catalog import CURES, SMALL_PROMPT_TOKENS
@@ -45,6 +47,17 @@ def _compare_sizes(context: TurnContext, route: Route, sent: int, reported: int)
             facts.calibrate(context.prompt.conversation.family(trace.reply.parts), sent, reported)
 
 
+def _learn_of_cache(context: TurnContext, warmth: Warmth, usage: Usage) -> None:
+    trace, prompt = context.trace, context.prompt
+    assert trace.model
+    head_idle_s = context.facts.use_head((prompt.tools_digest, prompt.head_tokens), trace.time)
+    trace.head_was_warm = head_idle_s <= lifetime_of(prompt, trace.model.profile).seconds
+    if warmth is not Warmth.WARM and usage.cache_read is not None and not trace.head_was_warm:
+        keeps_head = trace.mode != "observe" and trace.route and trace.route.keeps_head
+        if not keeps_head:
+            context.facts.learn_expiry(was_gone=usage.cache_read == 0)
+
+
 def learn_from_usage(context: TurnContext) -> None:
     """Calibrate the token estimates, and notice a prompt that was cut or a cache that missed."""
     trace, route = context.trace, context.trace.route
@@ -54,6 +67,8 @@ def learn_from_usage(context: TurnContext) -> None:
     sent = route.own if trace.mode == "observe" else route.size
     if sent.tokens >= SMALL_PROMPT_TOKENS and not context.prompt.options.held_on_server:
         _compare_sizes(context, route, sent.tokens, usage.input)
-    should_hit = not route.cold and not trace.prompt_was_cut and sent.tokens - sent.fresh > _CACHEABLE_TOKENS
+    warmth = route.own_warmth if trace.mode == "observe" else route.warmth
+    _learn_of_cache(context, warmth, usage)
+    should_hit = warmth is Warmth.WARM and not trace.prompt_was_cut and sent.tokens - sent.fresh > _CACHEABLE_TOKENS
     if should_hit and usage.cache_read == 0:
         trace.warnings.append(_CACHE_MISS)

@@ -1,11 +1,12 @@
 """Turn a finished trace into the ledger's row. Nothing else writes a row."""
 
+from cortex.caching.counterfactual import Head
 from cortex.model.conversation import part_tokens
 from cortex.model.prompt import Prompt
 from cortex.routing.route import Decision, ModelContext, Route
 from gateway.engine.labels import label
 from gateway.engine.trace import Trace
-from gateway.ledger.figures import add_figures
+from gateway.ledger.figures import add_figures, add_renewal_figures
 from gateway.ledger.rows import Detail, FoldedRounds, LedgerRow, Status
 from gateway.settings import Settings
 
@@ -35,7 +36,9 @@ def _add_route(row: LedgerRow, trace: Trace, prompt: Prompt, model: ModelContext
     ]
     is_counted = any(call.usage for call in trace.calls)
     estimated_output = 0 if is_counted else sum(map(part_tokens, trace.reply.parts))
-    add_figures(row, route, model, estimated_output, comparable=not trace.prompt_was_cut)
+    add_figures(
+        row, route, model, estimated_output, not trace.prompt_was_cut, Head(prompt.head_tokens, trace.head_was_warm)
+    )
 
 
 def ledger_row(trace: Trace, settings: Settings) -> LedgerRow:
@@ -76,6 +79,9 @@ def ledger_row(trace: Trace, settings: Settings) -> LedgerRow:
             "seconds": settings.extra_time,
         }
         _add_route(row, trace, trace.prompt, trace.model, trace.route)
+    if trace.renewal:
+        row.decision, row.requested_model = Decision.RENEW, trace.renewal.model
+        add_renewal_figures(row, trace.renewal.prices, trace.renewal.cached_tokens)
     if trace.has_own_fault:
         row.status = Status.FAILED
     return row

@@ -54,13 +54,13 @@ class Planner:
     def _stored(self) -> State:
         if not self._conversation.rounds:
             return State()
-        records, idle_s = self._context.states.load(
+        records, use = self._context.states.load(
             self._trace.caller,
             self.conversation_id,
             now=self._trace.time,
             counts_as_use=self._context.kind is RequestKind.REPLY,
         )
-        return state_of(self._prompt, self._context.wire, records, idle_s)
+        return state_of(self._prompt, self._context.wire, records, use, self._trace.time)
 
     @property
     def state(self) -> State:

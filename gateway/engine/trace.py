@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from time import perf_counter
 
 from cortex.check.verdict import Verdict
+from cortex.model.accounts import Prices
 from cortex.model.prompt import Prompt, Reply
 from cortex.routing.route import ModelContext, Route
 from gateway.ledger.rows import Purpose, Status, UpstreamRound
@@ -21,6 +22,15 @@ def milliseconds_since(moment: float) -> float:
     return round((perf_counter() - moment) * 1e3, 3)
 
 
+@dataclass(frozen=True, slots=True)
+class Renewal:
+    """A request of the gateway's own, which keeps a cache alive."""
+
+    model: str
+    prices: Prices
+    cached_tokens: int
+
+
 @dataclass(slots=True)
 class Trace:
     time: float
@@ -32,6 +42,7 @@ class Trace:
     format: str = ""
     """Empty for a request that asks no model for a reply, or that another gateway books."""
     streamed: bool = False
+    renewal: Renewal | None = None
 
     prompt: Prompt | None = None
     model: ModelContext | None = None
@@ -49,6 +60,8 @@ class Trace:
     verdict: Verdict = Verdict.UNMEASURED
     defects: list[str] = field(default_factory=list)
     repair: str = ""
+    head_was_warm: bool = False
+    """Another request had the same system text and tools lately, so they were cached with or without the gateway."""
     prompt_was_cut: bool = False
     """The upstream counted far less than it was sent, so no saving can be worked out."""
 

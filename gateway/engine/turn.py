@@ -8,7 +8,7 @@ turn.close()
 
 from cortex.folding.fold import prepare
 from cortex.model.prompt import Reply
-from cortex.routing.route import Recall, RequestKind, Route
+from cortex.routing.route import Decision, Recall, RequestKind, Route
 from gateway.engine.attempts import UpstreamAttempts
 from gateway.engine.context import TurnContext
 from gateway.engine.hidden_rounds import HiddenRounds
@@ -97,10 +97,13 @@ class Turn:
         trace.conversation = self._planner.id_with(trace.reply.parts)
         learn_from_usage(self.context)
         draft = trace.route.draft
-        if trace.route.recall is not Recall.TOOL and not (draft and draft.textual):
+        has_tools = bool(prompt.tools) and trace.route.decision is not Decision.SELECT
+        if not has_tools and not (draft and draft.textual):
             return None
         if draft:
             prepare(draft)
         if not trace.reply.parts or prompt.options.held_on_server or trace.fell_back:
             return None
-        return Snapshot(trace.caller, trace.conversation, label(prompt.model), prompt.conversation, trace.reply.parts)
+        return Snapshot(
+            trace.caller, trace.conversation, label(prompt.model), prompt.conversation, trace.reply.parts, trace.time
+        )

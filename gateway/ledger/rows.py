@@ -37,6 +37,7 @@ class Purpose(StrEnum):
     RECALL = "recall"
     REPAIR = "repair"
     EXPANSION = "expansion"
+    RENEWAL = "renewal"
 
 
 @dataclass(slots=True)

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import Any
 
+# A client asked a model for a reply. The gateway's own renewals count only in tokens and bills.
+_ASKED = "format <> '' AND decision <> 'renew'"
+
 
 def _sum(expression: str) -> Any:
     return field(default=0, metadata={"sql": expression})
@@ -24,10 +27,10 @@ def _dollars(bill: str) -> Any:
 class Totals:
     """Of one mode. The sides with and without the gateway mean what they do in a row."""
 
-    requests: int = _where("format <> ''")
+    requests: int = _where(_ASKED)
     relayed: int = _where("format = ''")
     """To other routes, or refused before they were read. They count in nothing else."""
-    errors: int = _where("format <> '' AND status NOT IN ('ok', 'cancelled')")
+    errors: int = _where(f"{_ASKED} AND status NOT IN ('ok', 'cancelled')")
     estimated: int = _sum("estimated")
     unpriced: int = _where("usd_per_token IS NULL AND input_tokens > 0")
     folds: int = _where("decision = 'fold'")
@@ -56,8 +59,8 @@ class Totals:
     usd_output: float = _dollars("output_bill")
     usd_repairs: float = _dollars("repair_bill")
     usd_spent: float = _sum("COALESCE(cost, 0)")
-    added_ms: float = _where("format <> ''", "added_ms")
-    latency_ms: float = _where("format <> ''", "latency_ms")
+    added_ms: float = _where(_ASKED, "added_ms")
+    latency_ms: float = _where(_ASKED, "latency_ms")
 
     @classmethod
     def of(cls, parts: Iterable[Totals]) -> Totals:

@@ -17,7 +17,8 @@ from gateway.logs import log
 from gateway.proxy.chain import Chain, hops_in
 from gateway.proxy.client import Client, Receive, Scope, Send
 from gateway.proxy.guard import Guard
-from gateway.proxy.limits import Limiter, billing_of
+from gateway.proxy.limits import Billing, Limiter, billing_of
+from gateway.proxy.renewals import Renewer
 from gateway.proxy.upstream_end import ProxiedUpstream
 from gateway.relay.context import RequestContext
 from gateway.relay.ends import ClientLeft
@@ -100,8 +101,10 @@ class Proxy:
         self._chain = chain
         self._ordered_thread = ThreadPoolExecutor(1, "observe")
         """One thread, so that a conversation's requests are weighed in the order in which they were answered."""
+        self._renewer = Renewer(engine, current_settings, limiter.admit_renewal, self._record_renewal)
 
-    def stop(self) -> None:
+    async def stop(self) -> None:
+        await self._renewer.stop()
         self._ordered_thread.shutdown()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -133,6 +136,11 @@ class Proxy:
                     self._limiter.charge(row, address.billing, len(exchange.context.body))
                 if trace.status in (Status.UPSTREAM_ERROR, Status.BROKEN):
                     _log_upstream_error(row)
+            if exchange and trace.conversation:
+                self._renewer.after(exchange.context)
+
+    def _record_renewal(self, trace: Trace) -> None:
+        self._limiter.charge(self._engine.record(trace, self._current_settings()), Billing.BY_TOKEN, body_bytes=0)
 
     async def _admit(self, client: Client, address: _Address, trace: Trace, settings: Settings) -> RequestContext:
         """Every check here fails closed."""

@@ -13,7 +13,7 @@ from gateway.errors import HttpError
 from gateway.ledger.rows import LedgerRow
 from gateway.logs import log
 from gateway.relay.routes import HistoryRoute
-from gateway.storage.databases import in_memory
+from gateway.storage.databases import HOME_CALLER, in_memory
 from gateway.storage.key_usage import Spending, Spent, take_turn
 from gateway.storage.keys import KeyLimits, KeyRing
 
@@ -95,6 +95,12 @@ class Limiter:
         if limits.rpm and (room_at := self._room_at.get((caller, limits.rpm), 0)) > time.time():
             raise _over_rate(caller, limits.rpm, room_at)
         await asyncio.get_running_loop().run_in_executor(self._threads, self._check, caller, limits, billing)
+
+    async def admit_renewal(self, caller: str) -> None:
+        """Nothing is spent for a key that has been revoked, has expired or is at a limit."""
+        if caller != HOME_CALLER and not self._keys.is_valid(caller):
+            raise HttpError(401, "invalid_access_key", "The access key is no longer valid.")
+        await self.admit(caller, Billing.BY_TOKEN)
 
     def _check(self, caller: str, limits: KeyLimits, billing: Billing) -> None:
         if limits.monthly_usd is not None and billing is Billing.BY_TOKEN:

@@ -19,6 +19,8 @@ class UpstreamCall:
     record: UpstreamRound
     """Its line in the trace."""
     began: float
+    body: bytes
+    """Of the request."""
 
     async def close(self) -> None:
         self.record.ms = self.record.ms or milliseconds_since(self.began)
@@ -49,7 +51,7 @@ class RequestContext:
         began = time.perf_counter()
         response = await self.upstream.send(headers, body or self.body)
         record.http_status = response.status
-        self.calls.append(UpstreamCall(response, record, began))
+        self.calls.append(UpstreamCall(response, record, began, body or self.body))
         return self.calls[-1]
 
     async def close_calls(self) -> None:

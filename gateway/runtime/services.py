@@ -48,8 +48,8 @@ class Services:
     async def stop(self) -> None:
         self.keys.stop()
         self.housekeeping.stop()
+        await self.proxy.stop()
         for upstream in self.upstreams.values():
             await upstream.aclose()
-        self.proxy.stop()
         self.limiter.stop()
         self.engine.stop()

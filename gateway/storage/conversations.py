@@ -14,6 +14,7 @@ LINK_PREFIX = "rs_"
 _TOUCH = """
     INSERT INTO conversations (scope, id, last_used) VALUES (?, ?, ?)
     ON CONFLICT (scope, id) DO UPDATE SET last_used = excluded.last_used
+    WHERE excluded.last_used > conversations.last_used
 """
 _DESCRIBE = "UPDATE conversations SET model = ?, turns = ? WHERE scope = ? AND id = ?"
 # A conversation's own last use also tells how cold its cache is, so only capsules are renewed.
@@ -24,9 +25,19 @@ _RENEW_CAPSULES = f"""
 """
 
 
-def touch(caller: str, holder: str) -> Statement:
-    """Marks a holder as used now, and makes its row if it is new. Commit it with whatever the holder stores."""
-    return _TOUCH, [(caller, holder, time.time())]
+def touch(caller: str, holder: str, when: float | None = None) -> Statement:
+    """Marks a holder as used, and makes its row if it is new. Commit it with whatever the holder stores."""
+    return _TOUCH, [(caller, holder, when or time.time())]
+
+
+def last_use(sql: Sql, caller: str, holder: str) -> float:
+    rows = sql.query("SELECT last_used FROM conversations WHERE scope = ? AND id = ?", (caller, holder))
+    return rows[0][0] if rows else 0
+
+
+def note_renewed(sql: Sql, caller: str, holder: str, when: float) -> None:
+    """The provider's cache was kept alive. That is no use of the conversation."""
+    sql.write([("UPDATE conversations SET renewed = ? WHERE scope = ? AND id = ?", [(when, caller, holder)])])
 
 
 def describe(caller: str, holder: str, model: str, turns: int) -> Statement:

@@ -157,6 +157,9 @@ class KeyRing:
         found = self.find(key)
         return found.name if found and not found.has_expired else None
 
+    def is_valid(self, caller: str) -> bool:
+        return self.is_trusted and any(key.name == caller and not key.has_expired for key in self._by_digest.values())
+
     def limits_of(self, caller: str) -> KeyLimits | None:
         """None for a caller without a named key."""
         return self._limits.get(caller)

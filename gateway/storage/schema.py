@@ -27,7 +27,8 @@ ARCHIVE = Schema(
             """CREATE TABLE turns (
                 scope TEXT NOT NULL, conversation TEXT NOT NULL, number BIGINT NOT NULL, digest {blob} NOT NULL,
                 body {blob} NOT NULL, PRIMARY KEY (scope, conversation, number))""",
-        )
+        ),
+        "002_renewed": ("ALTER TABLE conversations ADD COLUMN renewed DOUBLE PRECISION NOT NULL DEFAULT 0",),
     },
 )
 

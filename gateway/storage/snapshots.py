@@ -41,6 +41,8 @@ class Snapshot:
     model: str
     conversation: Conversation
     reply: tuple[Part, ...]
+    requested: float | None = None
+    """When the request began, from which its cache lives."""
 
     def replaces(self, earlier: "Snapshot") -> bool:
         """Whether the earlier one need not be written at all."""
@@ -95,7 +97,7 @@ def save_snapshot(sql: Sql, snapshot: Snapshot) -> None:
     statements: list[Statement] = [
         (_SAVE, rows),
         (_TRIM, [(*owner, len(turns))]),
-        touch(snapshot.caller, name),
+        touch(snapshot.caller, name, snapshot.requested),
         describe(snapshot.caller, name, snapshot.model, len(turns)),
     ]
     Archive(sql, snapshot.caller).put(texts, name, statements)

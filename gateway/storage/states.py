@@ -21,7 +21,7 @@ from cortex.model.plan import Hidden, Origin, Plan, State
 from cortex.model.prompt import Prompt
 from gateway.logs import log
 from gateway.storage.codec import read_record, write_record
-from gateway.storage.conversations import LINK_PREFIX, touch
+from gateway.storage.conversations import LINK_PREFIX, last_use, note_renewed, touch
 from gateway.storage.records import Link, Record
 from gateway.storage.snapshots import own_id
 from gateway.wire.base import Wire
@@ -30,8 +30,8 @@ _REMEMBERED_BYTES = 16 << 20
 _ECHO_BYTES = 16
 _IN_FAMILY = "scope = ? AND conversation BETWEEN ? AND ?"
 _LIST = f"""
-    SELECT key, digest, 0 FROM states WHERE {_IN_FAMILY}
-    UNION ALL SELECT NULL, NULL, last_used FROM conversations WHERE scope = ? AND id IN (?, ?)
+    SELECT key, digest, 0, 0 FROM states WHERE {_IN_FAMILY}
+    UNION ALL SELECT NULL, NULL, last_used, renewed FROM conversations WHERE scope = ? AND id IN (?, ?)
 """
 _BODY = f"SELECT body FROM states WHERE {_IN_FAMILY} AND key = ?"
 _TAKE_OVER = f"DELETE FROM states WHERE {_IN_FAMILY} AND key = ?"
@@ -47,6 +47,17 @@ class _Kept:
     record: Record
     digest: bytes
     packed_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """When a conversation's last request began, and when its cache was last renewed. 0 where that is not known."""
+
+    requested: float = 0
+    renewed: float = 0
+
+    def or_later(self, other: "Use") -> "Use":
+        return Use(max(self.requested, other.requested), max(self.renewed, other.renewed))
 
 
 def _weight(kept: Mapping[bytes, _Kept]) -> int:
@@ -87,16 +98,18 @@ def _own_hidden(prompt: Prompt, wire: Wire, records: Mapping[bytes, Record]) -> 
     return own
 
 
-def state_of(prompt: Prompt, wire: Wire, records: Mapping[bytes, Record], idle_s: float = 0) -> State:
+def state_of(prompt: Prompt, wire: Wire, records: Mapping[bytes, Record], use: Use, now: float) -> State:
     """Those of a family's records that hold for this request."""
+    idle_s = now - use.requested if use.requested else 0
+    unrenewed_s = now - use.renewed if use.renewed > use.requested else None
     if not records:
-        return State(idle_s=idle_s)
+        return State(idle_s=idle_s, unrenewed_s=unrenewed_s)
     conversation = prompt.conversation
     plans = {key[1:]: record for key, record in records.items() if isinstance(record, Plan)}
     keys = [conversation.opening_key, *[key for round_ in conversation.rounds for key in (round_.anchor, round_.key)]]
     plan = Plan.of([plans[key] for key in dict.fromkeys(keys) if key in plans])
     decided_before = conversation.anchor in plans or conversation.key in plans
-    return State(plan, _own_hidden(prompt, wire, records), idle_s, decided_before)
+    return State(plan, _own_hidden(prompt, wire, records), idle_s, unrenewed_s, decided_before)
 
 
 class States:
@@ -105,7 +118,7 @@ class States:
     def __init__(self, sql: Sql | None) -> None:
         self.sql = sql
         self._kept: LRUCache[tuple[str, str], dict[bytes, _Kept]] = LRUCache(_REMEMBERED_BYTES, getsizeof=_weight)
-        self._last_used: LRUCache[tuple[str, str], float] = LRUCache(10_000)
+        self._uses: LRUCache[tuple[str, str], Use] = LRUCache(10_000)
         self._lock = threading.Lock()
 
     def id_of(self, caller: str, prompt: Prompt, reply: Sequence[Part] = ()) -> str:
@@ -117,28 +130,27 @@ class States:
 
     def load(
         self, caller: str, conversation: str, now: float, counts_as_use: bool = True
-    ) -> tuple[dict[bytes, Record], float]:
-        """A conversation's records and idle time. While the database fails, the last that were read stand."""
+    ) -> tuple[dict[bytes, Record], Use]:
+        """A conversation's records and its use before now. While the database fails, the last that were read stand."""
         with self._lock:
             kept = self._kept.get((caller, family_of(conversation)), {})
-            last_used = self._last_used.get((caller, conversation), 0)
+            use = self._uses.get((caller, conversation), Use())
             if counts_as_use:
-                self._last_used[caller, conversation] = now
+                self._uses[caller, conversation] = Use(requested=now)
         try:
             if self.sql:
                 kept, stored_use = self._refresh(self.sql, caller, conversation, kept)
-                last_used = max(last_used, stored_use)
+                use = use.or_later(stored_use)
         except StorageError as error:
             log.warning("state_unreadable", conversation=conversation, cause=str(error))
-        idle_s = now - last_used if last_used else 0
-        return {key: held.record for key, held in kept.items()}, idle_s
+        return {key: held.record for key, held in kept.items()}, use
 
     def _refresh(
         self, sql: Sql, caller: str, conversation: str, kept: dict[bytes, _Kept]
-    ) -> tuple[dict[bytes, _Kept], float]:
+    ) -> tuple[dict[bytes, _Kept], Use]:
         family = _family_range(caller, conversation)
         rows = sql.query(_LIST, (*family, caller, conversation, family_of(conversation)))
-        digests = {key: digest for key, digest, _ in rows if key is not None}
+        digests = {key: digest for key, digest, *_ in rows if key is not None}
         if digests != {key: held.digest for key, held in kept.items()}:
             kept = {key: held for key, held in kept.items() if digests.get(key) == held.digest}
             for key in digests.keys() - kept.keys():
@@ -146,7 +158,7 @@ class States:
                     kept[key] = _Kept(read_record(body), digests[key], len(body))
             with self._lock:
                 self._kept[caller, family_of(conversation)] = kept
-        return kept, max((last_used for _, _, last_used in rows), default=0)
+        return kept, Use(max((row[2] for row in rows), default=0), max((row[3] for row in rows), default=0))
 
     def save(
         self, caller: str, conversation: str, wire: Wire, records: Mapping[bytes, Record], texts: Sequence[str] = ()
@@ -170,6 +182,17 @@ class States:
             Archive(self.sql, caller).put(texts, conversation, statements)
         with self._lock:
             self._kept[caller, family_of(conversation)] = kept
+
+    def last_use(self, caller: str, conversation: str) -> float:
+        with self._lock:
+            here = self._uses.get((caller, conversation), Use()).requested
+        return max(here, last_use(self.sql, caller, conversation)) if self.sql else here
+
+    def note_renewed(self, caller: str, conversation: str, when: float) -> None:
+        with self._lock:
+            self._uses[caller, conversation] = self._uses.get((caller, conversation), Use()).or_later(Use(renewed=when))
+        if self.sql:
+            note_renewed(self.sql, caller, conversation, when)
 
     def link(self, caller: str, reply_id: str) -> Link | None:
         record = self.load(caller, link_holder(reply_id), time.time())[0].get(LINK_KEY)

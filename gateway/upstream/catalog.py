@@ -1,12 +1,14 @@
 """What the gateway knows of each model: its window, its prices, and how its token counts compare with the estimates."""
 
 import asyncio
+import math
 import re
 import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 from cachetools import LRUCache
 from xxhash import xxh3_128_intdigest
@@ -25,7 +27,8 @@ SMALL_PROMPT_TOKENS = 1_000
 _KNOWN_FOR_S = 300
 _WINDOW_LAPSES_S = 3_600
 _QUIRK_LAPSES_S = 86_400
-_RATIOS_KEPT = 200
+_MOST_KEPT = 200
+_EXPIRIES_TO_BELIEVE = 2
 _ACCESS_HEADERS = frozenset({*CREDENTIAL_HEADERS, b"anthropic-beta", b"openai-organization", b"openai-project"})
 _LONG_CONTEXT_BETA = re.compile(rb"context-(\d{1,2})m\b")
 _SMOOTHING = 0.3
@@ -47,6 +50,13 @@ def _published(model: str, url: str, found: Discovered, overrides: tuple[tuple[s
     return ModelContext(profile, with_overrides(prices, profile), listing.window if listing else None)
 
 
+def _keep_newest(values: dict[Any, float], key: object, value: float) -> None:
+    values.pop(key, None)
+    values[key] = value
+    for oldest in list(values)[:-_MOST_KEPT]:
+        values.pop(oldest, None)
+
+
 @dataclass
 class ModelFacts:
     """What is known of one model as one caller reaches it. Another plan or another beta may have another window."""
@@ -64,6 +74,9 @@ class ModelFacts:
     _usual_ratio: float = 1.0
     _ratios: dict[str, float] = field(default_factory=dict)
     """By family of conversations, since the ratio depends on the text."""
+    _heads: dict[object, float] = field(default_factory=dict)
+    """When each set of tools and system text was last sent."""
+    _expiries_in_a_row: int = 0
     _asking: asyncio.Task[None] | None = None
     _asked_at: float | None = None
 
@@ -119,6 +132,20 @@ class ModelFacts:
     def learn_quirks(self, quirks: Mapping[str, bool]) -> None:
         self._quirks = self._quirks | {name: (value, time.time()) for name, value in quirks.items()}
 
+    def use_head(self, head: object, now: float) -> float:
+        """Gives the time since the last request with this head."""
+        idle_s = now - self._heads.get(head, -math.inf)
+        _keep_newest(self._heads, head, now)
+        return idle_s
+
+    def learn_expiry(self, was_gone: bool) -> None:
+        """From a request that came after the cache's lifetime. Some providers promise that only as a minimum."""
+        self._expiries_in_a_row = self._expiries_in_a_row + 1 if was_gone else 0
+        if self._expiries_in_a_row >= _EXPIRIES_TO_BELIEVE:
+            self.learn_quirks({"cache_expires": True})
+        elif not was_gone:
+            self._quirks = {name: seen for name, seen in self._quirks.items() if name != "cache_expires"}
+
     def learn_answered(self, prompt_tokens: int) -> None:
         self._largest_answered = max(self._largest_answered, prompt_tokens)
 
@@ -127,20 +154,14 @@ class ModelFacts:
         if overflow.window:
             self.learn_window(overflow.window)
         if overflow.prompt_tokens and estimated >= SMALL_PROMPT_TOKENS:
-            self._keep_ratio(family, plausible_ratio(overflow.prompt_tokens, estimated))
+            _keep_newest(self._ratios, family, plausible_ratio(overflow.prompt_tokens, estimated))
         if overflow.window and overflow.prompt_tokens and overflow.prompt_tokens < overflow.window:
             self.learn_quirks({"counts_output_limit": True})
 
     def calibrate(self, family: str, estimated: int, reported: int) -> None:
         seen, before = plausible_ratio(reported, estimated), self._ratio(family)
-        self._keep_ratio(family, before + _SMOOTHING * (seen - before))
+        _keep_newest(self._ratios, family, before + _SMOOTHING * (seen - before))
         self._usual_ratio += _SMOOTHING * (seen - self._usual_ratio)
-
-    def _keep_ratio(self, family: str, ratio: float) -> None:
-        self._ratios.pop(family, None)
-        self._ratios[family] = ratio
-        for oldest in list(self._ratios)[:-_RATIOS_KEPT]:
-            self._ratios.pop(oldest, None)
 
     def ask_again(self) -> None:
         self._asked_at = -_KNOWN_FOR_S

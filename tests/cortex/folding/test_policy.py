@@ -38,7 +38,7 @@ def test_a_long_conversation_folds_rarely_and_halves_its_bill():
 @settings(max_examples=25)
 @given(st.lists(st.sampled_from([1, 30, 100, 900]), min_size=40, max_size=70), st.sampled_from([0.02, 0.04, 0.1]))
 def test_no_ending_loses_more_than_the_risk(sizes, risk):
-    talk, unfolded = Talk(tuning=Tuning(fold_risk=risk, min_fold_tokens=0)), Talk(tuning=Tuning(fold=False))
+    talk, unfolded = Talk(tuning=Tuning(fold_risk=risk, min_fold_tokens=0)), Talk(tuning=Tuning(min_fold_tokens=10**8))
     for at, lines in enumerate(sizes):
         for each in (talk, unfolded):
             each.use("write", path=f"file{at}.txt", content=prose(f"file {at}", lines))
@@ -74,7 +74,7 @@ def test_bound_thinking_folds_at_the_users_turn_and_all_of_it_leaves():
 
 @pytest.mark.parametrize(("mode", "retired"), [("pace", True), ("auto", False), ("off", False)])
 def test_thinking_of_finished_turns_is_retired_in_batches(mode, retired):
-    talk = Talk(tuning=Tuning(fold=False, thinking=mode, thinking_batch=10_000))
+    talk = Talk(tuning=Tuning(min_fold_tokens=10**8, thinking=mode, thinking_batch=10_000))
     for _ in range(8):
         talk.turn("Yes.", "More.", (Thinking(prose("thought")),))
     assert sum(bool(routed.revision) for routed in talk.routes) == 2 * retired

@@ -271,7 +271,7 @@ def test_unknown_fields_and_key_order_survive_a_fold(rig):
 
 
 def test_a_fold_whose_first_sending_failed_is_still_charged_to_the_gateway(rig):
-    agent = rig.start(mode="intervene", fold=False).agent("chat", model="gpt-5.6").read_files(12)
+    agent = rig.start(mode="intervene", min_fold_tokens=10**8).agent("chat", model="gpt-5.6").read_files(12)
     rig.start(fold=True, budget=25_000).say(JSONResponse({"error": {"message": "busy"}}, 429))
     cached = set(rig.provider._cached)
     with pytest.raises(Exception, match="busy"):

@@ -1,0 +1,103 @@
+"""A conversation between two requests, and whether its cache is worth renewing. The proxy keeps the clock."""
+
+from dataclasses import dataclass
+
+from cortex.caching.renewal import Balance, can_renew, renewals_to_make
+from cortex.model.accounts import Prices
+from cortex.model.prompt import Usage
+from cortex.routing.route import Decision
+from gateway.engine.engine import Engine
+from gateway.engine.labels import label
+from gateway.engine.trace import Renewal, Trace
+from gateway.ledger.rollups import conversations
+from gateway.ledger.rows import Purpose, Status
+from gateway.settings import Settings
+from gateway.storage.states import States
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    """It holds no content."""
+
+    caller: str
+    conversation: str
+    upstream: str
+    mode: str
+    format: str
+    model: str
+    prices: Prices
+    cached_tokens: int
+    began: float
+    """When the client had its reply. A later use of the conversation ends the pause."""
+
+
+def pause_after(trace: Trace, settings: Settings, now: float) -> Pause | None:
+    """None unless the request left a cache that can be renewed, in a conversation that is likely to go on."""
+    prompt, model, route = trace.prompt, trace.model, trace.route
+    if not (prompt and model and route) or trace.status is not Status.OK or trace.format != "messages":
+        return None
+    is_one_off = not prompt.conversation.rounds and not trace.reply.calls
+    is_side_request = not route.lasts or route.decision in (Decision.SELECT, Decision.FALLBACK)
+    if is_one_off or is_side_request or not can_renew(prompt, model.profile, settings):
+        return None
+    usage = next((call.usage for call in trace.calls if call.http_status == 200), None)
+    cached_tokens = (usage.cache_read or 0) + usage.cache_write if usage else 0
+    if not cached_tokens:
+        return None
+    if trace.mode == "observe":
+        cached_tokens = round(cached_tokens * route.size.tokens / route.own.tokens)
+    return Pause(
+        caller=trace.caller,
+        conversation=trace.conversation,
+        upstream=trace.upstream,
+        mode=trace.mode,
+        format=trace.format,
+        model=label(prompt.model),
+        prices=model.prices,
+        cached_tokens=cached_tokens,
+        began=now,
+    )
+
+
+def _states(engine: Engine, pause: Pause) -> States:
+    return engine.observed_states if pause.mode == "observe" else engine.states
+
+
+def is_over(engine: Engine, pause: Pause) -> bool:
+    """Whether any worker has had a later request. So of several workers, only the one with the latest renews."""
+    return _states(engine, pause).last_use(pause.caller, pause.conversation) > pause.began
+
+
+def renewals_for(engine: Engine, pause: Pause, settings: Settings) -> int:
+    """By what the ledger says that the conversation has cost and saved so far."""
+    engine.ledger.flush()
+    found = conversations(engine.databases.ledger, pause.caller, last=2, conversation=pause.conversation)
+    totals = next((it.totals for it in found if it.mode == pause.mode), None)
+    balance = Balance(totals.bill_with, totals.bill_without) if totals else Balance()
+    return renewals_to_make(pause.cached_tokens, pause.prices, balance, settings)
+
+
+def begin_renewal(pause: Pause, now: float) -> Trace:
+    trace = Trace(
+        now,
+        caller=pause.caller,
+        upstream=pause.upstream,
+        mode=pause.mode,
+        format=pause.format,
+        conversation=pause.conversation,
+        renewal=Renewal(pause.model, pause.prices, pause.cached_tokens),
+    )
+    if pause.mode == "observe":
+        trace.reasons.append("intervene mode would have renewed the cache; nothing was sent")
+    else:
+        trace.reasons.append("the cache was about to expire, and was renewed")
+        trace.add_call(Purpose.RENEWAL, pause.cached_tokens)
+    return trace
+
+
+def has_hit(pause: Pause, usage: Usage | None) -> bool:
+    return usage is not None and 2 * (usage.cache_read or 0) > pause.cached_tokens
+
+
+def note_renewed(engine: Engine, pause: Pause, when: float) -> None:
+    _states(engine, pause).note_renewed(pause.caller, pause.conversation, when)
