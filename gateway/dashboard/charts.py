@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from gateway.ledger.report import Section
 from gateway.ledger.rollups import DAY, HOUR
@@ -12,36 +13,53 @@ from gateway.ledger.wording import count, dollars, percent
 
 # A window far above the conversation would flatten its lines.
 _WINDOW_IN_VIEW = 3
+_MOST_STEPS = 4
+_FEWEST_PERIODS = 6
+_BAR_SHARE = 0.4
+"""Of its period's width, for each of the two bars."""
 
 
 def compact(number: float) -> str:
+    """Three digits at most, as in 1.83k."""
     rounded = float(f"{number:.3g}")
-    size, suffix = next(
-        (it for it in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")) if abs(rounded) >= it[0]), (1, "")
-    )
-    return f"{rounded / size:zg}{suffix}"
+    for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if abs(rounded) >= size:
+            return f"{rounded / size:zg}{suffix}"
+    return f"{rounded:zg}"
+
+
+class Label(NamedTuple):
+    position: float
+    text: str
 
 
 @dataclass(frozen=True)
 class Axis:
     top: float
-    ticks: list[tuple[float, str]]
+    ticks: list[Label]
 
     @classmethod
     def reaching(cls, peak: float, label: Callable[[float], str]) -> "Axis":
-        peak = peak or 4
-        power = 10 ** math.floor(math.log10(peak / 4))
-        step = next(power * factor for factor in (1, 2, 2.5, 5, 10) if 4 * power * factor >= peak)
+        """From zero to at least the peak, in up to four round steps."""
+        peak = peak or _MOST_STEPS
+        power = 10 ** math.floor(math.log10(peak / _MOST_STEPS))
+        step = next(power * factor for factor in (1, 2, 2.5, 5, 10) if _MOST_STEPS * power * factor >= peak)
         steps = math.ceil(peak / step)
-        return cls(steps * step, [(100 - 100 * n / steps, label(n * step)) for n in range(steps + 1)])
+        ticks = [Label(100 - 100 * number / steps, label(number * step)) for number in range(steps + 1)]
+        return cls(steps * step, ticks)
 
     def y(self, value: float) -> float:
         return round(100 - 100 * value / self.top, 2)
 
 
-def _spread(total: int, label: Callable[[int], str]) -> list[tuple[float, str]]:
-    """Up to four labels, each in the middle of its slot."""
-    return [(100 * (slot + 0.5) / total, label(slot)) for slot in sorted({total * n // 8 for n in (1, 3, 5, 7)})]
+def _middle(slot: int, slots: int) -> float:
+    return round(100 * (slot + 0.5) / slots, 2)
+
+
+def _spread(slots: int, label: Callable[[int], str]) -> list[Label]:
+    """Up to four labels, evenly apart."""
+    labelled = sorted({slots * eighth // 8 for eighth in (1, 3, 5, 7)})
+    return [Label(_middle(slot, slots), label(slot)) for slot in labelled]
 
 
 @dataclass(frozen=True)
@@ -55,41 +73,44 @@ class Bar:
 @dataclass(frozen=True)
 class BillChart:
     axis: Axis
-    labels: list[tuple[float, str]]
+    labels: list[Label]
     bars: list[Bar]
     width: float
     unit: str
 
 
+def _period_name(start: int, step: int) -> str:
+    if step >= DAY:
+        return datetime.fromtimestamp(start, UTC).strftime("%d %b")
+    return datetime.fromtimestamp(start).strftime("%a %H:%M" if step > HOUR else "%H:%M")
+
+
 def bill_chart(section: Section, since: float | None, now: float, step: int) -> BillChart:
-    in_dollars = section.totals.weighed_in_dollars
-    amount: Callable[[float], str] = dollars if in_dollars else compact
-    bills = {
-        start: (it.usd_with, it.usd_without) if in_dollars else (it.bill_with, it.bill_without)
-        for start, it in section.periods.items()
-    }
-    first = int(min(since or now - 6 * step, *bills)) // step * step
+    """A pair of bars for each period of `step` seconds: the input bill without the gateway, and with it."""
+    amount: Callable[[float], str]
+    if section.totals.weighed_in_dollars:
+        unit, sign, amount = "dollars", "$", dollars
+        bills = {start: (totals.usd_with, totals.usd_without) for start, totals in section.periods.items()}
+    else:
+        unit, sign, amount = "uncached input tokens", "", compact
+        bills = {start: (totals.bill_with, totals.bill_without) for start, totals in section.periods.items()}
+    first = int(min(since or now - _FEWEST_PERIODS * step, *bills)) // step * step
     slots = int(max(now, *bills) - first) // step + 1
-
-    def when(start: int) -> str:
-        if step >= DAY:
-            return datetime.fromtimestamp(start, UTC).strftime("%d %b")
-        return datetime.fromtimestamp(start).strftime("%a %H:%M" if step > HOUR else "%H:%M")
-
-    axis = Axis.reaching(max(map(max, bills.values())), (lambda it: f"${compact(it)}") if in_dollars else compact)
-    bars = [
-        Bar(
-            round(100 * ((start - first) // step + 0.1) / slots, 3),
-            axis.y(with_),
-            axis.y(without),
-            f"{when(start)}: {amount(with_)} with the gateway, {amount(without)} without "
-            f"({percent(1 - with_ / without)} less), {count(section.periods[start].requests, 'request')}",
+    peak = max(max(pair) for pair in bills.values())
+    axis = Axis.reaching(peak, lambda tick: sign + compact(tick))
+    bars = []
+    for start, (with_gateway, without) in bills.items():
+        if not without:
+            continue
+        title = (
+            f"{_period_name(start, step)}: {amount(with_gateway)} with the gateway, {amount(without)} without "
+            f"({percent(1 - with_gateway / without)} less), {count(section.periods[start].requests, 'request')}"
         )
-        for start, (with_, without) in bills.items()
-        if without
-    ]
-    labels = _spread(slots, lambda slot: when(first + slot * step))
-    return BillChart(axis, labels, bars, round(40 / slots, 3), "dollars" if in_dollars else "uncached input tokens")
+        slot = (start - first) // step
+        x = round(100 * (slot + 0.5 - _BAR_SHARE) / slots, 3)
+        bars.append(Bar(x=x, with_y=axis.y(with_gateway), without_y=axis.y(without), title=title))
+    labels = _spread(slots, lambda slot: _period_name(first + slot * step, step))
+    return BillChart(axis, labels, bars, width=round(100 * _BAR_SHARE / slots, 3), unit=unit)
 
 
 @dataclass(frozen=True)
@@ -102,7 +123,7 @@ class Mark:
 @dataclass(frozen=True)
 class ContextChart:
     axis: Axis
-    labels: list[tuple[float, str]]
+    labels: list[Label]
     with_points: list[Mark]
     without_points: list[Mark]
     window: int | None
@@ -114,16 +135,27 @@ def context_size(row: LedgerRow, side: str) -> int:
     return round(float(row.detail.features.get(f"{side}_tokens", 0) * row.detail.features.get("token_ratio", 1)))
 
 
+def _marks(rows: Sequence[LedgerRow], side: str, axis: Axis) -> list[Mark]:
+    marks = []
+    for slot, row in enumerate(rows):
+        if size := context_size(row, side):
+            marks.append(Mark(_middle(slot, len(rows)), axis.y(size), row))
+    return marks
+
+
 def context_chart(rows: Sequence[LedgerRow], first_number: int) -> ContextChart | None:
-    if not (peak := max((context_size(row, side) for row in rows for side in ("view", "own")), default=0)):
+    """None where no request has a size."""
+    peak = max((context_size(row, side) for row in rows for side in ("view", "own")), default=0)
+    if not peak:
         return None
     window = next((row.window_tokens for row in reversed(rows) if row.window_tokens), None)
-    shown = window if window and window <= _WINDOW_IN_VIEW * peak else 0
-    axis = Axis.reaching(max(peak, shown), compact)
-
-    def points(side: str) -> list[Mark]:
-        sized = ((slot, row, context_size(row, side)) for slot, row in enumerate(rows))
-        return [Mark(round(100 * (slot + 0.5) / len(rows), 2), axis.y(size), row) for slot, row, size in sized if size]
-
-    labels = _spread(len(rows), lambda slot: f"#{first_number + slot:,}")
-    return ContextChart(axis, labels, points("view"), points("own"), window, axis.y(shown) if shown else None)
+    plotted_window = window if window and window <= _WINDOW_IN_VIEW * peak else 0
+    axis = Axis.reaching(max(peak, plotted_window), compact)
+    return ContextChart(
+        axis=axis,
+        labels=_spread(len(rows), lambda slot: f"#{first_number + slot:,}"),
+        with_points=_marks(rows, "view", axis),
+        without_points=_marks(rows, "own", axis),
+        window=window,
+        window_y=axis.y(plotted_window) if plotted_window else None,
+    )

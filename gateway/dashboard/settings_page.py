@@ -15,7 +15,8 @@ from gateway.dashboard.site import Site
 from gateway.dashboard.viewers import SignedIn, Viewer
 from gateway.errors import HttpError, InputError
 from gateway.settings import CONFIG_FILE, Settings, file_values, problems_in, validated
-from gateway.settings.editing import ChangedMeanwhile, as_typed, set_setting, unset_setting, version_of
+from gateway.settings.describing import as_typed
+from gateway.settings.editing import ChangedMeanwhile, set_setting, unset_setting, version_of
 from gateway.settings.in_force import InForce
 
 CHANGEABLE = ("mode", *Tuning.model_fields)

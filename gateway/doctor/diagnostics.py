@@ -10,7 +10,7 @@ from archive.sql import StorageError
 from gateway.errors import InputError
 from gateway.ledger.report import build_report
 from gateway.ledger.rows import select_rows
-from gateway.settings.editing import describe_settings
+from gateway.settings.describing import describe_settings
 from gateway.storage.databases import databases_of
 from gateway.storage.inventory import text_totals
 

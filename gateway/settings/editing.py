@@ -1,4 +1,4 @@
-"""Showing and editing settings. An edit is checked before it is written, and keeps the file's comments."""
+"""Editing the settings file. An edit is checked before it is written, and keeps the file's comments."""
 
 import difflib
 import re
@@ -6,12 +6,11 @@ import sqlite3
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_origin
 
 import tomlkit
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from cortex.settings.tuning import Tuning
@@ -21,15 +20,12 @@ from gateway.files import read_text, write_text
 from gateway.settings import (
     CONFIG_FILE,
     TABLES,
-    Settings,
     field_at,
-    file_values,
-    load_settings,
     parse_config,
     problems_in,
     validated,
-    variable_values,
 )
+from gateway.settings.describing import without_password
 
 PREVIOUS_FILE = f"{CONFIG_FILE}.previous"
 _LAST_WRITTEN_FILE = f"{CONFIG_FILE}.written"
@@ -40,66 +36,23 @@ class ChangedMeanwhile(GatewayError):
     """The file no longer holds the value that the editor saw."""
 
 
-@dataclass(frozen=True)
-class Setting:
-    """Values are as they would stand in the file."""
-
-    name: str
-    value: Any
-    default: Any
-    source: str
-    """default, file or variable."""
-    description: str
-
-
-def without_password(url: str) -> str:
-    return re.sub(r"(://[^:/]*):.*@", r"\1:***@", re.sub(r"(?is)(password\s*=).*", r"\1***", url), flags=re.DOTALL)
-
-
-def as_typed(value: Any) -> str:
-    """The words that `config set` would take for a value of the file."""
-    if isinstance(value, list):
-        return ", ".join(map(str, value))
-    if isinstance(value, bool):
-        return str(value).lower()
-    return "" if value is None else str(value)
-
-
-def _setting(key: str, owner: BaseModel, name: str, source: str) -> Setting:
-    field = type(owner).model_fields[name]
-    value = written(field, getattr(owner, name))
-    if key == "database" and value:
-        value = without_password(value)
-    default = None if field.is_required() else written(field, field.default)
-    return Setting(key, value, default, source, field.description or "")
-
-
-def describe_settings(home: Path) -> dict[str, Setting]:
-    settings = load_settings(home)
-    sources = dict.fromkeys(file_values(home), "file") | dict.fromkeys(variable_values(), "variable")
-    plain = [name for name in Settings.model_fields if name not in TABLES]
-    found = [_setting(name, settings, name, sources.get(name, "default")) for name in plain]
-    for table in TABLES:
-        for entry, owner in getattr(settings, table).items():
-            names = sorted(owner.model_fields_set)
-            found += [_setting(f"{table}.{entry}.{name}", owner, name, "file") for name in names]
-    return {setting.name: setting for setting in found}
-
-
 def key_path(key: str) -> list[str]:
     """The middle of `profiles.gpt-4.1.window` is one name, dots and all."""
     table, _, rest = key.partition(".")
     if table not in TABLES or not rest:
         return [key.replace("-", "_")]
     entry, _, name = rest.rpartition(".")
-    return [table, entry.strip("\"'"), name] if name in TABLES[table].model_fields else [table, rest.strip("\"'")]
+    if name in TABLES[table].model_fields:
+        return [table, entry.strip("\"'"), name]
+    return [table, rest.strip("\"'")]
 
 
 @contextmanager
 def _locked(home: Path) -> Iterator[Path]:
     """SQLite's lock works on every system, and ends with the process that holds it."""
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (lock := home / ".config.lock").touch(mode=0o600)
+    lock = home / ".config.lock"
+    lock.touch(mode=0o600)
     try:
         with closing(sqlite3.connect(lock, timeout=10)) as connection:
             connection.execute("BEGIN EXCLUSIVE")

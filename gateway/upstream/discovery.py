@@ -1,7 +1,7 @@
 """Ask an upstream what it is and how large a model's window is. Every question may go unanswered."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cortex.model.accounts import Prices
@@ -15,6 +15,8 @@ Ask = Callable[[bytes, bytes, float], Awaitable[Response]]
 
 _ANSWER_S = 3
 _LOAD_S = 300
+# A larger figure is a placeholder for no known limit, and may not even fit the ledger.
+_LARGEST_WINDOW = 10**9
 _SERVERS = {"llamacpp": "llama.cpp", "vllm": "vllm", "omlx": "omlx"}
 _WINDOW_KEYS = ("max_model_len", "max_input_tokens", "context_length")
 _PRICE_KEYS = {"input": "prompt", "output": "completion", "read": "input_cache_read", "write": "input_cache_write"}
@@ -82,4 +84,6 @@ async def discover(ask: Ask, model: str, is_nearby: bool, may_load: bool) -> Dis
             continue
         if found.window or found.server in ("ollama", "lm-studio"):
             break
+    if found.window and found.window > _LARGEST_WINDOW:
+        return replace(found, window=None)
     return found

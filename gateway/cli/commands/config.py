@@ -37,7 +37,7 @@ def show(as_json: AsJson = False, home: Home = None) -> None:
 
     from gateway.ledger.printing import table
     from gateway.settings import find_home
-    from gateway.settings.editing import as_typed, describe_settings
+    from gateway.settings.describing import as_typed, describe_settings
 
     settings = describe_settings(find_home(home))
     if as_json:
@@ -50,7 +50,8 @@ def show(as_json: AsJson = False, home: Home = None) -> None:
 def get(key: Key, as_json: AsJson = False, home: Home = None) -> None:
     """Print one setting's value."""
     from gateway.settings import field_at, find_home
-    from gateway.settings.editing import as_typed, describe_settings, key_path
+    from gateway.settings.describing import as_typed, describe_settings
+    from gateway.settings.editing import key_path
 
     path = key_path(key)
     field_at(path)  # Refuses a key that does not exist.

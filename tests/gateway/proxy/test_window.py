@@ -47,6 +47,11 @@ async def test_each_local_server_tells_its_window(server, routes):
     assert (found.server, found.window) == (server, 8192)
 
 
+def test_an_absurd_listed_window_is_unknown_and_costs_no_ledger_row(rig):
+    rig.provider.window = 10**22
+    assert rig.start().agent("chat").read_files(2).row.window_tokens is None
+
+
 @pytest.mark.parametrize(
     ("error", "expected"),
     [
