@@ -8,7 +8,7 @@ from typing import Any
 from gateway.errors import InputError
 from gateway.logs import log
 from gateway.settings import CONFIG_FILE, LIVE, Settings, load_settings
-from gateway.settings.in_force import InForce, Notice, in_force
+from gateway.settings.in_force import InForce, gateway_notice, in_force
 from gateway.storage.databases import Databases
 from gateway.storage.retention.sweeper import Sweeper
 
@@ -22,7 +22,7 @@ class Housekeeping:
         self._home = home
         self._flags = flags
         self._is_private = is_private
-        self._notice = Notice(home)
+        self._notice = gateway_notice(home)
         self._stopping = threading.Event()
         self._reloading = threading.Lock()
         self._loaded = self._stamp()

@@ -1,20 +1,13 @@
-"""The settings that running gateways really use. A flag, a variable or a faulty file makes them differ from the file.
+"""The settings that running gateways really use, which a flag, a variable or a fault sets apart from the file."""
 
-Each gateway keeps a notice in the home and holds a lock beside it. The lock ends with the process, however that ends.
-"""
-
-import secrets
-import sqlite3
 from collections.abc import Mapping
-from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from cortex.settings.units import shown
-from gateway.files import write_text
-from gateway.logs import log
+from gateway.notices import Notice, read_notices
 from gateway.settings import LIVE, TABLES, Settings, variable_for, variable_values
 
 _FOLDER = "running"
@@ -62,60 +55,15 @@ def in_force(settings: Settings, flags: Mapping[str, Any], *, is_private: bool =
     )
 
 
-def _is_held(lock: Path) -> bool:
-    try:
-        with closing(sqlite3.connect(f"{lock.absolute().as_uri()}?mode=ro", uri=True, timeout=0)) as connection:
-            connection.execute("PRAGMA schema_version")
-    except sqlite3.Error as error:
-        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
-    return False
+def gateway_notice(home: Path) -> Notice:
+    """On which a gateway posts its `InForce`."""
+    return Notice(home / _FOLDER)
 
 
 def running_gateways(home: Path) -> list[InForce]:
     """Workers of one gateway count once."""
     gateways = []
-    for notice in sorted((home / _FOLDER).glob("*.json")):
-        with suppress(OSError, msgspec.DecodeError):  # It has just stopped, or is of another version.
-            gateway = msgspec.json.decode(notice.read_bytes(), type=InForce)
-            if gateway not in gateways and _is_held(notice.with_suffix(".lock")):
-                gateways.append(gateway)
+    for gateway in read_notices(home / _FOLDER, InForce):
+        if gateway not in gateways:
+            gateways.append(gateway)
     return gateways
-
-
-def _remove(notice: Path) -> None:
-    notice.unlink(missing_ok=True)
-    notice.with_suffix(".lock").unlink(missing_ok=True)
-
-
-class Notice:
-    """Tells other processes of the home about this gateway. A gateway that cannot do that still serves."""
-
-    def __init__(self, home: Path) -> None:
-        self._home = home
-        self._path = home / _FOLDER / f"{secrets.token_hex(8)}.json"
-        self._lock: sqlite3.Connection | None = None
-
-    def _take_lock(self) -> sqlite3.Connection:
-        self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._path.parent.mkdir(mode=0o700, exist_ok=True)
-        for notice in self._path.parent.glob("*.json"):
-            if not _is_held(notice.with_suffix(".lock")):
-                _remove(notice)
-        lock = sqlite3.connect(self._path.with_suffix(".lock"), check_same_thread=False)
-        lock.execute("PRAGMA journal_mode = OFF")
-        lock.execute("BEGIN EXCLUSIVE")
-        return lock
-
-    def post(self, gateway: InForce) -> None:
-        try:
-            self._lock = self._lock or self._take_lock()
-            write_text(self._path, msgspec.json.encode(gateway).decode())
-        except (OSError, sqlite3.Error) as error:
-            log.warning("notice_not_written", cause=str(error))
-
-    def withdraw(self) -> None:
-        if self._lock:
-            self._lock.close()
-            self._lock = None
-            with suppress(OSError):
-                _remove(self._path)

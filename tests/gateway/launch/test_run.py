@@ -57,7 +57,7 @@ def test_only_the_urls_that_the_command_was_given_are_served(launch):
 
 
 def test_a_run_serves_no_dashboard(launch):
-    assert launch("tool", posts=["{OPENAI_BASE_URL:.22}/dashboard/sign-in"]).statuses == [403]
+    assert launch("tool", posts=[("{OPENAI_BASE_URL:.22}/dashboard/sign-in", {}, {"key": "any"})]).statuses == [403]
 
 
 def test_failures_are_logged_in_the_home_and_an_http_proxy_is_not_used_for_the_gateway(launch, home):
