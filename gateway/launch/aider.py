@@ -34,7 +34,9 @@ def _yaml(text: str, origin: object) -> Any:
 def _files(name: str, given: str | None) -> list[Path]:
     """From the weakest to the strongest."""
     paths = [folder / name for folder in (Path.home(), repository_root(), Path.cwd())]
-    return [path for path in [*paths, *([Path(given)] if given else [])] if path.is_file()]
+    if given:
+        paths.append(Path(given))
+    return [path for path in paths if path.is_file()]
 
 
 class _Options:
@@ -60,7 +62,8 @@ class _Options:
 
 def _starting_provider(model: str) -> str:
     first = model.replace("-", "/").partition("/")[0]
-    provider = _ALIASES.get(first, first if first in _PROVIDERS or "/" in model else "openai")
+    names_provider = first in _PROVIDERS or "/" in model
+    provider = _ALIASES.get(first) or (first if names_provider else "openai")
     if provider not in _PROVIDERS:
         raise InputError(f"--upstream cannot replace aider's provider {provider}; name the model as openai/NAME")
     return provider
@@ -76,7 +79,7 @@ def point(launch: Launch) -> None:
     urls: dict[str, str] = {}
     for provider, (names, default) in _PROVIDERS.items():
         own = next(filter(None, map(variables.get, names)), default)
-        upstream = (provider == replaced and launch.upstream) or upstream_at(own, names[0])
+        upstream = launch.upstream if launch.upstream and provider == replaced else upstream_at(own, names[0])
         if provider == "anthropic":
             root = upstream.url.removesuffix("/messages").removesuffix("/v1")
             url = launch.routes.to(upstream.model_copy(update={"url": f"{root}/v1"})).removesuffix("/v1")

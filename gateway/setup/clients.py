@@ -115,7 +115,10 @@ def _propose_for_opencode(settings: Document, context: Context) -> Proposal:
     if not (program := shutil.which("opencode")):
         return Proposal(notes=["the command opencode was not found, and only it knows its providers"])
     with tempfile.TemporaryDirectory(prefix="gateway-") as no_project:
-        _, urls = opencode.Opencode(Path(program).absolute(), dict(os.environ), Path(no_project)).providers()
+        config, urls = opencode.Opencode(Path(program).absolute(), dict(os.environ), Path(no_project)).providers()
+    # Its own provider is listed for everyone, and a later login there brings models with other URLs.
+    if len(urls) > 1 and not str(config.get("model")).startswith("opencode/"):
+        urls.pop("opencode", None)
     proposal = Proposal()
     if settings.text is None and any(urls.values()):
         # Otherwise opencode adds this itself, and the file would outlive an undo.

@@ -68,5 +68,5 @@ def undone_lines(home: Path) -> Iterator[str]:
     if any(step.owner in CLIENTS for step in plan_undo(home, ())):
         yield "The gateway stays for the other clients."
     else:
-        yield f"The archive of your conversations stays in {home}, with the ledger and your settings."
+        yield f"The archive of your conversations stays in {home}, beside the ledger."
         yield f"To delete the archive: rm {shlex.quote(str(home / 'archive.db'))}*"

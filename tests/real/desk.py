@@ -87,7 +87,7 @@ class Client:
 
 def pi(desk, url, wire, **model):
     api = {"chat": "openai-completions", "responses": "openai-responses", "messages": "anthropic-messages"}[wire]
-    provider = {"baseUrl": url + "/v1" * (wire != "messages"), "api": api, "apiKey": "own-key"}
+    provider = {"baseUrl": url if wire == "messages" else f"{url}/v1", "api": api, "apiKey": "own-key"}
     models = [{"id": "scripted", "reasoning": True, "contextWindow": 1_000_000} | model]
     desk.write(".pi/agent/models.json", {"providers": {"own": provider | {"models": models}}})
     desk.environment |= {"PI_OFFLINE": "1", "PI_TELEMETRY": "0"}

@@ -140,7 +140,7 @@ class Task:
 
     def _survey(self, reads):
         for step in range(reads):
-            yield self._say(self._read(next(self._logs)), text="On to the next." * (step % 2))
+            yield self._say(self._read(next(self._logs)), text="On to the next." if step % 2 else "")
 
     def _recall(self, *beside, **wish):
         call = self._call(RECALL_TOOL.name, **wish)
