@@ -155,7 +155,7 @@ class Proxy:
             raise HttpError(426, "websocket_unsupported", "The gateway does not relay WebSockets; use HTTP.")
         if not address.path.startswith(b"/") or _CLIMBS.search(client.scope["path"]):
             raise HttpError(400, "invalid_path", "The path must stay below the upstream's base URL.")
-        await self._limiter.admit(trace.caller, address.billing)
+        await self._limiter.admit(trace.caller, address.billing, client.header(b"user-agent"))
         next_hop = self._chain.next_hop(hops_in(client.headers), books=trace.mode == "intervene")
         headers = upstream.with_key([*_without_sessions(for_upstream(client.headers)), next_hop], address.wire)
         body = await client.read_body(settings.max_body)

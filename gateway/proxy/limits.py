@@ -5,7 +5,7 @@ import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, partial
 
 from archive.sql import Sql, StorageError
 from cortex.routing.route import RequestKind
@@ -49,13 +49,14 @@ def _assumed_cost(row: LedgerRow, body_bytes: int) -> float:
     return body_bytes / _BYTES_PER_TOKEN * ASSUMED_INPUT_USD if was_answered else 0
 
 
-def _over_cap(caller: str, spent: Spent, cap: float) -> HttpError:
-    """402, because the SDKs would retry a 429."""
+def _over_cap(caller: str, spent: Spent, cap: float, user_agent: str) -> HttpError:
+    """With a status that the client does not retry: the SDKs would retry a 429, and Codex a 402 too."""
+    status = 400 if user_agent.lower().startswith("codex") else 402
     message = f"The access key {caller} has spent ${spent.usd:,.2f} of its monthly cap of ${cap:,.2f}"
     if spent.assumed_usd:
         message += f" (${spent.assumed_usd:,.2f} at an assumed price, on models whose own is not known)"
     message += f". It works again next month (UTC), or after: gateway key set {caller} --monthly-usd N"
-    return HttpError(402, "monthly_cap_reached", message, headers={"x-should-retry": "false"})
+    return HttpError(status, "monthly_cap_reached", message, headers={"x-should-retry": "false"})
 
 
 def _over_rate(caller: str, rpm: int, room_at: float) -> HttpError:
@@ -84,7 +85,7 @@ class Limiter:
         self._threads.shutdown()
         self.spending.close()
 
-    async def admit(self, caller: str, billing: Billing) -> None:
+    async def admit(self, caller: str, billing: Billing, user_agent: str = "") -> None:
         """Raises a HttpError for a key that is at a limit. A refused request counts towards neither."""
         limits = self._keys.limits_of(caller)
         if limits is None or (limits.monthly_usd is None and limits.rpm is None):
@@ -94,7 +95,8 @@ class Limiter:
             raise HttpError(403, "route_not_metered", message)
         if limits.rpm and (room_at := self._room_at.get((caller, limits.rpm), 0)) > time.time():
             raise _over_rate(caller, limits.rpm, room_at)
-        await asyncio.get_running_loop().run_in_executor(self._threads, self._check, caller, limits, billing)
+        check = partial(self._check, caller, limits, billing, user_agent)
+        await asyncio.get_running_loop().run_in_executor(self._threads, check)
 
     async def admit_renewal(self, caller: str) -> None:
         """Nothing is spent for a key that has been revoked, has expired or is at a limit."""
@@ -102,11 +104,11 @@ class Limiter:
             raise HttpError(401, "invalid_access_key", "The access key is no longer valid.")
         await self.admit(caller, Billing.BY_TOKEN)
 
-    def _check(self, caller: str, limits: KeyLimits, billing: Billing) -> None:
+    def _check(self, caller: str, limits: KeyLimits, billing: Billing, user_agent: str) -> None:
         if limits.monthly_usd is not None and billing is Billing.BY_TOKEN:
             spent = self.spending.read(caller)
             if spent.usd >= limits.monthly_usd:
-                raise _over_cap(caller, spent, limits.monthly_usd)
+                raise _over_cap(caller, spent, limits.monthly_usd, user_agent)
         if limits.rpm:
             try:
                 room_at = take_turn(self._sql, caller, limits.rpm)
