@@ -7,7 +7,7 @@ The folder may hold anything that `gateway replay` reads. Settings are the defau
 
 import argparse
 import math
-import time
+import os
 from itertools import pairwise
 from pathlib import Path
 
@@ -32,21 +32,22 @@ def main() -> None:
     parser.add_argument("--cache-read", type=float, default=0.1)
     parser.add_argument("--cache-write", type=float, default=1.25)
     options = parser.parse_args()
-    assumed = Assumptions(options.model, True, Profile(cache_read=options.cache_read, cache_write=options.cache_write))
-    started = time.process_time()
+    prices = Profile(cache_read=options.cache_read, cache_write=options.cache_write)
+    assumed = Assumptions(options.model, prices, ignore_times=True)
+    started = sum(os.times()[:4])  # The workers' time too.
     try:
-        results = list(replay_files(conversation_files([options.folder]), (), Settings(), assumed))
+        replayed = replay_files(conversation_files([options.folder]), (), Settings(), assumed)
     except InputError as error:
         parser.error(str(error))
-    if not (outcomes := [result for result in results if isinstance(result, Outcome)]):
+    if not (outcomes := replayed.outcomes):
         parser.error(f"{options.folder} holds no conversation")
     print(f"{'requests':12}{'conversations':>14}{'saved':>9}{'median':>9}{'worst':>9}{'misses':>9}")
     for least, beyond in pairwise(_LENGTHS):
-        if group := [outcome for outcome in outcomes if least <= outcome.requests < beyond]:
+        if group := [outcome for outcome in outcomes if least <= outcome.figures.requests < beyond]:
             print(_line(f"{least}+" if beyond == math.inf else f"{least}-{beyond - 1}", group))
     print(_line("all", outcomes))
-    requests, skipped = sum(outcome.requests for outcome in outcomes), len(results) - len(outcomes)
-    print(f"{requests:,} requests in {time.process_time() - started:.1f} s of CPU; {skipped} files skipped")
+    requests, skipped = sum(outcome.figures.requests for outcome in outcomes), len(replayed.skipped)
+    print(f"{requests:,} requests in {sum(os.times()[:4]) - started:.1f} s of CPU; {skipped} files skipped")
 
 
 if __name__ == "__main__":

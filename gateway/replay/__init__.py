@@ -1,7 +1,7 @@
-"""Saved conversations, run offline through the real router and a model of the provider's cache."""
+"""Saved conversations, billed as their logs record and run offline through the gateway's own engine."""
 
-from gateway.replay.files import Skipped, conversation_files, replay_files
-from gateway.replay.outcome import Outcome, totals
-from gateway.replay.run import Assumptions, replay
+from gateway.replay.assumptions import Assumptions
+from gateway.replay.files import conversation_files, replay_files
+from gateway.replay.outcome import Figures, Outcome, Replay, totals
 
-__all__ = ["Assumptions", "Outcome", "Skipped", "conversation_files", "replay", "replay_files", "totals"]
+__all__ = ["Assumptions", "Figures", "Outcome", "Replay", "conversation_files", "replay_files", "totals"]

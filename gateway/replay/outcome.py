@@ -1,63 +1,135 @@
-"""The figures of a replay. A bill is counted in uncached input tokens, so that unpriced models have one too."""
+"""The figures of a replay. A bill is counted in uncached input tokens too, so that unpriced models have one."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, fields
 from statistics import median
 from typing import Any
-
-_SUMMED = ("requests", "bill_without", "bill_with", "tokens_without", "tokens_with", "folds", "misses")
 
 
 def _saved(with_gateway: float, without: float) -> float:
     return round(1 - with_gateway / without, 4) if without else 0.0
 
 
-@dataclass
-class Outcome:
-    name: str
-    model: str
-    usd_per_token: float | None
+@dataclass(slots=True)
+class Figures:
+    """Of one request, or summed over many. `bill_*`, `usd_with` and `usd_without` are for input."""
+
     requests: int = 0
+    recorded_requests: int = 0
+    """Those whose counts are the provider's."""
+    unpriced_requests: int = 0
     bill_without: float = 0
     bill_with: float = 0
+    usd_without: float = 0
+    usd_with: float = 0
+    usd_output: float = 0
     tokens_without: int = 0
     tokens_with: int = 0
+    output_tokens: int = 0
     peak_without: int = 0
     peak_with: int = 0
     folds: int = 0
     misses: int = 0
+
+    def add(self, other: "Figures") -> None:
+        for name in _FIGURES:
+            mine, theirs = getattr(self, name), getattr(other, name)
+            setattr(self, name, max(mine, theirs) if name in _PEAKS else mine + theirs)
+
+    @property
+    def is_priced(self) -> bool:
+        """At least in part."""
+        return self.unpriced_requests < self.requests
+
+    @property
+    def usd_spent(self) -> float:
+        return self.usd_without + self.usd_output
+
+    @property
+    def usd_saved(self) -> float:
+        return self.usd_without - self.usd_with
 
     @property
     def bill_saved(self) -> float:
         return _saved(self.bill_with, self.bill_without)
 
     def summary(self) -> dict[str, Any]:
-        return asdict(self) | {"bill_saved": self.bill_saved} | _dollars([self])
+        bills = {"bill_without": round(self.bill_without), "bill_with": round(self.bill_with)}
+        dollars = {name: round(getattr(self, name), 4) if self.is_priced else None for name in _DOLLARS}
+        return asdict(self) | bills | dollars | {"bill_saved": self.bill_saved}
 
 
-def _dollars(outcomes: Sequence[Outcome]) -> dict[str, float | None]:
-    priced = [(outcome, outcome.usd_per_token) for outcome in outcomes if outcome.usd_per_token is not None]
-    return {
-        f"usd_{side}": round(sum(getattr(o, f"bill_{side}") * price for o, price in priced), 4) if priced else None
-        for side in ("without", "with")
-    }
+_FIGURES = tuple(each.name for each in fields(Figures))
+_PEAKS = ("peak_without", "peak_with")
+_DOLLARS = ("usd_without", "usd_with", "usd_output", "usd_spent", "usd_saved")
+
+
+@dataclass(frozen=True, slots=True)
+class ReplayedRequest:
+    id: str
+    """The same in every file that holds it, or empty."""
+    maybe_copy: bool
+    time: float | None
+    model: str
+    figures: Figures
+
+
+@dataclass
+class Outcome:
+    """Of one conversation."""
+
+    name: str
+    model: str
+    """That of most of its requests."""
+    client: str
+    project: str
+    first_words: str
+    start: float | None = None
+    figures: Figures = field(default_factory=Figures)
+
+    def add(self, request: ReplayedRequest) -> None:
+        self.figures.add(request.figures)
+        self.start = min(filter(None, (self.start, request.time)), default=None)
+
+    def summary(self) -> dict[str, Any]:
+        about = {name: getattr(self, name) for name in ("name", "model", "client", "project", "first_words")}
+        return about | self.figures.summary()
+
+
+def sum_of(outcomes: Sequence[Outcome]) -> Figures:
+    total = Figures()
+    for outcome in outcomes:
+        total.add(outcome.figures)
+    return total
 
 
 def totals(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    """Of one conversation or more. Dollars cover those whose model has a price."""
-    sums = {name: sum(getattr(outcome, name) for outcome in outcomes) for name in _SUMMED}
-    savings = [outcome.bill_saved for outcome in outcomes]
-    return (
-        sums
-        | _dollars(outcomes)
-        | {
-            "bill_saved": _saved(sums["bill_with"], sums["bill_without"]),
-            "median_saved": round(median(savings), 4),
-            "worst_saved": min(savings),
-            "tokens_saved": _saved(sums["tokens_with"], sums["tokens_without"]),
-            "miss_rate": round(sums["misses"] / sums["requests"], 4),
-            "peak_without": max(outcome.peak_without for outcome in outcomes),
-            "peak_with": max(outcome.peak_with for outcome in outcomes),
-            "unpriced_conversations": sum(outcome.usd_per_token is None for outcome in outcomes),
+    """Of one conversation or more. Dollars cover the requests whose model has a price."""
+    total = sum_of(outcomes)
+    savings = [outcome.figures.bill_saved for outcome in outcomes]
+    return total.summary() | {
+        "median_saved": round(median(savings), 4),
+        "worst_saved": min(savings),
+        "tokens_saved": _saved(total.tokens_with, total.tokens_without),
+        "miss_rate": round(total.misses / total.requests, 4),
+        "unpriced_conversations": sum(not outcome.figures.is_priced for outcome in outcomes),
+    }
+
+
+@dataclass
+class Replay:
+    """Of all the files."""
+
+    outcomes: list[Outcome] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    """Why each file that gave nothing was left out."""
+    notices: list[str] = field(default_factory=list)
+    """The parts of other files that could not be read."""
+
+    def summary(self) -> dict[str, Any]:
+        return totals(self.outcomes) | {
+            "estimated": True,
+            "conversations": [outcome.summary() for outcome in self.outcomes],
+            "skipped": self.skipped,
+            "notices": self.notices,
         }
-    )

@@ -1,13 +1,16 @@
-"""The requests that a client must have sent, worked out from its log."""
+"""A log's requests as the gateway would have received them. What the log leaves out is sized from its counts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from itertools import pairwise
 
+from cortex.model.accounts import plausible_ratio
 from cortex.model.conversation import Conversation, Message, Role, Text
 from cortex.model.prompt import Prompt, Tool
 from cortex.text.tokens import estimate_tokens
-from gateway.transcripts import Transcript
+from gateway.replay.assumptions import Assumptions
+from gateway.transcripts import LoggedRequest, Transcript
 from gateway.wire.jsonio import dumps
 
 # The usual size of what a client sends but does not log, by tools that only it has. Without this the part of the
@@ -17,65 +20,108 @@ _UNLOGGED_TOKENS = (
     ({"exec_command", "apply_patch", "shell", "shell_command"}, 8_000),
     ({"bash", "read", "edit"}, 1_500),
 )
-_ALWAYS_OFFER_TOOLS = ("claude-code", "codex", "pi")
+_ALWAYS_OFFER_TOOLS = ("claude-code", "codex", "opencode", "pi")
 
 
 @dataclass(frozen=True, slots=True)
-class Sent:
+class Received:
+    logged: LoggedRequest
     prompt: Prompt
-    reply: Sequence[Message]
-    idle_s: float
-    starts_anew: bool
-    """It is the first request, or the first after the client compacted its history."""
+    extends_previous: bool
+    """It is the previous request with more messages: not the first, nor one after a rewind or a compaction."""
+    ratio: float
+    """The provider's tokens for each estimated one."""
 
 
-def _as_sent(messages: Sequence[Message]) -> tuple[Message, ...]:
+class Thread:
+    """The requests of one agent, in order."""
+
+    def __init__(self, transcript: Transcript, requests: Sequence[LoggedRequest], assumed: Assumptions) -> None:
+        self._transcript, self._requests, self._assumed = transcript, requests, assumed
+        self._called = {call.name for request in requests for message in request.reply for call in message.calls}
+        self._sizes = [sum([message.tokens for message in request.history]) for request in requests]
+
+    @cached_property
+    def has_cache(self) -> bool:
+        """Unless the log's counts show that nothing was ever read from one."""
+        reads = [request.usage.cache_read for request in self._requests if request.usage]
+        return set(reads) != {0}
+
+    @property
+    def largest_prompt(self) -> int:
+        counted = [request.usage.input for request in self._requests if request.usage]
+        return max(counted or self._sizes)
+
+    def __iter__(self) -> Iterator[Received]:
+        tools, preamble, ratios = self._tools(), self._assumed_preamble(), self._ratios()
+        as_sent = cache(_as_sent)
+        has_bare_output = any(map(_is_bare_output, self._transcript.messages))
+        conversation = None
+        before: tuple[Message, ...] = ()
+        for request, size in zip(self._requests, self._sizes, strict=True):
+            history = tuple(map(as_sent, request.history)) if has_bare_output else request.history
+            conversation = Conversation.of(history, conversation)
+            ratio = ratios.get(request.model, 1.0)
+            if request.usage:
+                ratio = min(ratio, request.usage.input / max(size, 1))
+                preamble = max(round(request.usage.input / ratio) - size, 0)
+            prompt = Prompt(self._assumed.model or request.model or "", conversation, tools, preamble_tokens=preamble)
+            yield Received(request, prompt, bool(before) and history[: len(before)] == before, ratio)
+            before = history
+
+    def _tools(self) -> tuple[Tool, ...]:
+        """The router asks only whether there are tools, and whether one has the recall tool's name."""
+        if self._called:
+            return tuple(map(Tool, sorted(self._called)))
+        offers_tools = self._transcript.tools or self._transcript.format in _ALWAYS_OFFER_TOOLS
+        return (Tool(""),) if offers_tools else ()
+
+    def _assumed_preamble(self) -> int:
+        """For requests that come before any count."""
+        transcript, opening = self._transcript, self._requests[0].history[:1]
+        tools = estimate_tokens(dumps(transcript.tools).decode()) if transcript.tools else 0
+        for stated in (self._assumed.unlogged_tokens, transcript.unlogged_tokens):
+            if stated is not None:
+                return tools + stated
+        if opening and opening[0].role is Role.SYSTEM and transcript.format != "claude-code":
+            return tools
+        return tools + next((tokens for names, tokens in _UNLOGGED_TOKENS if names & self._called), 0)
+
+    def _ratios(self) -> dict[str | None, float]:
+        """How fast each model's counts grow with the estimates.
+
+        A median, because text that the log leaves out makes some steps look large, and no fold would remove it.
+        """
+        steps: dict[str | None, list[tuple[float, int]]] = {}
+        for (before, was), (after, size) in pairwise(zip(self._requests, self._sizes, strict=True)):
+            if before.usage and after.usage and before.model == after.model and size > was:
+                ratio = plausible_ratio(after.usage.input - before.usage.input, size - was)
+                steps.setdefault(after.model, []).append((ratio, size - was))
+        return {model: _weighted_median(growth) for model, growth in steps.items()}
+
+
+def threads_of(transcript: Transcript, assumed: Assumptions) -> list[Thread]:
+    by_name: dict[str, list[LoggedRequest]] = {}
+    for request in transcript.requests:
+        by_name.setdefault(request.thread, []).append(request)
+    return [Thread(transcript, requests, assumed) for requests in by_name.values()]
+
+
+def _weighted_median(values: list[tuple[float, int]]) -> float:
+    remaining = sum(weight for _, weight in values) / 2
+    for value, weight in sorted(values):
+        remaining -= weight
+        if remaining <= 0:
+            return value
+    return 1.0
+
+
+def _is_bare_output(message: Message) -> bool:
+    return message.role is Role.TOOL and [result.call_id for result in message.results] == [""]
+
+
+def _as_sent(message: Message) -> Message:
     """An agent without function calling sends its command's output as a user message."""
-    sent = list(messages[:1])
-    for before, message in pairwise(messages):
-        is_output = before.role is Role.ASSISTANT and not before.calls and [r.call_id for r in message.results] == [""]
-        sent.append(replace(message, role=Role.USER, parts=(Text(message.results[0].text),)) if is_output else message)
-    return tuple(sent)
-
-
-def _replies(transcript: Transcript) -> list[tuple[int, list[Message]]]:
-    """Each reply and where it starts. Some formats write one reply as several messages."""
-    replies: list[tuple[int, list[Message]]] = []
-    compacted = {compaction.at for compaction in transcript.compactions}
-    for at, message in enumerate(transcript.messages):
-        if message.role is Role.ASSISTANT:
-            if not at or at in compacted or transcript.messages[at - 1].role is not Role.ASSISTANT:
-                replies.append((at, []))
-            replies[-1][1].append(message)
-    return replies
-
-
-def _preamble_tokens(transcript: Transcript, called: set[str], opening: Sequence[Message], unlogged: int | None) -> int:
-    tools = estimate_tokens(dumps(transcript.tools).decode()) if transcript.tools else 0
-    if unlogged is not None:
-        return tools + unlogged
-    if transcript.first_input_tokens:
-        return max(tools, transcript.first_input_tokens - sum(message.tokens for message in opening))
-    if opening and opening[0].role is Role.SYSTEM and transcript.format != "claude-code":
-        return tools
-    return tools + next((tokens for names, tokens in _UNLOGGED_TOKENS if names & called), 0)
-
-
-def requests_of(transcript: Transcript, model: str, unlogged_tokens: int | None) -> Iterator[Sent]:
-    transcript = replace(transcript, messages=_as_sent(transcript.messages))
-    messages = transcript.messages
-    if not (replies := _replies(transcript)):
-        return
-    called = {call.name for message in messages for call in message.calls}
-    # The router asks only whether there are tools, and whether one has the recall tool's name.
-    offers_tools = called or transcript.tools or transcript.format in _ALWAYS_OFFER_TOOLS
-    tools = tuple(map(Tool, sorted(called) or [""])) if offers_tools else ()
-    preamble = _preamble_tokens(transcript, called, messages[: replies[0][0]], unlogged_tokens)
-    conversation, last_at, last_time = None, 0, None
-    for at, reply in replies:
-        anew = conversation is None or any(last_at < compaction.at <= at for compaction in transcript.compactions)
-        conversation = Conversation.of(transcript.history_before(at), conversation)
-        time = (messages[at - 1].time if at else None) or reply[0].time
-        idle_s = max(time - last_time, 0) if time and last_time else 0
-        yield Sent(Prompt(model, conversation, tools, preamble_tokens=preamble), reply, idle_s, anew)
-        last_at, last_time = at, time or last_time
+    if not _is_bare_output(message):
+        return message
+    return replace(message, role=Role.USER, parts=(Text(message.results[0].text),))

@@ -2,41 +2,42 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from gateway.replay.outcome import Outcome, totals
+from gateway.ledger.printing import table
+from gateway.ledger.report import iso_time
+from gateway.ledger.wording import UNKNOWN, count, dollars, percent
+from gateway.replay.outcome import Figures, Outcome, sum_of, totals
 
-_NAME_CHARS = 28
-_HEADER = ("conversation", "requests", "bill", "saved", "tokens", "peak context", "folds", "misses")
-_NOTE = (
-    "Estimates, each without -> with the gateway. The bill is for input, at cache prices: in dollars where the\n"
-    "model's price is known, else in uncached tokens. A miss, a reply that used folded text, is charged as a recall."
-)
+_SHOWN = 15
+_WORDS_CHARS = 40
 
 
-def _short(count: float) -> str:
-    return f"{count / 1e6:.1f}M" if count >= 999_500 else f"{count / 1e3:.0f}k" if count >= 1_000 else f"{count:.0f}"
+def _row(outcome: Outcome) -> list[str]:
+    figures = outcome.figures
+    return [
+        iso_time(outcome.start)[:10] if outcome.start else UNKNOWN,
+        outcome.client or UNKNOWN,
+        outcome.project or Path(outcome.name).name,
+        outcome.first_words[:_WORDS_CHARS],
+        f"{figures.requests:,}",
+        dollars(figures.usd_spent if figures.is_priced else None),
+        percent(figures.bill_saved),
+    ]
 
 
-def _row(name: str, figures: dict[str, Any]) -> tuple[str, ...]:
-    def pair(key: str) -> str:
-        return f"{_short(figures[f'{key}_without'])} -> {_short(figures[f'{key}_with'])}"
-
-    in_dollars = figures["usd_with"] is not None and not figures.get("unpriced_conversations")
-    bill = f"${figures['usd_without']:,.2f} -> ${figures['usd_with']:,.2f}" if in_dollars else pair("bill")
-    name = "".join(char if char.isprintable() else "?" for char in name)
-    name = name if len(name) <= _NAME_CHARS else "..." + name[3 - _NAME_CHARS :]
-    requests, folds, misses = (f"{figures[key]:,}" for key in ("requests", "folds", "misses"))
-    return name, requests, bill, f"{figures['bill_saved']:.1%}", pair("tokens"), pair("peak"), folds, misses
+def _saving(total: Figures) -> str:
+    money = f": {dollars(total.usd_saved)} of {dollars(total.usd_spent)}" if total.is_priced else ""
+    return f"The gateway would have saved an estimated {percent(total.bill_saved)} of the input bill{money}."
 
 
-def table(outcomes: Sequence[Outcome]) -> str:
-    total = totals(outcomes)
-    rows = [_HEADER, *(_row(Path(each.name).name, each.summary()) for each in outcomes), _row("total", total)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-    spread = (
-        f"Saved: {total['bill_saved']:.1%} in all, {total['median_saved']:.1%} in the median conversation, "
-        f"{total['worst_saved']:.1%} in the worst. Misses: {total['miss_rate']:.1%} of requests."
-    )
-    return "\n".join([*lines, "", spread, _NOTE])
+def replay_text(outcomes: Sequence[Outcome]) -> str:
+    dearest = sorted(outcomes, key=lambda each: (-each.figures.usd_spent, -each.figures.bill_without))[:_SHOWN]
+    header = ["Date", "Client", "Project", "First words", "Requests", "Spent", "Would save"]
+    spread = totals(outcomes)
+    lines = [
+        table(header, [_row(outcome) for outcome in dearest], left=4),
+        "",
+        f"{count(spread['requests'], 'request')} in {count(len(outcomes), 'conversation')}.",
+        _saving(sum_of(outcomes)),
+    ]
+    return "\n".join(lines)

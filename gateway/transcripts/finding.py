@@ -31,9 +31,9 @@ def log_times() -> dict[Path, float]:
     return dict(sorted(times.items(), key=lambda item: (-item[1], item[0])))
 
 
-def logs_in(folder: Path) -> list[Path]:
-    """Whatever may be a conversation, at any depth."""
-    return sorted(_with_times(filter(_may_be_log, folder.rglob("*"))))
+def logs_in(place: Path) -> dict[Path, float]:
+    """Whatever may be a conversation in a folder, at any depth, or in a database, with when it last changed."""
+    return _with_times(filter(_may_be_log, place.rglob("*")) if place.is_dir() else [place])
 
 
 def _home(variable: str, default: str) -> Path:

@@ -50,7 +50,7 @@ def test_long_conversations_save_short_ones_do_not_and_nothing_is_stored(save, r
     assert 0.4 < result["bill_saved"] < long["bill_saved"]
     assert long["peak_with"] < long["peak_without"] / 2
     text = cli("replay", folder, *PRICES).stdout
-    assert all(part in text for part in ("short[red].json", f"{result['bill_saved']:.1%}", "Estimates"))
+    assert all(part in text for part in ("short[red].json", f"{result['bill_saved']:.1%}", "estimated"))
     assert not home.exists()
 
 
@@ -133,7 +133,7 @@ def test_the_users_logs_are_found_and_a_compaction_starts_the_history_anew(tmp_p
     ("arguments", "cause"),
     [
         (["missing.json"], "missing.json"),
-        (["notes.txt"], "holds no reply"),
+        (["notes.txt"], "does not read"),
         (["talk.json", "--cache-read", "nan"], "cache_read"),
         (["talk.json", "--cache-lifetime", "soon"], "cache_lifetime"),
     ],

@@ -76,7 +76,7 @@ def test_a_last_line_that_is_still_being_written_is_left_out(read):
     [
         (jsonl(CHAT[:1]) + "{oops\n" + jsonl(CHAT[1:]), "line 2: not valid JSON"),
         ('{\n"messages": [\n{"role": "user",, }]}', "line 3: not valid JSON"),
-        (jsonl([*CHAT, {"content": "who?"}]), "line 4: the field 'role' is missing"),
+        (jsonl([*CHAT, {"content": "who?"}]), "line 4: .*role. is missing"),
         (jsonl([*CHAT, {"role": "user", "content": 7}]), "line 4: not a valid message"),
         (jsonl([*CHAT, 7]), "line 4: expected a JSON object"),
         (jsonl(CHAT).encode() + b'{"role": "user", "content": "\xfc"}\n', "line 4: not UTF-8"),

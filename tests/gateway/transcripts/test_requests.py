@@ -299,7 +299,7 @@ def test_packed_logs_and_opencodes_sessions_are_found_once(tmp_path, monkeypatch
     old = opencode_files(tmp_path / "opencode/storage")
     assert set(find_logs()) == set(logs_in(tmp_path)) == {packed, old}
     opencode_database(tmp_path / "opencode/opencode.db", [EXPORT])
-    assert find_logs() == logs_in(tmp_path) == [packed, tmp_path / "opencode/opencode.db#ses_1"]
+    assert find_logs() == sorted(logs_in(tmp_path)) == [packed, tmp_path / "opencode/opencode.db#ses_1"]
 
 
 def test_another_programs_database_is_refused(tmp_path):
