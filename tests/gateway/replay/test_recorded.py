@@ -8,7 +8,9 @@ import pytest
 from genai_prices import Usage, calc_price
 
 from gateway.replay import Assumptions, conversation_files, replay_files
+from gateway.replay.requests import threads_of
 from gateway.settings import Settings
+from gateway.transcripts import read_transcript
 from tests.support.logs import START, ClaudeLog, codex_header, codex_turn, listing, save, stamp, stamped
 
 
@@ -50,12 +52,16 @@ def test_each_request_costs_its_recorded_usage_at_its_own_model_and_lifetime(rep
     assert replay(ignore_times=True, unlogged_tokens=1)["usd_with"] == result["usd_with"]
 
 
-def test_text_that_the_log_leaves_out_is_billed_both_ways(replay):
+def test_text_that_the_log_leaves_out_is_not_taken_for_history_that_could_be_folded(tmp_path):
+    def last_request(log):
+        (thread,) = threads_of(read_transcript(save(tmp_path / "log.jsonl", log.work(9).lines)), Assumptions())
+        return list(thread)[-1]
+
     plain, padded = ClaudeLog().work(3), ClaudeLog().work(3)
     padded.size += 30_000  # As when an MCP server's tools are loaded.
-    plain, padded = (replay(log.work(45, rows=200).lines) for log in (plain, padded))
-    assert plain["folds"] > 0
-    assert padded["tokens_with"] - plain["tokens_with"] == pytest.approx(45 * 30_000, rel=0.15)
+    plain, padded = last_request(plain), last_request(padded)
+    assert padded.ratio == pytest.approx(plain.ratio, rel=0.02)
+    assert (padded.prompt.preamble_tokens - plain.prompt.preamble_tokens) * padded.ratio == pytest.approx(30_000, 0.02)
 
 
 def test_a_cache_that_missed_in_the_log_misses_with_the_gateway_too(replay):
