@@ -14,7 +14,7 @@ from cortex.agents.replies import UserReply, user_reply
 from cortex.model.conversation import Call, Result
 
 _COMMITTED = re.compile(r"^\[(?P<branch>[^\]\n]+?)(?: \(root-commit\))? (?P<hash>[0-9a-f]{7,40})\] .*", re.MULTILINE)
-_HERE_DOCUMENT = re.compile(r"\bcommit\b[^\n]*<<-? ?['\"]?(\w+)['\"]?[^\n]*\n(.*?)\n\s*\1\b", re.DOTALL)
+_HERE_DOCUMENT = re.compile(r"\bcommit\b[^\n]{0,500}<<-? ?['\"]?(\w+)['\"]?[^\n]*\n")
 _MESSAGE_OPTION = re.compile(r""" -[a-z]*m ?(?:"((?:[^"\\]|\\.)*+)"|'([^']*+)')""", re.DOTALL)
 _TRAILER = re.compile(r"^(?:[A-Z][\w-]+-[Bb]y: |\W*Generated with ).*", re.MULTILINE)
 _AGENT_FOOTER = re.compile(r"^(?:agentId: |<usage>|<task_metadata>)", re.MULTILINE)
@@ -88,7 +88,7 @@ class Action:
         if not confirmed and (self.failed or self.output.session or "nothing to commit" in self.output.text):
             return None
         if document := _HERE_DOCUMENT.search(self.command):
-            message = document[2]
+            message = self.command[document.end() :].partition(f"\n{document[1]}")[0]
         else:
             options = _MESSAGE_OPTION.findall(self.command, self.command.find("commit"))
             message = "\n".join(double or single for double, single in options)

@@ -18,8 +18,10 @@ from cortex.model.memo import per_round
 from cortex.text.sentences import split_sentences
 
 _ANNOUNCES = re.compile(
-    r"(?:(?:now|next|first|then|finally|ok|okay|good|great|perfect)\W+)*"
-    r"(?:let me|let's|i(?:'ll| will|'m going to|'m (?:now )?\w+ing| am \w+ing)\b|$)".replace("'", "['’]"),
+    r"(?:(?:now|next|first|then|finally|ok|okay|good|great|perfect)\W+)*+"
+    r"(?:let me|let.s|i.ll|i will|i(?:.m| am) (?:now )?\w+ing\b|$)"
+    # An order to itself, as in "Now add the test."
+    r"|now (?!.*\b(?:that|is|are|was|were|has|have|see|pass\w*|fail\w*|works?)\b)",
     re.IGNORECASE,
 )
 _GIVES_REASON = re.compile(r"\b(?:because|since|instead|rather than|but|otherwise)\b|[—(]| - ", re.IGNORECASE)

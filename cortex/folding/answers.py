@@ -9,7 +9,7 @@ from cortex.agents.authors import Author
 from cortex.agents.material import material_of
 from cortex.agents.tags import GAP
 from cortex.model.conversation import Round
-from cortex.text.sentences import split_sentences
+from cortex.text.sentences import is_finished, split_sentences
 from cortex.text.tokens import estimate_tokens
 
 _WHOLE_ANSWERS = 3
@@ -82,13 +82,13 @@ def _pieces(text: str) -> Iterator[_Piece]:
             yield _Piece(found.start(), found.end(), _Part.OUTLINE)
         elif found.start() > 0 or len(line) > _PLEASANTRY_CHARS or not _PLEASANTRY.match(line):
             part = _Part.CONCLUSION if concludes else _Part.PROSE
-            opening = _Part.OUTLINE if _POINT.match(found[0]) else min(part, _Part.LEAD if leads else part)
+            first = _Part.OUTLINE if _POINT.match(found[0]) else min(part, _Part.LEAD if leads else part)
             if found.start() > last_paragraph > 0 and len(text) - last_paragraph < len(text) / 4:
-                opening = part = _Part.ENDING
+                first = part = _Part.ENDING
             start = found.start()
             for at, sentence in enumerate(split_sentences(line)):
                 end = text.index(sentence, start) + len(sentence)
-                yield _Piece(start, end, part if at else opening)
+                yield _Piece(start, end, part if at else first)
                 start = end
             leads = False
 
@@ -97,14 +97,16 @@ def abridged(text: str, tokens: int) -> str:
     """About `tokens` of the text, verbatim and in order, with each cut marked. Its end and its outline go last."""
     if estimate_tokens(text) <= tokens * _TOLERANCE:
         return text
-    kept = []
+    kept, room = [], tokens
     for piece in sorted(_pieces(text), key=lambda piece: (piece.part, -piece.start)):
         size = estimate_tokens(text[piece.start : piece.end]) + 1
-        if size <= tokens:
-            tokens -= size
+        if size <= room:
+            room -= size
             kept.append(piece)
         elif piece.part >= _Part.PROSE:
             break  # Whatever short lines would still fit make no sense alone.
+    if not kept:
+        return opening(text, tokens)
     shown, done = "", 0
     for piece in sorted(kept, key=lambda piece: piece.start):
         between = text[done : piece.start]
@@ -113,3 +115,16 @@ def abridged(text: str, tokens: int) -> str:
         shown += between + text[piece.start : piece.end]
         done = piece.end
     return f"{shown} {GAP}".strip() if text[done:].strip() else shown.strip()
+
+
+def opening(text: str, tokens: int) -> str:
+    """About `tokens` from the start, for a text that says first what matters, as a finding or a commit message does."""
+    size = estimate_tokens(text)
+    if size <= tokens * _TOLERANCE:
+        return text
+    start = text[: len(text) * tokens // size]
+    finished = [sentence for sentence in split_sentences(start)[:-1] if is_finished(sentence)]
+    end = start.rindex(finished[-1]) + len(finished[-1]) if finished else 0
+    if end < len(start) / 2:
+        end = max(start.rfind(" "), len(start) // 2)
+    return f"{start[:end]} {GAP}"

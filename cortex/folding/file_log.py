@@ -132,7 +132,7 @@ def write_file_log(calls: Iterable[tuple[Pointer, Action]], with_pointers: bool,
     inside = [file for file in files if folder and file.path.startswith(folder)]
     outside = [file for file in files if not folder or not file.path.startswith(folder)]
     lines = []
-    note = ", with some of the lines that you added" if any(file.added for file in files) else ""
+    note = ", with some of the lines that you wrote" if any(file.added for file in files) else ""
     for heading, group in (
         (f"Files in {clipped(folder, _PATH_CHARS)}", inside),
         ("Other files" if inside else "Files", outside),

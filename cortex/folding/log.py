@@ -3,6 +3,7 @@
 The dialogue, findings, failures, commands and commits stand in their order. Routine reads and edits follow, by file.
 """
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from cortex.agents.material import Material, material_of
 from cortex.agents.outcomes import Verdict
 from cortex.agents.replies import possible_user_words
 from cortex.agents.tags import without_authority
-from cortex.folding.answers import abridged
+from cortex.folding.answers import abridged, opening
 from cortex.folding.archived import Origin, archived_texts, records_arguments, short_paths
 from cortex.folding.file_log import read_path, write_file_log
 from cortex.folding.quoting import clipped, quoted_lines, quoted_string, quoted_text
@@ -28,6 +29,8 @@ from cortex.text.tokens import estimate_tokens
 _TOOL_CHARS = 60
 _TARGET_CHARS = 70
 _LAST_LINE_CHARS = 80
+# The last line of a long output is worth showing if it gives a count or a verdict.
+_SUMS_UP = re.compile(r"\d|\b(?:ok|pass|succe|done|complete|clean)", re.IGNORECASE)
 
 
 class Detail(Enum):
@@ -103,7 +106,7 @@ def _said(material: Material, pointer: Pointer | None, detail: Detail, is_latest
         shown = abridged(whole, allowance.answer_tokens) if pointer else whole
     else:
         whole = whole if detail is Detail.FULL else "\n".join(material.findings)
-        shown = abridged(whole, allowance.narration_tokens) if pointer else whole
+        shown = opening(whole, allowance.narration_tokens) if pointer else whole
     shown = without_authority(shown)
     if material.answer and shown:
         lines = ["<assistant>", shown, "</assistant>"]
@@ -163,11 +166,13 @@ def _call(pointer: Pointer, action: Action, detail: Detail) -> _Entry | None:
     allowance, kind = _ALLOWANCES[detail], action.kind
     target = _target(action, allowance.command_chars)
     if commit := action.commit:
-        lines = [f"{pointer} commit:", *quoted_text(abridged(commit.message, allowance.commit_tokens))]
+        message = opening(commit.message, allowance.commit_tokens)
+        subject, _, body = message.partition("\n")
         if commit.confirmation:
-            lines[1:2] = quoted_lines([commit.confirmation])
-        if not action.failed and len(lines) > 1:
-            return _Entry(lines)
+            # Git's line repeats the subject.
+            message = f"{commit.confirmation}\n{body if commit.confirmation.endswith(subject) else message}"
+        if message and not action.failed:
+            return _Entry([f"{pointer} commit:", *quoted_text(message)])
     if action.failed:
         reasons = quoted_lines(action.outcome.reasons)
         return _Entry([_heading(pointer, action, target), *reasons], (target, *reasons), pointer)
@@ -187,7 +192,7 @@ def _call(pointer: Pointer, action: Action, detail: Detail) -> _Entry | None:
         lines = [_heading(pointer, action, target), *quoted_lines(printed)]
     else:
         lines = [_heading(pointer, action, target, size=detail is Detail.FULL)]
-        if kind is CallKind.COMMAND:
+        if kind is CallKind.COMMAND and printed and _SUMS_UP.search(printed[-1]):
             lines += quoted_lines(printed[-1:], _LAST_LINE_CHARS)
     return _Entry(lines, (action.call.name, action.command or action.call.arguments), pointer, is_routine=True)
 
