@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import zip_longest
 from typing import Any
 
 from archive.pointer import Pointer, pointer_to
@@ -12,6 +13,7 @@ from cortex.agents.actions import Action
 from cortex.agents.calls import target_of
 from cortex.agents.material import material_of
 from cortex.agents.tags import claims_authority
+from cortex.folding.attachments import attachments_by_call
 from cortex.model.conversation import Call, Round, Thinking, split_thinking, text_of
 from cortex.model.memo import per_round
 
@@ -89,8 +91,10 @@ def _archived(round_: Round, textual: bool) -> Iterator[ArchivedText]:
         yield ArchivedText(pointer_to(reasoning), reasoning, Origin.REASONING, number)
     if len(material.said) > _SHORT_REPLY_CHARS or claims_authority(material.said):
         yield ArchivedText(pointer_to(material.said), material.said, Origin.REPLY, number)
-    for action in material.actions:
+    for action, attachments in zip_longest(material.actions, attachments_by_call(round_)):
         record = call_record(action.call, action.result.text)
+        if attachments:  # They also tell apart the records of calls that gave nothing else.
+            record = "\n".join([*(attachment.line for attachment in attachments), record])
         yield ArchivedText(pointer_to(record), record, Origin.CALL, number, action)
 
 

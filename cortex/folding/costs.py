@@ -64,15 +64,16 @@ def stake(draft: Draft, prices: Prices, risk: float, keep: int, overhead: int) -
     bill, and what that fold saved on it.
     """
     conversation = draft.conversation
-    since = conversation.rounds[draft.plan.frontier + keep if draft.plan.packets else 0 :]
+    packets = draft.seen_packets
+    since = conversation.rounds[draft.plan.frontier + keep if packets else conversation.first_seen :]
     size, direct = conversation.tokens + overhead, 0.0
     for round_ in reversed(since):
         size -= round_.tokens
         direct += prices.read * size + prices.write * round_.tokens
-    if not draft.plan.packets:
+    if not packets:
         direct += prices.write * size
     # Recalled text is left out: it is a cost that only another fold can end.
-    folded = sum([conversation.rounds[number].tokens for number in rounds_of(draft.plan.packets)])
-    in_place = sum([packet.tokens for packet in draft.plan.packets]) + text_tokens(draft.plan.working_set or "")
+    folded = sum([conversation.rounds[number].tokens for number in rounds_of(packets)])
+    in_place = sum([packet.tokens for packet in packets]) + text_tokens(draft.plan.working_set or "")
     saved = prices.read * len(since) * max(folded - in_place, 0)
     return risk * direct + saved

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from cortex.folding.archived import archived_texts
+from cortex.folding.attachments import attachment_texts
 from cortex.folding.log import Detail, log_tokens
 from cortex.folding.packet import full_log, runs, write_packet
 from cortex.folding.pins import is_protected
@@ -32,6 +33,11 @@ class Draft:
     @property
     def plan(self) -> Plan:
         return self.state.plan
+
+    @property
+    def seen_packets(self) -> list[Packet]:
+        """Less those that a server's compaction hides from the model."""
+        return [packet for packet in self.plan.packets if packet.start >= self.conversation.first_seen]
 
     @property
     def tokens(self) -> int:
@@ -64,12 +70,13 @@ def fold(draft: Draft, numbers: Sequence[int], young_from: int) -> Draft:
 
     The working set goes too, as it lies in the part that is rewritten and may be out of date.
     """
-    rounds, textual, earlier = draft.conversation.rounds, draft.textual, draft.plan.packets
+    rounds, textual, earlier = draft.conversation.rounds, draft.textual, draft.seen_packets
     packets: list[Packet] = []
     old, young = [n for n in numbers if n < young_from], [n for n in numbers if n >= young_from]
     for run in runs(rounds, old) + runs(rounds, young):
         packets.append(write_packet(rounds, run, textual, Detail.FULL, with_head=_opens_log(run, (*earlier, *packets))))
     texts = [archived.text for number in numbers for archived in archived_texts(rounds[number], textual)]
+    texts += [text for number in numbers for text in attachment_texts(rounds[number])]
     return draft.revised(Plan(tuple(packets), working_set=""), texts)
 
 
@@ -86,7 +93,7 @@ def merge(draft: Draft, old: Sequence[Packet], detail: Detail = Detail.MERGED) -
     """Put packets with less detail in the place of these, if that is shorter."""
     rounds, textual = draft.conversation.rounds, draft.textual
     starts = {packet.start for packet in old}
-    others = [packet for packet in draft.plan.packets if packet.start not in starts]
+    others = [packet for packet in draft.seen_packets if packet.start not in starts]
     stretches = runs(rounds, rounds_of(old))
     packets: list[Packet] = []
     for run in stretches:
@@ -101,7 +108,7 @@ def shorten_packets(draft: Draft, keep_tokens: float) -> Draft:
 
     The newest packets get up to half of that. The latest answers may take as much again, as they are the last to go.
     """
-    old, room = list(draft.plan.packets), keep_tokens
+    old, room = draft.seen_packets, keep_tokens
     while old and not old[-1].brief and room - old[-1].tokens >= keep_tokens / 2:
         room -= old.pop().tokens
     bare = merge(draft, old, Detail.USER)

@@ -197,6 +197,21 @@ def _call(pointer: Pointer, action: Action, detail: Detail) -> _Entry | None:
     return _Entry(lines, (action.call.name, action.command or action.call.arguments), pointer, is_routine=True)
 
 
+def _media(pointer: Pointer, action: Action, number: int, detail: Detail) -> _Entry | None:
+    """For a call whose point was the image or document that it gave. No two show the same, so each has a line."""
+    labels = [it.archivable.label for it in action.result.attachments if it.archivable and it.archivable.is_media]
+    has_more = action.failed or action.changes or action.report or possible_user_words(action.call, action.result)
+    if not labels or has_more or detail not in _ALLOWANCES:
+        return None
+    given = ", ".join(dict.fromkeys(labels))
+    heading = f"{pointer} {clipped(action.call.name, _TOOL_CHARS)} gave {given} in round {number + 1}"
+    target = _target(action, _ALLOWANCES[detail].command_chars)
+    is_short = len(action.output.text) <= _ALLOWANCES[detail].output_chars
+    return _Entry(
+        [f"{heading}: {target}" if target else heading, *quoted_lines(action.output.lines if is_short else [])]
+    )
+
+
 def _plan(pointer: Pointer, action: Action, detail: Detail) -> _Entry:
     plan = abridged(action.approved_plan, _ALLOWANCES[detail].answer_tokens)
     return _Entry([_heading(pointer, action, "your plan"), *quoted_text(plan)])
@@ -260,9 +275,14 @@ def _entries_of(
         reply = next((text.pointer for text in of_round if text.origin is Origin.REPLY), None)
         entries.append(_Entry(_said(material, reply, detail, round_.number in latest_answers)))
         for text in of_round:
-            if text.action:
-                calls.append((text.pointer, next(actions)))
-                entries += _entries(*calls[-1], detail)
+            if not text.action:
+                continue
+            action = next(actions)
+            if media := _media(text.pointer, action, round_.number, detail):
+                entries.append(media)
+            else:
+                calls.append((text.pointer, action))
+                entries += _entries(text.pointer, action, detail)
         entries.append(_Entry(list(_messages(round_, material))))
     return entries, calls
 

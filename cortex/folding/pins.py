@@ -10,7 +10,7 @@ from cortex.agents.replies import possible_user_words
 from cortex.agents.tags import claims_authority
 from cortex.agents.textual import textual_exchange
 from cortex.folding.answers import latest_answers
-from cortex.model.conversation import Opaque, Role, Round, Thinking
+from cortex.model.conversation import Message, Opaque, Part, Result, Role, Round, Thinking
 from cortex.model.memo import per_round
 
 # An error that the agent has moved this many rounds past has been dealt with or given up.
@@ -18,19 +18,35 @@ _ERROR_ROUNDS = 20
 _PACKET_TAG = re.compile(r"</\s*(?:user|client|archived-rounds)\s*>", re.IGNORECASE)
 
 
+def _is_unknown(part: Part) -> bool:
+    return isinstance(part, Opaque) and part.stands_for is None
+
+
+def _belongs_to_reply(message: Message, round_: Round) -> bool:
+    """Whether an input that the gateway does not know could not stand after a packet, without the round's reply."""
+    if message.results or not round_.ids.isdisjoint(message.links.names):
+        return True
+    # An item that follows reasoning is the model's own, and is refused without it.
+    return message.role is Role.TOOL and isinstance(round_.said[-1] if round_.said else None, Thinking)
+
+
+def _is_settled(result: Result | None) -> bool:
+    return result is not None and not result.is_running and all(block.archivable for block in result.attachments)
+
+
 @per_round
 def _always_whole(round_: Round) -> bool:
-    if any(isinstance(part, Opaque) for part in round_.said):
+    if round_.hides_earlier or any(map(_is_unknown, round_.said)):
         return True
     for message in round_.inputs:
         # A packet holds these messages verbatim, and text that a client quotes in one could end its block.
         if not textual_exchange(round_) and _PACKET_TAG.search(message.text):
             return True
-        if (message.results or message.role is Role.TOOL) and any(isinstance(p, Opaque) for p in message.parts):
+        if any(map(_is_unknown, message.parts)) and _belongs_to_reply(message, round_):
             return True
-    if sum(len(message.results) for message in round_.inputs) != len(round_.exchanges):
+    if len(round_.results) != len(round_.exchanges):
         return True
-    return any(result is None or result.attachments for _, result in round_.exchanges)
+    return not all(_is_settled(result) for _, result in round_.exchanges)
 
 
 @per_round

@@ -67,6 +67,7 @@ def _candidates(draft: Draft, limits: FoldLimits, keep: int, since: int, overflo
         while end > start and not opens_with_thinking(rounds[end]):
             end -= 1
     whole = [span.round for span in draft.spans if span.round is not None and since <= span.round < end]
+    whole = [number for number in whole if number not in draft.conversation.tied_rounds]
     whole = without_lookalikes(rounds, whole) if draft.textual and whole else whole
     return foldable(rounds, whole, limits.tuning.exclude_tools, limits.manual_thinking, overflowing)
 
@@ -130,7 +131,7 @@ def _tidied(folded: Draft, limits: FoldLimits) -> Draft:
     """Fold rounds that were pinned at earlier folds, and merge old logs, if that pays for rewriting every packet."""
     tuning, count, log_rounds = limits.tuning, len(folded.conversation.rounds), _log_rounds(folded, limits)
     left = _candidates(folded, limits, tuning.keep_rounds, 0)
-    old = [packet for packet in folded.plan.packets if not packet.brief and packet.end <= count - log_rounds]
+    old = [packet for packet in folded.seen_packets if not packet.brief and packet.end <= count - log_rounds]
     parts = removable_rounds(folded, left, tuning.keep_rounds), removable_log(folded, rounds_of(old), log_rounds)
     removable = Removable(*map(sum, zip(*parts, strict=True)))
     behind = sum([span.tokens for span in folded.spans[1:] if (span.round or 0) < folded.plan.frontier])
@@ -195,7 +196,7 @@ def _by_choice(draft: Draft, limits: FoldLimits) -> tuple[Draft, str]:
         folded = with_working_set(folded, _working_set_tokens(removable.tokens, limits))
     elif _must_wait(draft, limits):
         return draft, "this model binds thinking to its prefix, so a fold waits for the user's turn"
-    elif removable.tokens < tuning.min_fold_tokens * (1 if draft.plan.packets else _FIRST_FOLD_FACTOR):
+    elif removable.tokens < tuning.min_fold_tokens * (1 if draft.seen_packets else _FIRST_FOLD_FACTOR):
         return draft, f"a fold would remove only about {max(removable.tokens, 0):,.0f} tokens"
     else:
         folded, reason = _for_the_bill(draft, limits, numbers, removable)

@@ -1,7 +1,7 @@
 """Turn a client's history and the gateway's state into what is sent. The same inputs always give the same view."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from cortex.model.arguments import valid_arguments
@@ -15,6 +15,7 @@ from cortex.model.conversation import (
     Round,
     Text,
     Thinking,
+    is_result,
     part_tokens,
     split_thinking,
 )
@@ -50,7 +51,9 @@ class Span:
 def entry_tokens(entry: Entry) -> int:
     if isinstance(entry, Message):
         return entry.tokens
-    if not isinstance(entry, Edited):
+    if isinstance(entry, Result):
+        return text_tokens(entry.text) + MESSAGE_TOKENS + sum(block.tokens for block in entry.attachments)
+    if isinstance(entry, Note):
         return text_tokens(entry.text) + MESSAGE_TOKENS
     size = entry.message.tokens
     for position, part in enumerate(entry.message.parts):
@@ -68,7 +71,7 @@ def span_of(entries: Sequence[Entry], number: int | None = None) -> Span:
 
 def standing_inputs(round_: Round) -> list[Message]:
     """Inputs that no packet can hold. One system note or image keeps its neighbours too, and so their order."""
-    loose = [message for message in round_.inputs if not message.results]
+    loose = [message for message in round_.inputs if not any(map(is_result, message.parts))]
     stands = any(m.role is Role.SYSTEM or any(isinstance(part, Opaque) for part in m.parts) for m in loose)
     return loose if stands else []
 
@@ -148,10 +151,31 @@ def _round_span(round_: Round, plan: Plan, hidden: Hidden | None, has_shown: boo
     return span_of([*entries, *sendable(run, drop_thinking), *_with_answers(inputs, round_, hidden)], round_.number)
 
 
+def _needed_again(conversation: Conversation, plan: Plan) -> list[int]:
+    """Folded rounds that a round which came later refers to. They are sent after their packet."""
+    if not conversation.references:
+        return []
+    folded = {number for packet in plan.packets for number in range(packet.start, packet.end)}
+    needed: set[int] = set()
+    for number, earlier in reversed(conversation.references.items()):
+        if number not in folded or number in needed:
+            needed |= earlier
+    return sorted(needed & folded)
+
+
+def _unseen_for_free(spans: list[Span], conversation: Conversation) -> list[Span]:
+    """What stands before a server's compaction is still sent, but it costs nothing, and so is never worth folding."""
+    if not conversation.first_seen:
+        return spans
+    first = next((at for at, span in enumerate(spans) if span.round == conversation.first_seen), 1)
+    unseen = [Span(span.entries, tokens=0) for span in spans[1:first]]
+    return [Span(spans[0].entries, conversation.opening_tokens), *unseen, *spans[first:]]
+
+
 def compose(conversation: Conversation, state: State) -> list[Span]:
     """The history with packets in the place of their rounds, and hidden rounds in the place of their replies."""
     plan, rounds = state.plan, conversation.rounds
-    with_shown = plan.rounds_with_shown
+    with_shown, needed_again = plan.rounds_with_shown, _needed_again(conversation, plan)
 
     def whole(start: int, end: int) -> Iterator[Span]:
         for number in range(start, end):
@@ -170,10 +194,13 @@ def compose(conversation: Conversation, state: State) -> list[Span]:
         spans.append(Span([Note(packet.text, breakpoint=is_marked)], packet.tokens))
         if remaining == 1 and plan.working_set:
             spans.append(span_of([Note(plan.working_set)]))
-        if standing := standing_inputs(rounds[packet.end - 1]):
+        for number in needed_again:
+            if packet.start <= number < packet.end:
+                spans += [replace(span, round=None) for span in whole(number, number + 1)]
+        if packet.end - 1 not in needed_again and (standing := standing_inputs(rounds[packet.end - 1])):
             spans.append(span_of(standing))
         done = packet.end
-    return [*spans, *whole(done, len(rounds))]
+    return _unseen_for_free([*spans, *whole(done, len(rounds))], conversation)
 
 
 def _role(entry: Entry) -> Role:

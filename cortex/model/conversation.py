@@ -16,6 +16,7 @@ from typing import Any, assert_never
 from xxhash import xxh3_128_digest
 
 from archive.pointer import encode
+from cortex.model.image_tokens import ImageSize
 from cortex.text.tokens import MESSAGE_TOKENS, estimate_tokens
 
 
@@ -75,16 +76,52 @@ class Result:
     text: str
     is_error: bool = False
     attachments: tuple[Opaque, ...] = ()
+    is_running: bool = False
+    """The call stays open, and a later message may answer it again."""
+
+
+@dataclass(frozen=True, slots=True)
+class Archivable:
+    """What it takes to put a result's attachment away and to bring it back."""
+
+    label: str
+    """Such as "image 1280x800"."""
+    json: str = field(repr=False)
+    """The block as its wire format wrote it."""
+    is_media: bool = True
+    """A recall gives the block itself. Any other is given as text."""
 
 
 @dataclass(frozen=True, slots=True)
 class Opaque:
-    """An image, a file or a block that the gateway does not know. It is never folded or altered."""
+    """An image, a file or a block that the gateway does not know. It is never altered."""
 
     kind: str
     tokens: int = 0
     fingerprint: str = ""
+    image: ImageSize | None = None
+    archivable: Archivable | None = None
+    """Without this or `stands_for`, it is never folded."""
+    stands_for: Call | Result | None = None
+    """What an item of the provider's own tool for using a computer amounts to."""
+    hides_earlier: bool = False
+    """A server's summary. The model sees it in place of all that came before."""
 
+
+@dataclass(frozen=True, slots=True)
+class Links:
+    """Ids in a message, beside those by which its calls and results are paired."""
+
+    gives: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    """Strings that may be the id of something earlier."""
+
+    @classmethod
+    def of(cls, gives: Sequence[str], names: Sequence[str]) -> Links:
+        return cls(tuple(gives), tuple(names)) if gives or names else NO_LINKS
+
+
+NO_LINKS = Links()
 
 Part = Text | Thinking | Call | Result | Opaque
 
@@ -133,6 +170,7 @@ class Message:
     """The client's cache markers on this message."""
     time: float | None = None
     """Epoch seconds, where a transcript has them."""
+    links: Links = NO_LINKS
 
     @cached_property
     def tokens(self) -> int:
@@ -183,6 +221,15 @@ def unsure_tokens(messages: Iterable[Message]) -> int:
     return sum([part_tokens(part) for part in parts if isinstance(part, Thinking | Opaque)])
 
 
+def _meaning(part: Part) -> Part:
+    """The call or result that a part amounts to, or else the part."""
+    return part.stands_for if isinstance(part, Opaque) and part.stands_for else part
+
+
+def is_result(part: Part) -> bool:
+    return isinstance(_meaning(part), Result)
+
+
 def _chain(before: bytes, messages: Iterable[Message]) -> bytes:
     return xxh3_128_digest(before + b"".join([message.digest for message in messages]))
 
@@ -217,14 +264,36 @@ class Round:
     def said(self) -> tuple[Part, ...]:
         return tuple(part for message in self.reply for part in message.parts)
 
+    @property
+    def results(self) -> list[Result]:
+        parts = [_meaning(part) for message in self.inputs for part in message.parts]
+        return [part for part in parts if isinstance(part, Result)]
+
+    @property
+    def ids(self) -> set[str]:
+        """All that something could refer to in this round."""
+        given = {name for message in self.reply + self.inputs for name in message.links.gives}
+        return given.union(call.id for call, _ in self.exchanges)
+
+    @cached_property
+    def outside_names(self) -> tuple[str, ...]:
+        """What may be ids of an earlier round: those of late results, and any that its items name."""
+        names = {name for message in self.reply + self.inputs for name in message.links.names}
+        names.update(result.call_id for result in self.results)
+        return tuple(names.difference(call.id for call, _ in self.exchanges))
+
+    @cached_property
+    def hides_earlier(self) -> bool:
+        parts = (part for message in self.reply + self.inputs for part in message.parts)
+        return any(isinstance(part, Opaque) and part.hides_earlier for part in parts)
+
     @cached_property
     def exchanges(self) -> tuple[tuple[Call, Result | None], ...]:
         """Each call with its result. Ids may repeat, so a result goes to the first open call that has its id."""
         waiting: dict[str, list[Result]] = {}
-        for message in reversed(self.inputs):
-            for result in reversed(message.results):
-                waiting.setdefault(result.call_id, []).append(result)
-        calls = [part for part in self.said if isinstance(part, Call)]
+        for result in reversed(self.results):
+            waiting.setdefault(result.call_id, []).append(result)
+        calls = [part for part in map(_meaning, self.said) if isinstance(part, Call)]
         return tuple((call, found.pop() if (found := waiting.get(call.id)) else None) for call in calls)
 
     @cached_property
@@ -291,8 +360,37 @@ class Conversation:
         return self.rounds[-1].key if self.rounds else self.opening_key
 
     @cached_property
+    def first_seen(self) -> int:
+        """The first round that the model sees. A server's compaction hides those before it, which then cost nothing."""
+        return max([round_.number for round_ in self.rounds if round_.hides_earlier], default=0)
+
+    @property
+    def opening_tokens(self) -> int:
+        """Of what the model sees of the opening."""
+        return sum([it.tokens for it in self.opening if not self.first_seen or it.role is Role.SYSTEM])
+
+    @cached_property
     def tokens(self) -> int:
-        return sum([message.tokens for message in self.opening]) + sum([round_.tokens for round_ in self.rounds])
+        """Of all that the model sees."""
+        return self.opening_tokens + sum([round_.tokens for round_ in self.rounds[self.first_seen :]])
+
+    @cached_property
+    def references(self) -> dict[int, set[int]]:
+        """For each round that refers to ids of earlier ones, those. It must not be sent without them."""
+        if not any(round_.outside_names for round_ in self.rounds):
+            return {}
+        given_in: dict[str, int] = {}
+        references = {}
+        for round_ in self.rounds:
+            if earlier := {given_in[name] for name in round_.outside_names if name in given_in}:
+                references[round_.number] = earlier
+            given_in.update(dict.fromkeys(round_.ids, round_.number))
+        return references
+
+    @cached_property
+    def tied_rounds(self) -> set[int]:
+        """Those that refer to another, or that another refers to."""
+        return set(self.references).union(*self.references.values())
 
     @property
     def unfinished(self) -> Round | None:

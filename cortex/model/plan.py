@@ -139,7 +139,8 @@ class Hidden:
 
     def matches(self, round_: Round) -> bool:
         """Ids repeat on some servers, so the arguments must agree too. Clients may add or drop defaults."""
-        for shown, (echoed, _) in zip(self.shown_calls, round_.exchanges, strict=False):
+        echoes = [part for part in round_.said if isinstance(part, Call)]
+        for shown, echoed in zip(self.shown_calls, echoes, strict=False):
             if isinstance(shown.value, dict) and isinstance(echoed.value, dict):
                 shared = shown.value.keys() & echoed.value.keys()
                 differs = any(_tidied(shown.value[key]) != _tidied(echoed.value[key]) for key in shared)

@@ -6,7 +6,8 @@ from archive.pointer import pointer_to, pointers_in
 from cortex.folding.archived import Origin, archived_texts
 from cortex.folding.fold import Draft
 from cortex.folding.packet import full_log
-from cortex.model.conversation import Role
+from cortex.model.conversation import Opaque, Role
+from cortex.recall.attachments import media_by_pointer
 
 
 class FoldedTexts:
@@ -40,6 +41,11 @@ class FoldedTexts:
             results = (item.action.result for item in archived_texts(rounds[number], draft.textual) if item.action)
             texts |= {pointer_to(result.text): result.text for result in results}
         return texts
+
+    @cached_property
+    def media(self) -> dict[str, tuple[Opaque, ...]]:
+        """The images and documents that a recall of each pointer brings back."""
+        return media_by_pointer(self._draft.conversation.rounds) if self._draft and not self._draft.textual else {}
 
     def text_of(self, pointer: str) -> str | None:
         return self.texts.get(pointer)

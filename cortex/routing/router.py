@@ -261,5 +261,5 @@ def _removed_thinking_tokens(draft: Draft) -> int:
     if not plan.packets and not plan.thinking_from:
         return 0
     whole = {span.round for span in draft.spans}
-    earlier = draft.conversation.rounds[:-1]
+    earlier = draft.conversation.rounds[draft.conversation.first_seen : -1]
     return sum([it.thinking_tokens for it in earlier if it.number < plan.thinking_from or it.number not in whole])

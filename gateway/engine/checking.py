@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from cortex.check.live import Checked, check_reply, improves
 from cortex.check.promote import holds_markup
 from cortex.check.verdict import Verdict
-from cortex.model.conversation import Call
+from cortex.model.conversation import Call, Opaque
 from cortex.model.prompt import Amendment, Reply
 from cortex.model.recall_tool import RECALL_TOOL
 from cortex.recall.request import RecallRequest, request_of_text
@@ -33,6 +33,8 @@ class UpstreamReply:
 
     @property
     def only_recalls(self) -> bool:
+        if any(isinstance(part, Opaque) and part.stands_for for part in self.reply.parts):
+            return False  # The client must answer that call too.
         return self.recall_line is not None or 0 < len(self.recall_calls) == len(self.reply.calls)
 
     @property

@@ -15,11 +15,11 @@ from cortex.model.plan import Hidden, HiddenEntry
 from cortex.model.prompt import Amendment
 from cortex.model.view import Entry, Note
 from cortex.recall.answers import LAST_ROUND, PAGE_TOKENS
+from cortex.recall.attachments import Recalled
 from cortex.recall.folded import FoldedTexts
 from cortex.recall.request import RecallRequest, request_of_call
 from cortex.routing.limits import window_limit
 from cortex.routing.route import Recall
-from cortex.text.tokens import estimate_tokens
 from gateway.engine.attempts import UpstreamAttempts
 from gateway.engine.checking import ReplyChecker, UpstreamReply
 from gateway.engine.context import TurnContext
@@ -96,26 +96,27 @@ class HiddenRounds:
     def _answers_to(self, asking: UpstreamReply, may_go_on: bool) -> list[Result | Note]:
         answers: list[Result | Note] = [*self._results(asking.recall_calls)]
         if asking.recall_line:
-            [text] = self._recalled([asking.recall_line])
-            answers.append(Note(f"<recalled>\n{text}\n</recalled>"))
+            [recalled] = self._recalled([asking.recall_line])
+            answers.append(Note(f"<recalled>\n{recalled.text}\n</recalled>"))
         if not may_go_on or self._tokens_left < _SMALLEST_PAGE:
             self._told_to_finish = True
             answers[-1] = replace(answers[-1], text=f"{answers[-1].text}\n{LAST_ROUND}")
         return answers
 
     def _results(self, calls: Sequence[Call]) -> list[Result]:
-        texts = self._recalled([request_of_call(call.value) for call in calls]) if calls else []
-        return [Result(call.id, text) for call, text in zip(calls, texts, strict=True)]
+        answers = self._recalled([request_of_call(call.value) for call in calls]) if calls else []
+        return [Result(call.id, it.text, attachments=it.attachments) for call, it in zip(calls, answers, strict=True)]
 
-    def _recalled(self, requests: Sequence[RecallRequest]) -> list[str]:
-        """The texts, sharing what the budget and the window have left."""
+    def _recalled(self, requests: Sequence[RecallRequest]) -> list[Recalled]:
+        """The answers, sharing what the budget and the window have left."""
         used = self._attempts.route.size.tokens + sum(map(entry_tokens, self._hidden))
         room = min(self._tokens_left, window_limit(self._context.prompt, self._attempts.model) - used)
         page_tokens = int(max(min(PAGE_TOKENS, room / len(requests)), _SMALLEST_PAGE))
-        texts = Recaller(self._context, self._folded, self._planner.conversation_id).answers(requests, page_tokens)
+        recaller = Recaller(self._context, self._folded, self._planner.conversation_id)
+        answers = recaller.answers(requests, page_tokens, room / len(requests))
         self._trace.recalls += len(requests)
-        self._tokens_left = int(room) - sum(map(estimate_tokens, texts))
-        return texts
+        self._tokens_left = int(room) - sum(answer.tokens for answer in answers)
+        return answers
 
     def _stopped(self, asking: UpstreamReply) -> UpstreamReply:
         """A reply that says why it ends here."""

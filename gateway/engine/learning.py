@@ -22,7 +22,9 @@ def _unsure_tokens(context: TurnContext, route: Route) -> int:
     conversation = context.prompt.conversation
     is_folded = route.draft and context.trace.mode != "observe"
     first_whole = route.draft.plan.frontier if route.draft and is_folded else 0
-    in_rounds = sum([round_.unsure_tokens for round_ in conversation.rounds[first_whole:]])
+    in_rounds = sum(
+        [round_.unsure_tokens for round_ in conversation.rounds[max(first_whole, conversation.first_seen) :]]
+    )
     return unsure_tokens(conversation.opening) + in_rounds
 
 

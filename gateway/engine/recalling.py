@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 from archive.pointer import pointers_in
 from archive.sql import StorageError
 from archive.store import Archive
+from cortex.folding.attachments import MEDIA_HEADING
 from cortex.recall.answers import FAILED, answer
+from cortex.recall.attachments import ATTACHED, NOT_ATTACHED, Recalled
 from cortex.recall.folded import FoldedTexts
 from cortex.recall.request import RecallRequest
+from cortex.text.tokens import estimate_tokens
 from gateway.engine.context import TurnContext
 from gateway.storage.conversations import renew_capsules
 
@@ -26,19 +29,24 @@ class Recaller:
         self._borrowed: list[str] = []
         """Pointers that were read, and that this conversation did not fold itself."""
 
-    def answers(self, requests: Sequence[RecallRequest], page_tokens: int) -> list[str]:
+    def answers(self, requests: Sequence[RecallRequest], page_tokens: int, room_tokens: float) -> list[Recalled]:
+        """Each answer's text keeps to `page_tokens`, and with its images and documents to `room_tokens`."""
         try:
-            answers = [
-                answer(request, self._fetch, self._all_texts, self._was_issued, page_tokens) for request in requests
-            ]
+            answers = [self._answer(request, page_tokens, room_tokens) for request in requests]
         except Exception as error:
             self._trace.own_fault("a recall failed", error)
-            return [FAILED] * len(requests)
+            return [Recalled(FAILED)] * len(requests)
         try:
             renew_capsules(self._sql, self._trace.caller, self._borrowed)
         except StorageError as error:
             self._trace.warn(f"a capsule's retention could not be renewed: {error}")
         return answers
+
+    def _answer(self, request: RecallRequest, page_tokens: int, room_tokens: float) -> Recalled:
+        media = self._folded.media.get(request.id, ()) if request.id else ()
+        text = answer(request, self._fetch, self._all_texts, self._was_issued, page_tokens)
+        reads_on = (request.start_line or 1) > 1 or request.offset
+        return Recalled(text).with_attachments(() if reads_on else media, room_tokens - estimate_tokens(text))
 
     def _stored(self, pointer: str) -> str | None:
         try:
@@ -57,7 +65,11 @@ class Recaller:
                 self._trace.warn(f"{pointer} was restored from the client's history")
             except StorageError as error:
                 self._trace.warn(f"{pointer} could not be stored again: {error}")
+        if text is None and pointer in self._folded.media:  # The client's history still has the block.
+            text = MEDIA_HEADING
         self._trace.recalled.append("unknown id" if text is None else pointer)
+        if text and text.startswith(MEDIA_HEADING):  # Its base64 is of no use to a model.
+            return ATTACHED if pointer in self._folded.media else NOT_ATTACHED
         return text
 
     def _all_texts(self) -> Mapping[str, str]:

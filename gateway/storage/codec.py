@@ -14,7 +14,7 @@ from msgspec import Struct
 from archive.pointer import pointer_to
 from archive.sql import Damaged
 from archive.store import pack, unpack
-from cortex.model.conversation import Call, Message, Opaque, Part, Result, Role, Text, Thinking
+from cortex.model.conversation import Archivable, Call, Message, Opaque, Part, Result, Role, Text, Thinking
 from cortex.model.plan import Hidden, Origin, Place, Plan
 from cortex.model.view import Note
 from gateway.storage.records import Link, Record
@@ -33,10 +33,19 @@ class _Call(Struct, array_like=True):
     freeform: bool
 
 
-class _Result(Struct):
+class _Attachment(Struct):
+    kind: str
+    tokens: int
+    fingerprint: str
+    label: str
+    json: str
+
+
+class _Result(Struct, omit_defaults=True):
     call_id: str
     text: str
     is_error: bool
+    attachments: tuple[_Attachment, ...] = ()
 
 
 class _ArchivedResult(Struct, array_like=True):
@@ -110,11 +119,20 @@ def _load_call(stored: _Call) -> Call:
 
 
 def _store_result(result: Result) -> _Result:
-    return _Result(result.call_id, result.text, result.is_error)
+    attachments = tuple(
+        _Attachment(block.kind, block.tokens, block.fingerprint, block.archivable.label, block.archivable.json)
+        for block in result.attachments
+        if block.archivable
+    )
+    return _Result(result.call_id, result.text, result.is_error, attachments)
 
 
 def _load_result(stored: _Result) -> Result:
-    return Result(stored.call_id, stored.text, stored.is_error)
+    attachments = tuple(
+        Opaque(block.kind, block.tokens, block.fingerprint, archivable=Archivable(block.label, block.json))
+        for block in stored.attachments
+    )
+    return Result(stored.call_id, stored.text, stored.is_error, attachments)
 
 
 def _store_entry(entry: Message | Result | Note) -> _Entry:

@@ -13,9 +13,10 @@ from cortex.model.conversation import Message, Part, Result, Role
 from cortex.model.prompt import Amendment, Options, Reply, Stop, Tool, Usage
 from cortex.model.view import Edited, Note
 from gateway.errors import HttpError
-from gateway.wire.content import markers_in
+from gateway.wire.content import blocks_of, markers_in
 from gateway.wire.extras import without
 from gateway.wire.jsonio import Json
+from gateway.wire.links import links_of
 from gateway.wire.shapes import MOST_TOKENS, Malformed, as_object, depth_limited, required
 
 Field = Callable[[str], Any]
@@ -154,6 +155,10 @@ class Wire(ABC):
         """Several rounds as one reply, with the last one's usage: that is the real size of the context."""
         return reduce(self.join_two, bodies)
 
+    def blocks_in(self, item: Json) -> list[Json]:
+        """The pieces of an item that may each have a type and an id of their own."""
+        return blocks_of(item.get("content"))
+
     def key_header(self, key: str) -> tuple[bytes, bytes]:
         return b"authorization", b"Bearer " + key.encode()
 
@@ -184,7 +189,8 @@ class Wire(ABC):
     @depth_limited
     def read_message(self, item: Json, source: bytes = b"", time: float | None = None) -> Message:
         role, parts = self.read_item(as_object(item))
-        return Message(role, tuple(parts), source, tuple(markers_in(item)), time)
+        links = links_of(self.blocks_in(item), role)
+        return Message(role, tuple(parts), source, tuple(markers_in(item)), time, links)
 
     @depth_limited
     def read_reply(self, body: Any) -> Reply:

@@ -21,9 +21,10 @@ from gateway.wire.chat_message import (
     write_call,
 )
 from gateway.wire.chat_stream import ChatCollector, ChatSplicer
-from gateway.wire.content import blocks_of, opaque, read_block, read_result, with_text
+from gateway.wire.content import blocks_of, read_block, read_result, result_content, with_text
 from gateway.wire.extras import changed_ids, joined_fields, without, without_verdicts
 from gateway.wire.jsonio import Json
+from gateway.wire.media import opaque
 from gateway.wire.openai_options import read_cache_lifetime, read_output_schema, read_tool_choice
 from gateway.wire.shapes import (
     as_count,
@@ -131,7 +132,7 @@ class Chat(Wire):
         return item | {field: " "} if field in REASONING_FIELDS else item  # Kimi refuses an empty one.
 
     def write_result(self, result: Result, marker: Json | None = None) -> Json:
-        return {"role": "tool", "tool_call_id": result.call_id, "content": result.text}
+        return {"role": "tool", "tool_call_id": result.call_id, "content": result_content(result, "text")}
 
     def edit_item(self, item: Json, edit: Edited) -> Json | None:
         parts = edit.message.parts

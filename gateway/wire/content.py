@@ -3,20 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from xxhash import xxh3_64_hexdigest
-
 from cortex.model.conversation import Call, Opaque, Part, Result, Text, Thinking
 from cortex.model.prompt import Amendment
-from cortex.text.tokens import IMAGE_TOKENS, estimate_tokens
 from gateway.wire.extras import without
-from gateway.wire.jsonio import Json, dumps
+from gateway.wire.jsonio import Json, loads
+from gateway.wire.media import MARKER_KEYS, attachment, opaque
 from gateway.wire.shapes import Malformed, as_objects
 
-MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
-_UNSTABLE_KEYS = (*MARKER_KEYS, "id", "status")
-"""Clients move markers and drop the ids of items from one request to the next."""
 _TEXT_TYPES = ("text", "input_text", "output_text")
-_MEDIA_WORDS = ("image", "audio", "file", "document", "video")
 
 
 def well_typed(parts: list[Part]) -> tuple[Part, ...]:
@@ -63,23 +57,23 @@ def is_text(block: Json) -> bool:
     return block.get("type") in _TEXT_TYPES and isinstance(block.get("text"), str)
 
 
-def opaque(block: Json) -> Opaque:
-    kind = str(block.get("type"))
-    data = dumps(without(block, _UNSTABLE_KEYS))
-    is_media = any(word in kind for word in _MEDIA_WORDS)
-    tokens = IMAGE_TOKENS if is_media else estimate_tokens(data.decode())
-    return Opaque(kind, tokens, xxh3_64_hexdigest(data))
-
-
 def read_block(block: Json) -> Text | Opaque:
     return Text(block["text"]) if is_text(block) else opaque(block)
 
 
 def read_result(call_id: Any, content: Any, is_error: bool = False) -> Result:
-    parts = [read_block(block) for block in blocks_of(content)]
-    text = "\n".join([part.text for part in parts if isinstance(part, Text)])
-    attachments = tuple(part for part in parts if isinstance(part, Opaque))
+    blocks = blocks_of(content)
+    text = "\n".join([block["text"] for block in blocks if is_text(block)])
+    attachments = tuple(attachment(block) for block in blocks if not is_text(block))
     return Result(str(call_id or ""), text, is_error, attachments)
+
+
+def result_content(result: Result, text_type: str) -> str | list[Json]:
+    """The content of one of the gateway's results. Its attachments go back as the client's tool once sent them."""
+    if not result.attachments:
+        return result.text
+    blocks = [loads(block.archivable.json) for block in result.attachments if block.archivable]
+    return [{"type": text_type, "text": result.text}, *blocks]
 
 
 def with_text(content: Any, text: str) -> Any:

@@ -10,9 +10,11 @@ from dataclasses import dataclass, replace
 from msgspec import Raw
 from xxhash import xxh3_128_intdigest
 
-from cortex.model.conversation import Conversation, Message
+from cortex.model.conversation import Conversation, Message, is_result
+from cortex.model.image_tokens import ImageRule
 from gateway.wire.base import Wire
 from gateway.wire.jsonio import parse
+from gateway.wire.media import priced
 
 _CACHE_BYTES = 160 << 20
 _BYTES_PER_ITEM = 1_500
@@ -72,21 +74,25 @@ class HistoryCache:
 _cache = HistoryCache(_CACHE_BYTES)
 
 
-def _read_item(wire: Wire, item: Raw) -> Message:
+def _read_item(wire: Wire, item: Raw, image_rule: ImageRule) -> Message:
     message = wire.read_message(parse(item))
+    parts = tuple([priced(part, image_rule) for part in message.parts])
     # Results are most of a history, and every request brings their bytes again.
-    return message if message.results else replace(message, source=bytes(item))
+    source = b"" if any(map(is_result, parts)) else bytes(item)
+    return replace(message, parts=parts, source=source)
 
 
-def read_history(wire: Wire, items: Sequence[Raw]) -> Conversation:
+def read_history(wire: Wire, items: Sequence[Raw], image_rule: ImageRule) -> Conversation:
     """One message for each item. Items that an earlier request had give the very same messages and rounds."""
     if len(items) < _FEWEST_ITEMS:
-        return Conversation.of([_read_item(wire, item) for item in items])
+        return Conversation.of([_read_item(wire, item, image_rule) for item in items])
     hashes = list(map(xxh3_128_intdigest, items))
-    key = wire.name, *hashes[_IDENTIFYING_ITEMS]
+    key = wire.name, image_rule, *hashes[_IDENTIFYING_ITEMS]
     earlier = _cache.get(key)
     known = earlier.by_hash if earlier else {}
-    messages = [known.get(hash_) or _read_item(wire, item) for hash_, item in zip(hashes, items, strict=True)]
+    messages = [
+        known.get(hash_) or _read_item(wire, item, image_rule) for hash_, item in zip(hashes, items, strict=True)
+    ]
     conversation = Conversation.of(messages, earlier.conversation if earlier else None)
     size = sum(map(len, items)) + _BYTES_PER_ITEM * len(items)
     _cache.put(key, ReadHistory(conversation, dict(zip(hashes, messages, strict=True)), size), time.monotonic())

@@ -8,9 +8,10 @@ from cortex.model.prompt import Amendment, Options, Stop, Tool, ToolChoice, Usag
 from cortex.model.view import Edited, Note
 from gateway.errors import HttpError
 from gateway.wire.base import Field, Wire
-from gateway.wire.content import amend_blocks, blocks_of, read_block, read_result, with_text
+from gateway.wire.content import amend_blocks, blocks_of, read_block, read_result, result_content, with_text
 from gateway.wire.extras import changed_ids, joined_fields, without, without_verdicts
 from gateway.wire.jsonio import Json, dumps
+from gateway.wire.media import opaque
 from gateway.wire.messages_stream import KNOWN_FIELDS, MessagesCollector, MessagesSplicer
 from gateway.wire.shapes import (
     Malformed,
@@ -49,7 +50,11 @@ def _read_part(block: Json) -> Part:
             arguments = dumps(block.get("input", {})).decode()
         return Call(as_text(block.get("id")), as_text(block.get("name")), arguments)
     if kind == "tool_result":
-        return read_result(block.get("tool_use_id"), block.get("content"), bool(block.get("is_error")))
+        is_error = bool(block.get("is_error")) or block.get("status") == "failed"
+        result = read_result(block.get("tool_use_id"), block.get("content"), is_error)
+        return replace(result, is_running=True) if block.get("status") == "running" else result
+    if kind == "compaction":  # One without content has failed, and the server ignores it.
+        return replace(opaque(block), hides_earlier=bool(block.get("content")))
     if kind in _THINKING_TYPES:
         seal = as_text(block.get("signature") or block.get("data"))
         return Thinking(as_text(block.get("thinking")), len(seal))
@@ -103,7 +108,8 @@ class Messages(Wire):
         return {"role": note.role, "content": [{"type": "text", "text": note.text} | marker]}
 
     def write_result(self, result: Result, marker: Json | None = None) -> Json:
-        block: Json = {"type": "tool_result", "tool_use_id": result.call_id, "content": result.text} | (marker or {})
+        content = result_content(result, "text")
+        block: Json = {"type": "tool_result", "tool_use_id": result.call_id, "content": content} | (marker or {})
         if result.is_error:
             block["is_error"] = True
         return {"role": "user", "content": [block]}

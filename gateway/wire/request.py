@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Raw
 
 from cortex.model.conversation import Conversation, Message, Opaque, Role
+from cortex.model.image_tokens import image_rule
 from cortex.model.prompt import Options, Prompt
 from cortex.model.recall_tool import RECALL_TOOL
 from cortex.model.view import Entry
@@ -33,7 +34,8 @@ class Request:
         self._fields = split(body)
         self._items = self._history_items()
         self.stream = self.field("stream") is True
-        conversation = read_history(wire, self._items)
+        model = str(self.field("model") or "")
+        conversation = read_history(wire, self._items, image_rule(model))
         system = read_instructions(wire, self._fields.get(wire.system_field or ""))
         tools = read_tools(wire, self._fields.get("tools"))
         if tools.tools and not isinstance(self._fields["tools"], list):
@@ -44,7 +46,7 @@ class Request:
         self._tools_item = declaring[0] if declaring and not tools.tools else None
         offered = read_tools(wire, Raw(self._tools_item.source)) if self._tools_item else tools
         self.prompt = Prompt(
-            model=str(self.field("model") or ""),
+            model=model,
             conversation=conversation,
             tools=offered.tools,
             options=self._options(conversation),

@@ -11,9 +11,19 @@ from cortex.model.prompt import Amendment, Options, Stop, Tool, Usage
 from cortex.model.view import Edited, Note
 from gateway.errors import HttpError
 from gateway.wire.base import Field, Wire
-from gateway.wire.content import amend_blocks, blocks_of, is_text, opaque, read_block, read_result, spread, with_text
+from gateway.wire.content import (
+    amend_blocks,
+    blocks_of,
+    is_text,
+    read_block,
+    read_result,
+    result_content,
+    spread,
+    with_text,
+)
 from gateway.wire.extras import changed_ids, joined_fields, without, without_verdicts
-from gateway.wire.jsonio import Json
+from gateway.wire.jsonio import Json, dumps
+from gateway.wire.media import opaque
 from gateway.wire.openai_options import read_cache_lifetime, read_output_schema, read_tool_choice
 from gateway.wire.responses_stream import ARGUMENT_KEYS, KNOWN_FIELDS, ResponsesCollector, ResponsesSplicer
 from gateway.wire.shapes import (
@@ -28,6 +38,8 @@ from gateway.wire.shapes import (
 )
 
 _ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "assistant": Role.ASSISTANT}
+_MODELS_ITEMS = ("_call", "_request", "_tools", "item_reference", "program", "reasoning_deadline")
+"""How the types of items end that are part of a reply."""
 
 
 def _type_of(item: Json) -> str:
@@ -59,7 +71,26 @@ def _read_output(item: Json) -> Part:
         return _read_reasoning(item)
     if kind == "message" and all(map(is_text, blocks := blocks_of(item.get("content")))):
         return Text("".join(block["text"] for block in blocks))
+    if kind == "compaction":
+        return replace(opaque(item), hides_earlier=True)
+    if kind == "computer_call":
+        arguments = dumps(without(item, ("type", "id", "call_id", "status"))).decode()
+        return replace(opaque(item), stands_for=Call(as_text(item.get("call_id")), "computer", arguments))
+    if kind == "computer_call_output":
+        return _read_screenshot(item)
     return opaque(item)
+
+
+def _read_screenshot(item: Json) -> Opaque:
+    """As the result of a function would hold it, which is how a recall gives it back."""
+    output = as_object(item.get("output"))
+    image = {key: output[key] for key in ("image_url", "file_id", "detail") if output.get(key)}
+    if output.get("type") not in ("computer_screenshot", "input_image") or not image:
+        return opaque(item)
+    others = without(item, ("type", "id", "call_id", "status", "output"))
+    texts = [{"type": "input_text", "text": dumps(others).decode()}] if others else []
+    result = read_result(item.get("call_id"), [*texts, {"type": "input_image", **image}])
+    return replace(opaque(item), tokens=result.attachments[0].tokens, stands_for=result)
 
 
 def _write_output(item: Json, part: Text | Call) -> Json:
@@ -106,9 +137,12 @@ class Responses(Wire):
         if kind in ("additional_tools", "configuration_update"):
             return Role.SYSTEM, [opaque(item)]
         part = _read_output(item)
-        if not isinstance(part, Opaque) or kind.endswith(("_call", "_request", "_tools", "item_reference")):
+        if not isinstance(part, Opaque) or kind.endswith(_MODELS_ITEMS):
             return Role.ASSISTANT, [part]
-        return Role.TOOL if kind.endswith(("_output", "_response")) else Role.USER, [part]
+        return Role.TOOL, [part]  # Only a message can be the user's.
+
+    def blocks_in(self, item: Json) -> list[Json]:
+        return [item]
 
     def read_tools(self, definition: Json) -> Iterator[Tool]:
         if definition.get("type") == "namespace":
@@ -141,7 +175,11 @@ class Responses(Wire):
         return {"type": "message", "role": note.role, "content": [{"type": kind, "text": note.text} | marker]}
 
     def write_result(self, result: Result, marker: Json | None = None) -> Json:
-        return {"type": "function_call_output", "call_id": result.call_id, "output": result.text}
+        return {
+            "type": "function_call_output",
+            "call_id": result.call_id,
+            "output": result_content(result, "input_text"),
+        }
 
     def edit_item(self, item: Json, edit: Edited) -> Json | None:
         for position, text in edit.texts.items():
