@@ -1,6 +1,7 @@
 """The proxy's end towards the client: one ASGI request."""
 
 import asyncio
+import io
 import time
 from collections.abc import Awaitable, Callable, MutableMapping
 from contextlib import suppress
@@ -32,16 +33,16 @@ class Client(ClientEnd):
     async def read_body(self, limit: int) -> bytes:
         if int(self._by_name.get(b"content-length", 0)) > limit:
             raise too_large(limit)
-        pieces, size = [], 0
+        body = io.BytesIO()  # It gives up its buffer without a copy, so a large body is in memory once.
         while True:
             message = await self._receive()
             if message["type"] == "http.disconnect":
                 raise ClientLeft
-            pieces.append(message.get("body", b""))
-            if (size := size + len(pieces[-1])) > limit:
+            body.write(message.get("body", b""))
+            if body.tell() > limit:
                 raise too_large(limit)
             if not message.get("more_body"):
-                return b"".join(pieces)
+                return body.getvalue()
 
     async def _send_head(self, status: int, headers: Headers) -> None:
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
