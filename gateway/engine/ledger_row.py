@@ -5,6 +5,7 @@ from cortex.model.conversation import part_tokens
 from cortex.model.prompt import Prompt
 from cortex.routing.route import Decision, ModelContext, Route
 from gateway.engine.labels import label
+from gateway.engine.senders import sender_of
 from gateway.engine.trace import Trace
 from gateway.ledger.figures import add_figures, add_renewal_figures
 from gateway.ledger.rows import Detail, FoldedRounds, LedgerRow, Status
@@ -51,6 +52,7 @@ def ledger_row(trace: Trace, settings: Settings) -> LedgerRow:
         repair=trace.repair,
         warnings=trace.warnings,
     )
+    sender = sender_of(trace.header, trace.prompt)
     row = LedgerRow(
         id=trace.id,
         time=trace.time,
@@ -70,6 +72,10 @@ def ledger_row(trace: Trace, settings: Settings) -> LedgerRow:
         recalls=trace.recalls,
         defects=len(trace.defects),
         repairs=int(trace.repair in ("mended", "re-asked")),
+        client=sender.client,
+        project=sender.project,
+        folder_key=sender.folder_key,
+        session=sender.session,
         detail=detail,
     )
     if trace.format and trace.prompt and trace.model and trace.route:

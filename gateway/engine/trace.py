@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import perf_counter
 
@@ -42,6 +43,8 @@ class Trace:
     format: str = ""
     """Empty for a request that asks no model for a reply, or that another gateway books."""
     streamed: bool = False
+    header: Callable[[bytes], str] = lambda name: ""
+    """Gives a header of the client's request."""
     renewal: Renewal | None = None
 
     prompt: Prompt | None = None

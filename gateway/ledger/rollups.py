@@ -21,6 +21,8 @@ _MODEL = "CASE WHEN resolved_model <> '' THEN resolved_model ELSE requested_mode
 _NAMES = ", ".join(MEASURES)
 _ROW_SUMS = ", ".join(f"SUM({expression})" for expression in MEASURES.values())
 _SUMS = ", ".join(f"SUM({name})" for name in MEASURES)
+_SENDER_COLUMNS = ("client", "project", "folder_key", "session")
+_SENDER = ", ".join(_SENDER_COLUMNS)
 _IDS_AT_ONCE = 500
 # A database driver may run a transaction again when it cannot tell whether the first one was committed.
 _UNCOUNTED = "writer = ? AND batch = ? AND NOT EXISTS (SELECT 1 FROM counted_batches WHERE writer = ? AND batch = ?)"
@@ -29,6 +31,10 @@ _BATCHES_REMEMBERED = 20
 
 def _adding_to(table: str) -> str:
     return ", ".join(f"{name} = {table}.{name} + excluded.{name}" for name in MEASURES)
+
+
+def _latest_known(column: str) -> str:
+    return f"{column} = COALESCE(NULLIF(excluded.{column}, ''), conversation_totals.{column})"
 
 
 _ROLL_UP = (
@@ -44,10 +50,14 @@ _ROLL_UP = (
     ON CONFLICT (span, start, caller, mode, model) DO UPDATE SET {_adding_to("period_totals")}
     """,
     f"""
-    INSERT INTO conversation_totals (conversation, caller, mode, model, last_time, {_NAMES})
-    SELECT conversation, caller, mode, MAX({_MODEL}), MAX(time), {_ROW_SUMS}
+    INSERT INTO conversation_totals (conversation, caller, mode, model, first_time, last_time, {_SENDER}, {_NAMES})
+    SELECT conversation, caller, mode, MAX({_MODEL}), MIN(time), MAX(time),
+        {", ".join(f"MAX({name})" for name in _SENDER_COLUMNS)}, {_ROW_SUMS}
     FROM requests WHERE {_UNCOUNTED} AND conversation <> '' GROUP BY 1, 2, 3
     ON CONFLICT (conversation, caller, mode) DO UPDATE SET {_adding_to("conversation_totals")}, model = excluded.model,
+        {", ".join(map(_latest_known, _SENDER_COLUMNS))},
+        first_time = CASE WHEN excluded.first_time < conversation_totals.first_time
+            THEN excluded.first_time ELSE conversation_totals.first_time END,
         last_time = CASE WHEN excluded.last_time > conversation_totals.last_time
             THEN excluded.last_time ELSE conversation_totals.last_time END
     """,
@@ -171,17 +181,35 @@ class ConversationTotals:
     id: str
     mode: str
     model: str
+    first_time: float
     last_time: float
+    caller: str
+    client: str
+    project: str
+    folder_key: str
+    session: str
     totals: Totals
 
 
 def conversations(
-    sql: Sql, caller: str | None, last: int, since: float | None = None, conversation: str | None = None
+    sql: Sql,
+    caller: str | None,
+    last: int,
+    since: float | None = None,
+    conversation: str | None = None,
+    session: str | None = None,
+    folder_key: str | None = None,
 ) -> list[ConversationTotals]:
     """The most recently used first."""
-    where, values = conditions(caller, ("last_time >= ?", since), ("conversation = ?", conversation))
+    where, values = conditions(
+        caller,
+        ("last_time >= ?", since),
+        ("conversation = ?", conversation),
+        ("session = ?", session),
+        ("folder_key = ?", folder_key),
+    )
     query = f"""
-        SELECT conversation, mode, model, last_time, {_NAMES} FROM conversation_totals WHERE {where}
-        ORDER BY last_time DESC LIMIT ?
+        SELECT conversation, mode, model, first_time, last_time, caller, {_SENDER}, {_NAMES}
+        FROM conversation_totals WHERE {where} ORDER BY last_time DESC LIMIT ?
     """
-    return [ConversationTotals(*row[:4], totals=Totals(*row[4:])) for row in sql.query(query, [*values, last])]  # type: ignore[misc]
+    return [ConversationTotals(*row[:10], totals=Totals(*row[10:])) for row in sql.query(query, [*values, last])]  # type: ignore[misc]

@@ -9,10 +9,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from operator import attrgetter
+from pathlib import PureWindowsPath
 from typing import Any
 
 import msgspec
+from xxhash import xxh3_64_hexdigest
 
+from archive.pointer import encode
 from archive.sql import Row, Sql, placeholders
 from cortex.model.prompt import Usage
 from gateway.ledger.rollups import conditions, roll_up, this_writer
@@ -118,7 +121,19 @@ class LedgerRow:
     defects: int = 0
     repairs: int = 0
     repair_bill: float = 0
+    client: str = ""
+    project: str = ""
+    """The last name of the client's working folder."""
+    folder_key: str = ""
+    """Tells apart two folders that have the same last name."""
+    session: str = ""
+    """The client's own id for the conversation. Sub-agents may share it."""
     detail: Detail = field(default_factory=Detail)
+
+
+def folder_key(folder: str) -> str:
+    """A hash of a full path, the same however its separators are written."""
+    return xxh3_64_hexdigest(encode(PureWindowsPath(folder).as_posix()))
 
 
 COLUMNS = [column.name for column in fields(LedgerRow)]

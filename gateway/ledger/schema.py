@@ -13,6 +13,22 @@ _SUMS_001 = """
     usd_repairs DOUBLE PRECISION, usd_spent DOUBLE PRECISION, added_ms DOUBLE PRECISION, latency_ms DOUBLE PRECISION
 """
 
+_SENDERS_003 = (
+    *[
+        f"ALTER TABLE {table} ADD COLUMN {column} TEXT NOT NULL DEFAULT ''"
+        for table in ("requests", "conversation_totals")
+        for column in ("client", "project", "folder_key", "session")
+    ],
+    "ALTER TABLE conversation_totals ADD COLUMN first_time DOUBLE PRECISION NOT NULL DEFAULT 0",
+    """UPDATE conversation_totals SET first_time = COALESCE(
+        (SELECT MIN(time) FROM requests
+            WHERE requests.conversation = conversation_totals.conversation
+            AND requests.caller = conversation_totals.caller),
+        last_time)""",
+    "CREATE INDEX requests_by_session ON requests (session, time)",
+    "CREATE INDEX conversation_totals_by_session ON conversation_totals (session)",
+)
+
 LEDGER = Schema(
     "ledger",
     {
@@ -44,5 +60,6 @@ LEDGER = Schema(
             "CREATE TABLE counted_batches (writer BIGINT NOT NULL, batch BIGINT NOT NULL, PRIMARY KEY (writer, batch))",
         ),
         "002_request_counts": counts.MIGRATION,
+        "003_senders": _SENDERS_003,
     },
 )

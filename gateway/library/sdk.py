@@ -92,6 +92,7 @@ class _Interceptor:
     ) -> None:
         """Every request gets an answer or an error, and one ledger row."""
         trace.caller, trace.mode = HOME_CALLER, self._settings.mode
+        trace.header = client.header
         headers = for_upstream(client.headers)
         context = RequestContext(
             self._engine, self._settings, self._home, trace, client, upstream, headers, request.content

@@ -111,6 +111,7 @@ class Proxy:
         """Every admitted request gets an answer or an error in its own format, and one ledger row."""
         trace, settings = Trace(time.time()), self._current_settings()
         client = Client(scope, receive, send, trace.id)
+        trace.header = client.header
         address = _Address(client, self._upstreams)
         exchange = None
         try:
