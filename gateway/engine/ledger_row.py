@@ -52,7 +52,7 @@ def ledger_row(trace: Trace, settings: Settings) -> LedgerRow:
         repair=trace.repair,
         warnings=trace.warnings,
     )
-    sender = sender_of(trace.header, trace.prompt)
+    sender = trace.renewal.sender if trace.renewal else sender_of(trace.header, trace.prompt)
     row = LedgerRow(
         id=trace.id,
         time=trace.time,

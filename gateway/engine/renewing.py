@@ -8,6 +8,7 @@ from cortex.model.prompt import Usage
 from cortex.routing.route import Decision
 from gateway.engine.engine import Engine
 from gateway.engine.labels import label
+from gateway.engine.senders import Sender, sender_of
 from gateway.engine.trace import Renewal, Trace
 from gateway.ledger.rollups import conversations
 from gateway.ledger.rows import Purpose, Status
@@ -27,6 +28,7 @@ class Pause:
     model: str
     prices: Prices
     cached_tokens: int
+    sender: Sender
     began: float
     """When the client had its reply. A later use of the conversation ends the pause."""
 
@@ -55,6 +57,7 @@ def pause_after(trace: Trace, settings: Settings, now: float) -> Pause | None:
         model=label(prompt.model),
         prices=model.prices,
         cached_tokens=cached_tokens,
+        sender=sender_of(trace.header, prompt),
         began=now,
     )
 
@@ -85,7 +88,7 @@ def begin_renewal(pause: Pause, now: float) -> Trace:
         mode=pause.mode,
         format=pause.format,
         conversation=pause.conversation,
-        renewal=Renewal(pause.model, pause.prices, pause.cached_tokens),
+        renewal=Renewal(pause.model, pause.prices, pause.cached_tokens, pause.sender),
     )
     if pause.mode == "observe":
         trace.reasons.append("intervene mode would have renewed the cache; nothing was sent")

@@ -10,6 +10,7 @@ from cortex.check.verdict import Verdict
 from cortex.model.accounts import Prices
 from cortex.model.prompt import Prompt, Reply
 from cortex.routing.route import ModelContext, Route
+from gateway.engine.senders import Sender
 from gateway.ledger.rows import Purpose, Status, UpstreamRound
 from gateway.logs import describe, log
 
@@ -30,6 +31,7 @@ class Renewal:
     model: str
     prices: Prices
     cached_tokens: int
+    sender: Sender
 
 
 @dataclass(slots=True)
