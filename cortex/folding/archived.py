@@ -33,12 +33,18 @@ class Origin(StrEnum):
 @dataclass(frozen=True, slots=True)
 class ArchivedText:
     pointer: Pointer
-    text: str
+    body: str
     origin: Origin
     round: int
     """Its number, from 0."""
     action: Action | None = None
     """For a call: its tool, target, outcome and changes."""
+    opening: str = ""
+    """What a call's record has before its result. Joined only on demand, so the result is in memory once."""
+
+    @property
+    def text(self) -> str:
+        return self.opening + self.body
 
 
 def short_paths(text: str) -> str:
@@ -92,10 +98,10 @@ def _archived(round_: Round, textual: bool) -> Iterator[ArchivedText]:
     if len(material.said) > _SHORT_REPLY_CHARS or claims_authority(material.said):
         yield ArchivedText(pointer_to(material.said), material.said, Origin.REPLY, number)
     for action, attachments in zip_longest(material.actions, attachments_by_call(round_)):
-        record = call_record(action.call, action.result.text)
-        if attachments:  # They also tell apart the records of calls that gave nothing else.
-            record = "\n".join([*(attachment.line for attachment in attachments), record])
-        yield ArchivedText(pointer_to(record), record, Origin.CALL, number, action)
+        # The lines of attachments also tell apart the records of calls that gave nothing else.
+        opening = "".join(f"{attachment.line}\n" for attachment in attachments or ()) + call_record(action.call, "")
+        result = action.result.text
+        yield ArchivedText(pointer_to(opening + result), result, Origin.CALL, number, action, opening)
 
 
 @per_round

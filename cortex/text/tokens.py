@@ -4,6 +4,11 @@ The weights are fitted to o200k on code, tool output, JSON and English chat. Oth
 roughly constant factor, which the gateway learns from reported usage.
 """
 
+from threading import Lock
+
+from cachetools import LRUCache
+from xxhash import xxh3_64_intdigest
+
 from archive.pointer import encode
 
 MESSAGE_TOKENS = 3
@@ -34,8 +39,28 @@ def _kind(byte: int) -> str:
 _KINDS = "".join(map(_kind, range(256))).encode()
 
 
+_LONG_TEXT_BYTES = 1_000
+_by_hash: LRUCache[int, int] = LRUCache(60_000)
+"""Counts of long texts. Counting is most of what it costs to read a history again, and a hash is far quicker."""
+_lock = Lock()
+
+
 def estimate_tokens(text: str) -> int:
-    kinds = encode(text).translate(_KINDS)
-    weights = _WEIGHTS if text.isascii() else _WEIGHTS + _WIDE_WEIGHTS
+    data = encode(text)
+    if len(data) < _LONG_TEXT_BYTES:
+        return _count(data)
+    key = xxh3_64_intdigest(data)
+    with _lock:
+        tokens = _by_hash.get(key)
+    if tokens is None:
+        tokens = _count(data)
+        with _lock:
+            _by_hash[key] = tokens
+    return tokens
+
+
+def _count(data: bytes) -> int:
+    kinds = data.translate(_KINDS)
+    weights = _WEIGHTS if data.isascii() else _WEIGHTS + _WIDE_WEIGHTS
     total = sum([kinds.count(pattern) * weight for pattern, weight in weights])
     return int(max(total, len(kinds) / 16) + 0.999)

@@ -16,10 +16,11 @@ from gateway.wire.base import Wire
 from gateway.wire.jsonio import parse
 from gateway.wire.media import priced
 
-_CACHE_BYTES = 160 << 20
-_BYTES_PER_ITEM = 1_500
+_CACHE_BYTES = 110 << 20
+_BYTES_PER_ITEM = 3_100
 """What the objects that are made of one item weigh, beside its text."""
 _IDLE_S = 600
+_CHANCE_OF_ENTRY = 0.1
 _FEWEST_ITEMS = 3
 _IDENTIFYING_ITEMS = slice(1, 6)
 """Not the first, which is often system text that every conversation shares or that holds a nonce."""
@@ -37,7 +38,8 @@ class HistoryCache:
     """The latest history of each conversation, within a size.
 
     Conversations take turns, so when they do not all fit, dropping the least recently used would always drop the one
-    that comes next. Idle ones go first, and then any one by chance, so the share of misses grows gradually.
+    that comes next. Only idle ones make way freely. Otherwise a newcomer seldom gets in, and then in the place of
+    any one, so about as many requests find their history as there are histories that fit.
     """
 
     def __init__(self, most_bytes: int) -> None:
@@ -55,16 +57,19 @@ class HistoryCache:
         if history.size > self._most_bytes:
             return
         with self._lock:
+            may_displace = key in self._kept or self._chance.random() < _CHANCE_OF_ENTRY
             if key in self._kept:
                 self._drop(key)
             while self._bytes + history.size > self._most_bytes:
-                self._drop(self._least_needed(now))
+                oldest, (_, used_at) = next(iter(self._kept.items()))
+                if now - used_at > _IDLE_S:
+                    self._drop(oldest)
+                elif may_displace:
+                    self._drop(self._chance.choice(list(self._kept)))
+                else:
+                    return
             self._kept[key] = history, now
             self._bytes += history.size
-
-    def _least_needed(self, now: float) -> Hashable:
-        oldest, (_, used_at) = next(iter(self._kept.items()))
-        return oldest if now - used_at > _IDLE_S else self._chance.choice(list(self._kept))
 
     def _drop(self, key: Hashable) -> None:
         history, _ = self._kept.pop(key)

@@ -21,13 +21,13 @@ def test_a_longer_history_takes_over_the_rounds_of_the_shorter_and_is_written_wi
     assert all(json.dumps(item).encode() in written for item in longer[field])
 
 
-def test_conversations_that_take_turns_and_do_not_quite_fit_are_mostly_found():
+def test_of_twice_as_many_conversations_as_fit_nearly_half_are_found_as_they_take_turns():
     cache, found = HistoryCache(most_bytes=1_000), 0
-    for turn in range(1_100):
-        found += cache.get(turn % 110) is not None
-        cache.put(turn % 110, HISTORY, now=turn / 10)
-    assert found > 700
-    assert sum(cache.get(key) is not None for key in range(110)) == 100
+    for turn in range(2_200):
+        found += cache.get(turn % 200) is not None
+        cache.put(turn % 200, HISTORY, now=turn / 10)
+    assert found > 900
+    assert sum(cache.get(key) is not None for key in range(200)) == 100
 
 
 def test_idle_conversations_go_first():
