@@ -54,9 +54,9 @@ class Load:
 LOADS = {
     "one-long": Load(1, 4_300, _text(1_800), 6),
     "two-long": Load(2, 4_300, _text(1_800), 6),
-    "thirty": Load(30, 40, _text(8_800), 150),
-    "three-hundred": Load(300, 40, _text(8_800), 600),
-    "three-hundred-of-small-rounds": Load(300, 170, _text(1_800), 600),
+    "thirty": Load(30, 34, _text(8_800), 150),
+    "three-hundred": Load(300, 36, _text(8_800), 600),
+    "three-hundred-of-small-rounds": Load(300, 165, _text(1_800), 600),
     "screenshots": Load(1, 60, _screenshot, 10),
 }
 

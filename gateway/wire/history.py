@@ -16,7 +16,7 @@ from gateway.wire.base import Wire
 from gateway.wire.jsonio import parse
 from gateway.wire.media import priced
 
-_CACHE_BYTES = 110 << 20
+_CACHE_BYTES = 124 << 20
 _BYTES_PER_ITEM = 3_100
 """What the objects that are made of one item weigh, beside its text."""
 _IDLE_S = 600
