@@ -8,7 +8,7 @@ from fastapi import Request
 
 from gateway.dashboard.site import Site
 from gateway.dashboard.viewers import Viewer
-from gateway.settings import default_home
+from gateway.home import default_home
 from gateway.storage.databases import HOME_CALLER
 
 

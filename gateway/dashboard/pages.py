@@ -77,6 +77,8 @@ def _overview(ledger: Sql, viewer: Viewer, chosen: str, person: str) -> dict[str
 
 
 def _conversation(ledger: Sql, caller: str, name: str) -> dict[str, Any]:
+    if name and (of_session := conversations(ledger, caller, _PLOTTED, session=name)):
+        name = max(of_session, key=lambda it: it.totals.requests).id  # A client's own id names its main conversation.
     if not (modes := conversations(ledger, caller, 2, conversation=name)):
         raise HttpError(404, "not_found", "The ledger holds no such conversation.")
     rows = select_rows(ledger, _PLOTTED, caller, conversation=name)

@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from gateway.storage.inventory import text_totals
 from gateway.storage.sqlite import Sqlite
 
 _LOW_DISK = 200 << 20
+_PRIVATE_FILES = ("*.db*", "config.toml*", "dashboard.*", "setup.json")
 
 
 def check_home(home: Path) -> Iterator[Finding]:
@@ -27,11 +29,8 @@ def check_home(home: Path) -> Iterator[Finding]:
         cure = "free some room; nothing is folded or recorded on a full disk"
         yield Finding("disk", Level.WARNING, f"only {approximate_size(free)} free", cure)
     if os.name == "posix" and home.exists():
-        private = (
-            [*home.glob("*.db*"), *home.glob("config.toml*"), *home.glob("dashboard.*")]
-            if home.stat().st_mode & 0o011
-            else []
-        )
+        others_can_enter = home.stat().st_mode & (stat.S_IXGRP | stat.S_IXOTH)
+        private = [path for pattern in _PRIVATE_FILES for path in home.glob(pattern)] if others_can_enter else []
         if exposed := sorted(str(path) for path in private if path.stat().st_mode & 0o066):
             level = Level.PROBLEM if any("config.toml" not in Path(path).name for path in exposed) else Level.WARNING
             yield Finding("permissions", level, "other users can open its files", f"chmod 600 {shlex.join(exposed)}")

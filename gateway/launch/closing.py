@@ -4,17 +4,19 @@ import shlex
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from archive.sql import Sql
 from gateway.launch.base import Launch
 from gateway.launch.resuming import resume_arguments
 from gateway.ledger.printing import printable, summary_line
 from gateway.ledger.report import Report, build_report, report_of_this_process
-from gateway.ledger.rollups import this_writer
-from gateway.ledger.rows import COLUMNS, LedgerRow, read_row
+from gateway.ledger.rollups import conversations, this_writer
+from gateway.ledger.rows import COLUMNS, LedgerRow, folder_key, read_row
 
 # A gateway writes its rows twice a second.
 _LEDGER_DELAY_S = 0.6
+_MOST = 1_000
 _LAST_ANSWERS = f"""
     SELECT {", ".join(COLUMNS)} FROM requests
     WHERE time >= ? AND writer = ? AND status = 'ok' AND format != '' ORDER BY time DESC LIMIT 20
@@ -46,7 +48,7 @@ def closing_lines(ledger: Sql, ending: Ending) -> Iterator[str]:
             f"The client's own history (about {_own_tokens(last):,} tokens) has outgrown the window of "
             f"{printable(last.requested_model)} ({last.window_tokens:,}). Resuming it needs the gateway."
         )
-    if arguments := resume_arguments(ending.launch, ""):
+    if arguments := resume_arguments(ending.launch, last.session):
         yield _resume_line(["gateway", "run", *ending.run_options, "--", ending.command, *arguments])
 
 
@@ -56,9 +58,17 @@ def _lines_for_standing(ledger: Sql, ending: Ending) -> Iterator[str]:
     meanwhile = build_report(ledger, ending.began)
     figures = f" Meanwhile, for all clients: {summary_line(meanwhile)}" if meanwhile.sections else ""
     yield f"Used the standing gateway at {ending.standing_origin}.{figures}"
-    if meanwhile.sections and (arguments := resume_arguments(ending.launch, "")):
+    if meanwhile.sections and (arguments := resume_arguments(ending.launch, _only_session(ledger, ending))):
         through_run = ["gateway", "run", *ending.run_options, "--"] if ending.launch.upstream else []
         yield _resume_line([*through_run, ending.command, *arguments])
+
+
+def _only_session(ledger: Sql, ending: Ending) -> str:
+    """The id of the one conversation that this client has had in this folder meanwhile, if it is just one."""
+    here = conversations(ledger, None, _MOST, ending.began, folder_key=folder_key(str(Path.cwd())))
+    # The ledger calls Claude Code claude-code.
+    sessions = {it.session for it in here if it.client.startswith(ending.launch.client)}
+    return sessions.pop() if len(sessions) == 1 else ""
 
 
 def _resume_line(command: Sequence[str]) -> str:

@@ -2,22 +2,16 @@
 
 from datetime import datetime
 
+from gateway.ledger.money import UNKNOWN as UNKNOWN
+from gateway.ledger.money import dollars as dollars
 from gateway.ledger.rows import FoldedRounds, LedgerRow, UpstreamRound
 from gateway.ledger.totals import Totals
 
-UNKNOWN = "–"
 SAVED = {"intervene": "Saved", "observe": "Would have saved"}
 
 
 def percent(share: float | None) -> str:
     return UNKNOWN if share is None else f"{share:z.1%}"
-
-
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return UNKNOWN
-    digits = 4 if 0 < abs(amount) < 0.1 else 2
-    return "-" * (round(amount, digits) < 0) + f"${abs(amount):,.{digits}f}"
 
 
 def count(number: float, noun: str) -> str:

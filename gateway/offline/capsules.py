@@ -42,16 +42,28 @@ def load_transcript(argument: Path | None, last: bool, home: Path | None) -> Tra
         raise InputError("give either a transcript (a file or a conversation id) or --last")
     if argument and (argument.exists() or not _MAY_BE_AN_ID.fullmatch(str(argument))):
         return read_transcript(argument)
-    from gateway.offline.conversations import latest_conversation, named_conversation
+    from gateway.offline.conversations import named_conversation
 
+    if argument is None:
+        return latest_transcript(home, or_of_no_project=True)
     with about("the archive", GatewayError):
-        if argument is None:
-            found = latest_conversation(home)
-            print(f"gateway: Taking the {found}.", file=sys.stderr)
-            return found.transcript
         if transcript := named_conversation(str(argument), home):
             return transcript
     raise InputError(f"{argument}: No such file, and no conversation has this id")
+
+
+def latest_transcript(home: Path | None, *, or_of_no_project: bool) -> Transcript:
+    """This project's latest conversation, and never another project's. Says on standard error which one it is."""
+    from gateway.offline.conversations import latest_in_project, latest_of_no_project
+
+    with about("the archive", GatewayError):
+        if found := latest_in_project(home):
+            print(f"gateway: Taking the {found}.", file=sys.stderr)
+        elif or_of_no_project and (found := latest_of_no_project(home)):
+            print(f"gateway: Taking the {found}. Its folder is not known.", file=sys.stderr)
+        else:
+            raise InputError(f"found no conversation of {Path.cwd()} in a client's log or in the archive; name one")
+    return found.transcript
 
 
 def state_of(transcript: Transcript, goal: str | None, masked: bool, model: Model | None) -> tuple[Source, State]:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -12,14 +13,17 @@ from cortex.model.conversation import Role
 from gateway.errors import InputError
 from gateway.files import unpacked
 from gateway.ledger.printing import printable
+from gateway.ledger.rollups import conversations
+from gateway.ledger.rows import folder_key
 from gateway.ledger.wording import local_time
-from gateway.storage.databases import databases_of
+from gateway.storage.databases import HOME_CALLER, databases_of
 from gateway.storage.snapshots import stored_transcript
 from gateway.transcripts import Transcript, log_times, read_transcript
 
 _GATEWAY_ID = re.compile(r"cv_[0-9a-f]+")
 _FOLDER_FIELD = re.compile(rb'"cwd"\s*:\s*("(?:[^"\\]|\\.)*+")')
 _TELLING_LINES = 200
+_MOST = 10_000
 
 
 @dataclass(frozen=True)
@@ -80,24 +84,52 @@ def _log_named(session_id: str) -> Found | None:
     return None
 
 
-def _latest_archived(home: Path | None) -> Found:
-    query = "SELECT id, last_used FROM conversations WHERE turns > 0 ORDER BY last_used DESC LIMIT 1"
-    for name, last_used in databases_of(home).archive.query(query):
-        return Found(stored_transcript(home, name), last_used)
-    raise InputError(f"found no conversation of {Path.cwd()} in a client's log or in the archive")
+def _archived(home: Path | None, candidates: Iterable[str]) -> Found | None:
+    """The first of these conversations whose history the archive holds."""
+    query = "SELECT id, last_used FROM conversations WHERE turns > 0"
+    held: dict[str, float] = dict(databases_of(home).archive.query(query))
+    name = next((name for name in candidates if name in held), None)
+    return Found(stored_transcript(home, name), held[name]) if name else None
 
 
-def latest_conversation(home: Path | None) -> Found:
+def _latest_in(folder: Path, home: Path | None) -> Found | None:
+    """Where both hold a conversation, the client's log wins: it tells the main thread from sub-agents."""
+    logged = _latest_log(folder)
+    since = logged.last_used if logged else None
+    newer = conversations(databases_of(home).ledger, HOME_CALLER, _MOST, since, folder_key=folder_key(str(folder)))
+    logged_client = logged.transcript.session.client if logged else None
+    return _archived(home, (it.id for it in newer if it.client != logged_client)) or logged
+
+
+def latest_in_project(home: Path | None) -> Found | None:
     """Of the current folder, or else of the nearest one above it in the same repository."""
-    for folder in project_folders():
-        if found := _latest_log(folder):
-            return found
-    return _latest_archived(home)
+    return next(filter(None, (_latest_in(folder, home) for folder in project_folders())), None)
+
+
+def latest_of_no_project(home: Path | None) -> Found | None:
+    """A program that calls a model through an SDK does not say which folder it works in."""
+    databases = databases_of(home)
+    placed = databases.ledger.query("SELECT conversation FROM conversation_totals WHERE folder_key != ''")
+    stored = databases.archive.query("SELECT id FROM conversations WHERE turns > 0 ORDER BY last_used DESC")
+    in_projects = {name for (name,) in placed}
+    return _archived(home, (name for (name,) in stored if name not in in_projects))
+
+
+def gateway_ids(name: str, home: Path | None, caller: str | None = None) -> list[str]:
+    """For an id of either kind, the latest first. A client's id covers its sub-agents' conversations too."""
+    of_session = conversations(databases_of(home).ledger, caller, _MOST, session=name) if name else []
+    return list(dict.fromkeys(conversation.id for conversation in of_session)) or [name]
 
 
 def named_conversation(name: str, home: Path | None) -> Transcript | None:
-    """By the gateway's id or the client's own. None if nothing has this id."""
-    if _GATEWAY_ID.fullmatch(name):
-        return stored_transcript(home, name)
-    found = _log_named(name)
-    return found.transcript if found else None
+    """By the gateway's id or the client's own, from whichever place holds it. None if nothing has this id."""
+    if not _GATEWAY_ID.fullmatch(name):
+        found = _log_named(name) or _archived(home, gateway_ids(name, home))
+        return found.transcript if found else None
+    if found := _archived(home, [name]):
+        return found.transcript
+    # In observe mode nothing is archived, but the client has its log.
+    for conversation in conversations(databases_of(home).ledger, None, 1, conversation=name):
+        if conversation.session and (found := _log_named(conversation.session)):
+            return found.transcript
+    return stored_transcript(home, name)  # It says why there is none.

@@ -7,7 +7,6 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import platformdirs
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic.fields import FieldInfo
 
@@ -17,6 +16,8 @@ from cortex.settings.units import Lifetime, Names, Quota, Size, range_of
 from gateway.addresses import checked_base_url
 from gateway.errors import InputError
 from gateway.files import read_text
+from gateway.home import CONFIG_FILE as CONFIG_FILE
+from gateway.home import find_home as find_home
 
 
 def _not_a_key(name: str) -> str:
@@ -32,7 +33,6 @@ Mode = Literal["observe", "intervene"]
 BaseUrl = Annotated[str, AfterValidator(checked_base_url)]
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$"), AfterValidator(_not_a_key)]
 
-CONFIG_FILE = "config.toml"
 _PREFIX = "GATEWAY_"
 
 
@@ -91,14 +91,6 @@ class Settings(Tuning):
 
 LIVE = frozenset(Tuning.model_fields) | {"mode", "profiles", "retention", "quota", "ledger_retention"}
 """What a running gateway takes from a changed file. The rest decides who may reach what, and needs a restart."""
-
-
-def default_home() -> Path:
-    return platformdirs.user_data_path("cortexgate", appauthor=False)
-
-
-def find_home(home: Path | None = None) -> Path:
-    return Path(home or os.environ.get(f"{_PREFIX}HOME") or default_home()).expanduser()
 
 
 def parse_config(text: str, origin: object) -> dict[str, Any]:

@@ -55,6 +55,7 @@ def test_the_printed_resume_command_goes_on_with_the_conversation(desk, name, va
         # The printed command is the interactive one, and these tests have no terminal.
         without_terminal = {"codex": ["exec", "--skip-git-repo-check"], "opencode": ["run", "--pure"]}
         desk.gateway(*printed[:at], *without_terminal.get(name, ["--print"]), *printed[at:], "And again.")
+    assert desk.rows()[-1].session in printed
     assert "needs the gateway" not in output
     assert "Good morning." in provider.requests[-1].text
     assert "And again." in provider.requests[-1].text

@@ -72,7 +72,9 @@ def test_the_plain_command_goes_through_the_gateway_until_setup_is_undone(desk, 
     assert logins.credentials_sent(provider) == {(f"http://{target}", credential)}
     eventually(lambda: len(desk.rows()) == len(provider.requests))
 
-    assert "standing gateway" in desk.gateway("run", "--", *client.turn("Hello again"))
+    output = desk.gateway("run", "--", *client.turn("Hello again"))
+    assert "standing gateway" in output
+    assert desk.rows()[-1].session in output.partition(f"To resume: {client.command[0]} ")[2]
     desk.gateway("setup", "--undo", "--apply")
     assert {(row.status, row.mode) for row in desk.rows()} == {("ok", "intervene")}
     assert len(desk.rows()) == len(provider.requests)

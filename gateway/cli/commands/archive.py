@@ -127,16 +127,17 @@ def cleanup(apply: Apply = False, as_json: AsJson = False, home: Home = None) ->
     answer(as_json, value | {"bytes_kept": plan.bytes_kept}, text)
 
 
-def _forget_conversation(sql: "Sql", conversation: str, caller: str | None, as_json: bool) -> None:
+def _forget_conversation(sql: "Sql", conversation: str, ids: list[str], caller: str | None, as_json: bool) -> None:
     from gateway.ledger.wording import count
     from gateway.storage.retention import archive
 
-    if not (found := archive.find_holders(sql, conversation, caller)):
+    if not (found := [holder for name in ids for holder in archive.find_holders(sql, name, caller)]):
         raise GatewayError(f"the archive holds no {conversation}; see gateway archive list")
-    owners = [owner for owner, _ in found]
+    owners = list(dict.fromkeys(owner for owner, _ in found))
     if len(owners) > 1:
         raise InputError(f"several callers have {conversation}; give --caller {' or '.join(owners)}")
-    deleted, shared = archive.forget(sql, owners[0], conversation)
+    counts = [archive.forget(sql, owner, name) for owner, name in found]
+    deleted, shared = map(sum, zip(*counts, strict=True))
     text = f"Forgot {conversation} and {count(deleted, 'text')}."
     if shared:
         text += f" Kept {count(shared, 'text')} that another conversation or capsule points to."
@@ -162,7 +163,9 @@ def _forget_caller(databases: "Databases", caller: str, as_json: bool) -> None:
 
 
 def forget(
-    conversation: Annotated[str | None, typer.Argument(help="An id from `gateway archive list`.")] = None,
+    conversation: Annotated[
+        str | None, typer.Argument(help="An id from `gateway archive list`, or the client's own.")
+    ] = None,
     caller: Annotated[
         str | None, typer.Option(help="Whose conversation it is. Without an id: all of theirs.", metavar="NAME")
     ] = None,
@@ -170,10 +173,13 @@ def forget(
     home: Home = None,
 ) -> None:
     """Delete a conversation or capsule now, with every text that nothing else points to; or all of one caller's."""
+    from gateway.offline.conversations import gateway_ids
     from gateway.storage.databases import databases_of
 
     if conversation is not None:
-        _forget_conversation(databases_of(home).archive, conversation, caller, as_json)
+        _forget_conversation(
+            databases_of(home).archive, conversation, gateway_ids(conversation, home, caller), caller, as_json
+        )
     elif caller is not None:
         _forget_caller(databases_of(home), caller, as_json)
     else:

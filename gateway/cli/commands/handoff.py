@@ -31,7 +31,10 @@ def handoff(
     from gateway.settings import find_home
 
     launcher.check_can_resume(client)
-    transcript = capsules.load_transcript(conversation, last=conversation is None, home=home)
+    if conversation:
+        transcript = capsules.load_transcript(conversation, last=False, home=home)
+    else:
+        transcript = capsules.latest_transcript(home, or_of_no_project=False)
     capsule = capsules.recallable_capsule(transcript, goal, budget, home)
     typer.echo(
         f"gateway: Opening {client} with a capsule of about {capsule.tokens:,} tokens "
