@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from functools import lru_cache
 
 from cortex.model.conversation import Call
 
@@ -46,6 +47,7 @@ class CallKind(StrEnum):
     OTHER = "other"
 
 
+_LONGEST_NAME = 256
 # By a tool's name without case or separators.
 _NAMED_KINDS = (
     (CallKind.QUESTION, re.compile(r"askuser|askfollowup|^question$|requestuserinput")),
@@ -57,8 +59,14 @@ _NAMED_KINDS = (
 )
 
 
-def _plain_name(call: Call) -> str:
-    return re.sub(r"[^a-z]", "", call.name.lower())
+def _plain_name(name: str) -> str:
+    return re.sub(r"[^a-z]", "", name.lower())
+
+
+@lru_cache(maxsize=1_024)
+def _kind_by_name(name: str) -> CallKind | None:
+    plain = _plain_name(name)
+    return next((kind for kind, pattern in _NAMED_KINDS if pattern.search(plain)), None)
 
 
 def arguments_of(call: Call) -> list[tuple[str, str]]:
@@ -123,10 +131,8 @@ def _only_looks(command: str) -> bool:
 
 
 def kind_of(call: Call) -> CallKind:
-    name = _plain_name(call)
-    for kind, pattern in _NAMED_KINDS:
-        if pattern.search(name):
-            return kind
+    if kind := _kind_by_name(call.name[:_LONGEST_NAME]):
+        return kind
     if path_of(call):
         verb = command_argument(call) or call.name
         if READS_FILE.search(verb):
@@ -147,11 +153,11 @@ def is_plan(call: Call) -> bool:
 
 def writes_todo_list(call: Call) -> bool:
     """The call gives the whole list, so that the newest such call is all that a reader needs."""
-    return bool(re.search(r"todowrite|writetodos|updateplan|updatetodo", _plain_name(call)))
+    return bool(re.search(r"todowrite|writetodos|updateplan|updatetodo", _plain_name(call.name)))
 
 
 def loads_instructions(call: Call) -> bool:
-    if "skill" in _plain_name(call):
+    if "skill" in _plain_name(call.name):
         return True
     if len(call.arguments) >= _INSTRUCTION_CALL_CHARS or not _INSTRUCTION_FILE.search(call.arguments):
         return False

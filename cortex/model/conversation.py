@@ -57,8 +57,15 @@ class Call:
         except (ValueError, RecursionError):
             return self.arguments
 
-    def fields(self) -> Iterator[tuple[str, str]]:
+    def fields(self) -> tuple[tuple[str, str], ...]:
         """Every scalar in the arguments as plain text, with the key that it stands under."""
+        return self._fields
+
+    @cached_property
+    def _fields(self) -> tuple[tuple[str, str], ...]:
+        return tuple(self._scalars())
+
+    def _scalars(self) -> Iterator[tuple[str, str]]:
         pending: list[tuple[str, Any]] = [("", self.value)]
         while pending:
             key, value = pending.pop()
