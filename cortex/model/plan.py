@@ -43,6 +43,19 @@ class Packet:
 
 
 @dataclass(frozen=True, slots=True)
+class ChatCut:
+    """What is sent of a chat that is too long. Turns and chunks are counted from the start of the chat."""
+
+    turn: int
+    """The question that the cut was made for. From there on, everything is sent."""
+    kept: tuple[int, ...]
+    """The chunks that are sent of what came before."""
+    leaves_room: bool = False
+    quoted: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    """For a later question's turn, the chunks that are quoted before it because the cut had left them out."""
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
     """The decisions of one request, or of all so far: `then` adds one to another."""
 

@@ -3,7 +3,7 @@
 import heapq
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import compress, pairwise
@@ -17,6 +17,11 @@ from cortex.selection.scoring import WEIGHTS, Scorer
 _INFERRED_SHARE = 0.35
 _WANTED_SHARE = 0.5
 _NEWEST_SHARE = 0.25
+_NEEDED_SHARE = 0.25
+"""A question needs the matches that a choice for it would hold in this share of the budget."""
+_CLOSE_MATCH = 0.7
+"""Of the best match's score. With nothing as good as this in view, the question cannot do without the best."""
+_WANTED_CHUNKS = 8
 _BEST_MATCHES = 3
 """Scores are per token, so these go in first: a long match must not lose to its short neighbours."""
 _FILLS = 2
@@ -55,6 +60,13 @@ class _Wanted:
 
     chunks: list[int]
     ruling: Ruling
+
+
+@dataclass(frozen=True)
+class Need:
+    chunks: list[int]
+    """A chunk and all that corrects it, in view or not, so that the correction is always the last word."""
+    essential: bool
 
 
 @dataclass(frozen=True)
@@ -119,6 +131,33 @@ class Choice:
             self._fill(request.chunks, request.ruling, share=1 / len(wanted))
         self._finish(settled)
 
+    def best_matches(self) -> list[int]:
+        match = self._signals["match"]
+        return [at for at in heapq.nlargest(_BEST_MATCHES, self._ranked, key=match.__getitem__) if match[at]]
+
+    def needs(self, in_view: Collection[int], budget_tokens: int, wanted: Sequence[str]) -> list[Need]:
+        """What the question needs beyond the chunks in view, the most needed first. It decides nothing."""
+        match, follows = self._signals["match"], self._signals["follows"]
+        asked = [[at for at in self._request(words).chunks if at not in in_view] for words in wanted]
+        best = self.best_matches()
+        essential = [at for chunks in asked for at in chunks[:1]]
+        if all(match[at] < _CLOSE_MATCH for at in in_view):
+            essential += best[:1]
+        candidates = [*essential, *[at for chunks in asked for at in chunks[:_WANTED_CHUNKS]], *best]
+        room = budget_tokens * _NEEDED_SHARE
+        for at in self._ranked:
+            if (room := room - self._layout.costs[at]) < 0:
+                break
+            if match[at] or follows[at]:
+                candidates.append(at)
+        seen = {self._wording(at) for at in in_view}
+        needs = []
+        for at in candidates:
+            if at not in self._barred and self._wording(at) not in seen:
+                seen.add(self._wording(at))
+                needs.append(Need(self._with_corrections(at, budget_tokens), essential=at in essential))
+        return needs
+
     def _take_all(self, mandatory: Mapping[int, Ruling], budget_tokens: int) -> bool:
         """Where everything fits, only repeats and retired records leave, and only if the marks fit as well."""
         everything = list(range(len(self._chunks)))
@@ -141,7 +180,7 @@ class Choice:
 
     def _complete(self, requests: Sequence[_Wanted]) -> None:
         """Fills the room beside the mandatory chunks, each kind of chunk in its turn and up to its share."""
-        settled, chunks, match = len(self.kept), self._chunks, self._signals["match"]
+        settled, chunks = len(self.kept), self._chunks
         inferred = [
             at for at in self._ranked if chunks[at].is_rule or chunks[at].is_correction or at in self._corrections
         ]
@@ -153,8 +192,7 @@ class Choice:
         # "Shorten that" means nothing without the last reply.
         self._fill(self._newest[:1], _NEWEST)
         self._fill(self._newest[1:], _NEWEST, _NEWEST_SHARE)
-        best = [at for at in heapq.nlargest(_BEST_MATCHES, self._ranked, key=match.__getitem__) if match[at]]
-        self._fill(best, _BEST_MATCH)
+        self._fill(self.best_matches(), _BEST_MATCH)
         self._finish(settled)
 
     def parts(self) -> list[dict[str, float]]:

@@ -1,9 +1,9 @@
 """A chat as chunks, and the messages that present any choice of them. Order and roles stay, and gaps are marked."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, islice
 from threading import Lock
 from weakref import WeakKeyDictionary
 
@@ -14,6 +14,7 @@ from cortex.model.conversation import Message, Role, Text, Thinking, part_tokens
 from cortex.model.view import Edited, Entry, Note
 from cortex.selection.chunks import Chunk, chunk_of, split
 from cortex.selection.cues import WHOLE_TEXT
+from cortex.selection.quotes import quote
 from cortex.selection.scoring import Scorer
 from cortex.text.terms import terms
 from cortex.text.tokens import MESSAGE_TOKENS
@@ -140,6 +141,8 @@ class ChunkedChat:
                 chunked = paste
             else:  # The question would be its own best match, so its words are not ranked.
                 chunked = ChunkedMessage([_blank(message.role)], [message.tokens], pinned=[0])
+            if at == asked_at:
+                self.asked_turn = len(self.turns)
             if chunked.is_reasoning and messages[at + 1].role is Role.ASSISTANT:
                 reasoning.append(message)
             else:
@@ -159,17 +162,16 @@ class ChunkedChat:
     def scorer(self) -> Scorer:
         return _scorer(tuple(self.chunks))
 
-    def newest(self, turns: int) -> list[int]:
-        """The chunks of the last few turns that are not pinned, last first."""
+    def latest_turns(self, count: int) -> list[Turn]:
+        """Of those that are not pinned, last first."""
         pinned = set(self.pinned)
-        free = [turn for turn in self.turns if turn.chunks[0] not in pinned]
-        return [at for turn in reversed(free[-turns:]) for at in reversed(turn.chunks)]
+        return list(islice((turn for turn in reversed(self.turns) if turn.chunks[0] not in pinned), count))
 
     def size(self, kept: list[int]) -> int:
-        return size_of(self.entries(kept))
+        return size_of(self.entries(kept, quoted={}))
 
-    def entries(self, kept: list[int]) -> list[Entry]:
-        """The messages that hold these chunks, which are given in order."""
+    def entries(self, kept: list[int], quoted: Mapping[int, Sequence[int]]) -> list[Entry]:
+        """The messages that hold the chunks, which are given in order. `quoted` chunks go before a turn's text."""
         entries: list[Entry] = []
         last_role: Role | None = None
         next_turn = 0
@@ -179,6 +181,10 @@ class ChunkedChat:
             after_gap = after_gap or number > next_turn
             next_turn = number + 1
             entry = turn.message if len(chosen) == len(turn.chunks) else self._shortened(turn, chosen)
+            if number in quoted:
+                # A stored number is out of range if a later version has split the text otherwise.
+                chunks = [self.chunks[at] for at in quoted[number] if at < turn.chunks.start]
+                entry = _with_text(entry, before=quote(chunks)) or entry
             role = turn.message.role
             if role is not Role.SYSTEM:
                 if last_role is None:
@@ -208,9 +214,9 @@ def _mark_before(
     """Puts a mark between `entries` and the entry to follow, such that roles still alternate. Gives that entry."""
     if last_role is Role.USER and role is Role.USER:
         entries.append(Note(mark, Role.ASSISTANT))
-    elif marked := with_text(entry, before=f"{mark}\n"):
+    elif marked := _with_text(entry, before=f"{mark}\n"):
         return marked
-    elif last_role is Role.USER and (marked := with_text(entries[-1], after=f"\n{mark}")):
+    elif last_role is Role.USER and (marked := _with_text(entries[-1], after=f"\n{mark}")):
         entries[-1] = marked
     else:
         if last_role is Role.USER:
@@ -221,7 +227,7 @@ def _mark_before(
     return entry
 
 
-def with_text(entry: Entry, before: str = "", after: str = "") -> Edited | None:
+def _with_text(entry: Entry, before: str = "", after: str = "") -> Edited | None:
     """A user's message with more at one end of its text, which costs less than a message of its own."""
     message, texts = (entry.message, entry.texts) if isinstance(entry, Edited) else (entry, {})
     if not isinstance(message, Message) or message.role is not Role.USER:
