@@ -36,9 +36,12 @@ def head_and_tail(text: str, chars: int, textual: bool) -> str:
     head = head[: head.rfind("\n") + 1] or head
     tail = tail[tail.find("\n") + 1 :] or tail
     first, last = head.count("\n") + 1, text.count("\n", 0, len(text) - len(tail) - 1) + 1
+    pointer = pointer_to(text)
+    # No line number leads to the middle of a line.
+    inside_line = f", and goes on at id {pointer}@{len(head)}" if head and not head.endswith("\n") else ""
     gap = (
         f"[Gateway: lines {first}-{last} ({len(text) - len(head) - len(tail):,} characters) are not shown. "
-        f"The whole result is intact as {pointer_to(text)}; to read on, {how_to_recall(textual)}.]"
+        f"The whole result is intact as {pointer}{inside_line}; to read on, {how_to_recall(textual)}.]"
     )
     return f"{head.removesuffix(chr(10))}\n{gap}\n{tail}"
 

@@ -1,7 +1,9 @@
 """The answer to a recall. Recalled text is exact, and no answer is over its budget."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
 
+from cortex.recall.corpus import Corpus, SearchedText
 from cortex.recall.pages import fitting, page
 from cortex.recall.request import RecallRequest
 from cortex.recall.search import search
@@ -11,34 +13,28 @@ FAILED = "[Gateway: recall failed. Do not ask again; run the original call inste
 PAGE_TOKENS = 6_000
 
 _USAGE = "[Gateway: give an id from the log of archived rounds, or a query.]"
+_GONE = "[Gateway: that text is no longer stored. Do not ask again; run the call that its log line names.]"
+_UNKNOWN = "[Gateway: no such id. Copy it exactly from the log of archived rounds, or search with a query.]"
 
 
 def answer(
     request: RecallRequest,
     fetch: Callable[[str], str | None],
-    all_texts: Callable[[], Mapping[str, str]],
+    corpus: Callable[[], Corpus],
     was_issued: Callable[[str], bool],
     page_tokens: int,
 ) -> str:
-    """The answer to a recall. It is never over `page_tokens`, headings and notices included."""
-    return fitting(_answer(request, fetch, all_texts, was_issued, page_tokens), page_tokens)
-
-
-def _answer(
-    request: RecallRequest,
-    fetch: Callable[[str], str | None],
-    all_texts: Callable[[], Mapping[str, str]],
-    was_issued: Callable[[str], bool],
-    page_tokens: int,
-) -> str:
-    if not request.id:
-        return search(request.query, all_texts(), page_tokens) if request.query else _USAGE
-    text = fetch(request.id)
-    if text is None and was_issued(request.id):
-        return "[Gateway: that text is no longer stored. Do not ask again; run the call that its log line names.]"
-    if text is None:
-        return "[Gateway: no such id. Copy it exactly from the log of archived rounds, or search with a query.]"
+    """A page of the text with this id, or the hits for a query. Headings and notices count towards `page_tokens`."""
     names_a_place = request.start_line or request.offset is not None
-    if request.query and not names_a_place and fitting(text, page_tokens) != text:
-        return search(request.query, {request.id: text}, page_tokens)
-    return page(request.id, text, request, page_tokens)
+    if not request.id:
+        found = search(request.query, corpus(), page_tokens) if request.query else _USAGE
+    elif (text := fetch(request.id)) is None:
+        found = _GONE if was_issued(request.id) else _UNKNOWN
+    elif request.query and not names_a_place and fitting(text, page_tokens) != text:
+        everything = corpus()
+        known = [each for each in everything.texts if each.pointer == request.id]
+        only_this = replace(everything, texts=known[-1:] or [SearchedText(request.id, text)])
+        found = search(request.query, only_this, page_tokens)
+    else:
+        found = page(request.id, text, request, page_tokens)
+    return fitting(found, page_tokens)

@@ -1,20 +1,11 @@
-"""An archived text, a page at a time."""
+"""An archived text, a page at a time. Lines are counted from 1 and end at a line feed, here as in excerpts and hits."""
 
 from bisect import bisect_right
-from itertools import accumulate
 
 from cortex.recall.request import RecallRequest
 from cortex.text.tokens import estimate_tokens
 
-_LONGEST_LINE = 2_000
 _MOST_CHARS_PER_TOKEN = 16
-
-
-def lines_of(text: str) -> list[str]:
-    """Lines with their ends. One that is too long for a page counts as several, so that paging reaches all of it."""
-    lines = [line + "\n" for line in text.split("\n")]
-    lines[-1] = lines[-1][:-1]
-    return [line[at : at + _LONGEST_LINE] for line in lines for at in range(0, len(line), _LONGEST_LINE)]
 
 
 def fitting(text: str, tokens: int) -> str:
@@ -26,30 +17,40 @@ def fitting(text: str, tokens: int) -> str:
     return text[: max(too_long - 1, 0)]
 
 
+def line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
+
+
+def _start_of(text: str, line: int) -> int:
+    """The end of the text, if it has no such line."""
+    lines = text.split("\n", line - 1)
+    return len(text) - len(lines[-1]) if len(lines) == line else len(text)
+
+
 def page(pointer: str, text: str, request: RecallRequest, page_tokens: int) -> str:
     """The lines asked for, as far as they fit `page_tokens` with their heading, which says how to read on."""
-    lines = lines_of(text)
-    if not lines:
+    if not text:
         return f"[Gateway: {pointer} is empty.]"
-    starts = [0, *accumulate(map(len, lines))]
-    first = (request.start_line or 1) if request.offset is None else bisect_right(starts, request.offset)
-    wanted = min(request.end_line or len(lines), len(lines))
-    if first > wanted:
-        return f"[Gateway: {pointer} has lines 1-{len(lines)}.]"
-    start = request.offset or starts[first - 1]
-    if start == 0 and wanted == len(lines) and fitting(text, page_tokens) == text:
+    total = line_at(text, len(text) - 1)
+    start = _start_of(text, request.start_line or 1) if request.offset is None else request.offset
+    stop = _start_of(text, request.end_line + 1) if request.end_line else len(text)
+    if start >= stop:
+        return f"[Gateway: {pointer} has lines 1-{total}.]"
+    if (start, stop) == (0, len(text)) and fitting(text, page_tokens) == text:
         return text
+    first = line_at(text, start)
 
-    def heading(last: int, more: str) -> str:
-        return f"[Gateway: {pointer}, lines {first}-{last} of {len(lines)}.{more}]\n"
+    def heading(last: int, more: str = "") -> str:
+        return f"[Gateway: {pointer}, lines {first}-{last} of {total}.{more}]\n"
 
-    def read_on(offset: int) -> str:
+    def inside_line(offset: int) -> str:
         return f" The line goes on at id {pointer}@{offset}."
 
-    room = page_tokens - estimate_tokens(heading(len(lines), read_on(len(text))))
-    end = start + len(fitting(text[start : starts[wanted]], room))
-    last = bisect_right(starts, end) - 1
-    if last < first:
-        return heading(first, read_on(end)) + text[start:end]
-    more = f" The next page starts at line {last + 1}." if last < len(lines) else ""
-    return heading(last, more) + text[start : starts[last]]
+    longest_heading = heading(total, inside_line(len(text)))
+    shown = fitting(text[start:stop], page_tokens - estimate_tokens(longest_heading))
+    if start + len(shown) < stop:
+        if "\n" not in shown:
+            return heading(first, inside_line(start + len(shown))) + shown
+        shown = shown[: shown.rindex("\n") + 1]
+    last = first + shown.count("\n", 0, -1)
+    return heading(last, f" The next page starts at line {last + 1}." if last < total else "") + shown

@@ -4,9 +4,11 @@ The terms can be counted in two ways. A `TermIndex` splits every text into terms
 about one text. A `Query` looks for its few terms in the texts as they stand, which suits one search of megabytes.
 """
 
+import heapq
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from cortex.text.terms import searchable, spellings, terms
 
@@ -74,6 +76,22 @@ class TermIndex:
         return bm25([(weight, self.mentions(term)) for term, weight in weights.items()], self.lengths)
 
 
+@dataclass(frozen=True)
+class Tally:
+    """What a query found in some texts."""
+
+    mentions: Sequence[Mentions]
+    """For each term of the query."""
+    lengths: Sequence[int]
+
+    def weights(self) -> list[float]:
+        return [rarity(len(mentions), len(self.lengths)) for mentions in self.mentions]
+
+    def scores(self, weights: Sequence[float] = ()) -> list[float]:
+        """`weights` may come from a larger body of texts, which shows better what is rare."""
+        return bm25(zip(weights or self.weights(), self.mentions, strict=True), self.lengths)
+
+
 class Query:
     """Words to search for, in texts that have been made `searchable`."""
 
@@ -82,24 +100,28 @@ class Query:
         # The whole phrase counts as one more term, which also serves a query of nothing but function words.
         if phrase := searchable(words).strip():
             found.append((phrase,))
-        self.terms: list[tuple[bytes, ...]] = list(dict.fromkeys(found))
+        self._terms: list[tuple[bytes, ...]] = list(dict.fromkeys(found))
         """Each term as the ways in which it may be spelled."""
 
-    def mentions(self, texts: Sequence[bytes]) -> list[Mentions]:
-        """For each term."""
-        found: list[Mentions] = []
-        for forms in self.terms:
-            mentions: Counter[int] = Counter()
-            for form in forms:
-                mentions.update({at: count for at, text in enumerate(texts) if (count := text.count(form))})
-            found.append(mentions)
-        return found
-
-    def scores(self, texts: Sequence[bytes]) -> list[float]:
-        weighted = [(rarity(len(mentions), len(texts)), mentions) for mentions in self.mentions(texts)]
-        return bm25(weighted, [len(text) for text in texts])
+    def tally(self, texts: Iterable[bytes]) -> Tally:
+        """Reads each text once, and keeps none."""
+        mentions: list[dict[int, int]] = [{} for _ in self._terms]
+        forms = [(form, found) for term, found in zip(self._terms, mentions, strict=True) for form in term]
+        lengths = []
+        for at, text in enumerate(texts):
+            lengths.append(len(text))
+            for form, found in forms:
+                if count := text.count(form):
+                    found[at] = found.get(at, 0) + count
+        return Tally(mentions, lengths)
 
 
 def rank(query: str, texts: Iterable[str]) -> list[float]:
     """Each text's score, which is 0 if it shares no term with the query."""
-    return Query(query).scores([searchable(text) for text in texts])
+    return Query(query).tally(map(searchable, texts)).scores()
+
+
+def best(scores: Sequence[float], count: int) -> list[int]:
+    """The positions of the highest scores above 0. Of equal ones, the later goes first."""
+    ranked = heapq.nlargest(count, reversed(range(len(scores))), key=scores.__getitem__)
+    return [at for at in ranked if scores[at] > 0]

@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 import regex
 import Stemmer
 
-from archive.pointer import encode
+from archive.pointer import decode, encode
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _WORD = regex.compile(rf"(?V1)([[{_UNSPACED}]&&\w]+)|([\w--[{_UNSPACED}]]+)")
@@ -51,6 +51,7 @@ written:write wrote:write
 """
 _PLAIN_FORM = dict(pair.split(":") for pair in _IRREGULAR_FORMS.split())
 
+_ASCII = bytes(range(128))
 _SEPARATORS = (string.punctuation + string.whitespace).encode()
 _TO_SEARCHABLE = bytes.maketrans(
     string.ascii_uppercase.encode() + _SEPARATORS, string.ascii_lowercase.encode() + b" " * len(_SEPARATORS)
@@ -105,11 +106,18 @@ def terms(text: str) -> list[str]:
     return list(chain.from_iterable(map(_cache.__getitem__, text.split())))
 
 
+def _without_case_or_accents(text: str) -> str:
+    return _ACCENT.sub("", unicodedata.normalize("NFKD", text.casefold()))
+
+
 def searchable(text: str) -> bytes:
     """The text without case or accents, and with a space before each word, for finding `spellings` in it."""
-    if not text.isascii():
-        text = _ACCENT.sub("", unicodedata.normalize("NFKD", text.casefold()))
-    return b" " + encode(text).translate(_TO_SEARCHABLE)
+    data = encode(text)
+    # In most tool output all that lies beyond ASCII is arrows and dashes, which need no slow pass over the whole.
+    beyond_ascii = "" if text.isascii() else decode(data.translate(None, _ASCII))
+    if _without_case_or_accents(beyond_ascii) != beyond_ascii:
+        data = encode(_without_case_or_accents(text))
+    return b" " + data.translate(_TO_SEARCHABLE)
 
 
 def spellings(term: str) -> tuple[bytes, ...]:

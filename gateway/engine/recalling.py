@@ -1,6 +1,6 @@
 """Answer recalls from the archive, and from the client's history where the archive has lost a text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from archive.pointer import pointers_in
 from archive.sql import StorageError
@@ -8,6 +8,7 @@ from archive.store import Archive
 from cortex.folding.attachments import MEDIA_HEADING
 from cortex.recall.answers import FAILED, answer
 from cortex.recall.attachments import ATTACHED, NOT_ATTACHED, Recalled
+from cortex.recall.corpus import Corpus
 from cortex.recall.folded import FoldedTexts
 from cortex.recall.request import RecallRequest
 from cortex.text.tokens import estimate_tokens
@@ -44,7 +45,7 @@ class Recaller:
 
     def _answer(self, request: RecallRequest, page_tokens: int, room_tokens: float) -> Recalled:
         media = self._folded.media.get(request.id, ()) if request.id else ()
-        text = answer(request, self._fetch, self._all_texts, self._was_issued, page_tokens)
+        text = answer(request, self._fetch, self._corpus, self._was_issued, page_tokens)
         reads_on = (request.start_line or 1) > 1 or request.offset
         return Recalled(text).with_attachments(() if reads_on else media, room_tokens - estimate_tokens(text))
 
@@ -72,7 +73,7 @@ class Recaller:
             return ATTACHED if pointer in self._folded.media else NOT_ATTACHED
         return text
 
-    def _all_texts(self) -> Mapping[str, str]:
+    def _corpus(self) -> Corpus:
         self._trace.recalled.append("query")
         # A capsule points to an index, which points to the rest.
         pointers: Sequence[str] = self._folded.inherited()
@@ -82,7 +83,7 @@ class Recaller:
             found = {pointer: text for pointer in fresh if (text := self._stored(pointer))}
             pointers = [pointer for text in found.values() for pointer in pointers_in(text)]
             inherited |= found
-        return inherited | self._folded.texts
+        return self._folded.corpus(inherited)
 
     def _was_issued(self, pointer: str) -> bool:
         return pointer in self._folded or pointer in self._folded.inherited()

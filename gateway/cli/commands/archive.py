@@ -58,33 +58,38 @@ def list_(limit: Limit = 50, caller: Caller = None, as_json: AsJson = False, hom
 
 
 def search(
-    phrase: Annotated[str, typer.Argument(help="Exact words; case is ignored.")],
+    phrase: Annotated[str, typer.Argument(help="Words to look for; case is ignored.")],
     limit: Limit = 20,
     caller: Caller = None,
     as_json: AsJson = False,
     home: Home = None,
 ) -> None:
-    """Find a phrase in archived texts and stored histories, and say which conversations hold it."""
+    """Find every place where a phrase stands, and who holds it. If there is none, show the closest texts."""
     from dataclasses import asdict
     from itertools import islice
 
     from gateway.ledger.printing import printable
     from gateway.storage.databases import databases_of
-    from gateway.storage.search import search as search_archive
+    from gateway.storage.search import find_phrase, find_related
 
     if not phrase.strip():
         raise InputError("give a phrase to search for")
-    found = list(islice(search_archive(databases_of(home).archive, caller, phrase), limit + 1))
-    lines = []
-    for match in found[:limit]:
+    sql = databases_of(home).archive
+    found = list(islice(find_phrase(sql, caller, phrase), limit + 1))
+    matches, has_more = found[:limit], len(found) > limit
+    related = [] if found else find_related(sql, caller, phrase)[:limit]
+    lines = [] if found else ["No archived text holds that phrase."]
+    if related:
+        lines.append("These match its words best:")
+    for match in (*matches, *related):
         place = f"{match.pointer}:{match.line}" if match.pointer else match.held_by[0]
         lines.append(f"{place}: {printable(match.excerpt)}")
-    if holders := sorted({holder for it in found[:limit] for holder in it.held_by}):
+    if holders := sorted({holder for match in matches for holder in match.held_by}):
         lines.append(f"Held by: {' '.join(holders)}")
-    if len(found) > limit:
+    if has_more:
         lines.append("There are more; raise --limit.")
-    value = {"matches": list(map(asdict, found[:limit])), "more": len(found) > limit}
-    answer(as_json, value, "\n".join(lines) or "No archived text holds that phrase.")
+    value = {"matches": list(map(asdict, matches)), "more": has_more, "related": list(map(asdict, related))}
+    answer(as_json, value, "\n".join(lines))
 
 
 def verify(caller: Caller = None, as_json: AsJson = False, home: Home = None) -> None:

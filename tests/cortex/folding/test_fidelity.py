@@ -42,7 +42,7 @@ def test_a_query_finds_what_only_a_merged_log_holds():
     talk = Talk().use("bash", prose("x"), said=(Text("Let me ask the walrus."),), command="feed penguins").work(120)
     for word in ("walrus", "penguins"):
         assert word not in talk.view
-        assert word in search(word, FoldedTexts(talk.last.draft).texts, 2_000)
+        assert word in search(word, FoldedTexts(talk.last.draft).corpus({}), 2_000)
 
 
 @pytest.mark.parametrize("padding", ["", "\n" + prose("more")])

@@ -4,7 +4,9 @@ import re
 
 import pytest
 
+from cortex.folding.excerpts import head_and_tail
 from cortex.recall.answers import answer
+from cortex.recall.corpus import Corpus, SearchedText
 from cortex.recall.request import RecallRequest, request_of_call, request_of_text
 from cortex.text.tokens import estimate_tokens
 
@@ -22,8 +24,8 @@ def awkward_text(rng):
 
 
 def recall(text, tokens, **arguments):
-    texts = {POINTER: text}
-    return answer(request_of_call(arguments), texts.get, lambda: texts, lambda _: False, tokens)
+    corpus = Corpus([SearchedText(POINTER, text)])
+    return answer(request_of_call(arguments), {POINTER: text}.get, lambda: corpus, lambda _: False, tokens)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -62,6 +64,28 @@ def test_paging_gives_back_every_character_once(seed):
 def test_a_small_answer_still_shows_the_match_in_a_long_line():
     text = json.dumps([{"order": number, "note": "walrus" if number == 700 else "fine"} for number in range(900)])
     assert '"order": 700, "note": "walrus"' in recall(text, 150, query="walrus")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_hits_and_excerpts_number_lines_as_pages_do(seed):
+    rng = random.Random(seed)
+    text = "\n".join(f"{awkward_text(rng)}\nrow {number} of the walrus" for number in range(4))
+    lines = text.split("\n")
+
+    _, *hits, _ = re.split(r"^\[Gateway: (.*)\]\n?", recall(text, 2_000, query="walrus"), flags=re.MULTILINE)[:-1]
+    assert hits
+    for heading, shown in zip(hits[::2], hits[1::2], strict=True):
+        first = int(re.search(r"lines? (\d+)|$", heading)[1] or 1)
+        offset = re.search(r"@(\d+)", heading)
+        rest = text[int(offset[1]) :] if offset else "\n".join(lines[first - 1 :])
+        assert rest.startswith(shown.removesuffix("\n"))
+
+    head, gap = head_and_tail(text, rng.randint(30, 90), textual=False).split("\n[Gateway: ")
+    if offset := re.search(r"@(\d+)", gap):
+        arguments = {"id": f"{POINTER}@{offset[1]}"}
+    else:
+        head, arguments = head + "\n", {"id": POINTER, "start_line": re.match(r"lines (\d+)", gap)[1]}
+    assert text.startswith(head + recall(text, 200, **arguments).partition("\n")[2])
 
 
 def test_a_recall_line_counts_only_at_the_end_of_a_reply():

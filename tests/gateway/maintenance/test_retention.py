@@ -137,3 +137,23 @@ def test_search_finds_lines_and_verify_finds_damage(sql, cli):
     sql.write([("UPDATE texts SET body = ? WHERE pointer = ?", [(b"junk", damaged)])])
     verified = cli("archive", "verify")
     assert (verified.returncode, damaged in verified.stdout, found in verified.stdout) == (1, True, False)
+
+
+def test_search_lists_every_place_of_a_phrase_and_each_holder_first(sql, cli):
+    [full] = store(sql, "cv_1", ["key=S3CR.ET\n" * 3 + "s3crxet\n" + f"s3cr.et {'-' * 99} s3cr.et"], 0)
+    [other] = store(sql, "cv_2", ["Some longer text that has s3cr.et only once."], 0)
+    matches = json.loads(cli("archive", "search", "s3cr.et", "--json").stdout)["matches"]
+    assert [(match["pointer"], match["line"]) for match in matches] == [
+        (full, 1),
+        (other, 1),
+        *[(full, line) for line in (2, 3, 5, 5)],
+    ]
+    assert "Held by: cv_1 cv_2\nThere are more" in cli("archive", "search", "s3cr.et", "--limit", "2").stdout
+
+
+def test_search_falls_back_on_the_words_and_keeps_those_apart_from_exact_matches(sql, cli):
+    weak, strong, _ = store(sql, "cv_1", ["a connection", "start\nThe pool refused two connections.", "other"], 0)
+    found = json.loads(cli("archive", "search", "connection refused", "--json").stdout)
+    assert found["matches"] == []
+    assert [(match["pointer"], match["line"]) for match in found["related"]] == [(strong, 2), (weak, 1)]
+    assert cli("recall", f"{strong}@6").stdout == "The pool refused two connections."

@@ -82,7 +82,7 @@ def test_recall_by_query_and_by_lines(rig, agent):
     assert agent.ask().text == "Found."
     by_query, by_lines = rig.last.results[-2:]
     assert FIRST in by_query.text.split("\n")[0]
-    assert lines[77] in by_query.text.split("\n")[1:13]
+    assert lines[77] in by_query.text.split("\n")
     assert by_lines.text.splitlines()[1:] == lines[2:4]
 
 
