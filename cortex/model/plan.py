@@ -74,6 +74,7 @@ class Plan:
     """The packets tell the model to recall with a line of text, as it has no recall tool."""
     keeps_head: bool = False
     """The tools and the system text are cached for an hour."""
+    chat_cut: ChatCut | None = None
     program: str = ""
     stopped: str = ""
     """Why the conversation is no longer rewritten."""
@@ -97,6 +98,7 @@ class Plan:
             shown={name: text for plan in revisions for name, text in plan.shown.items()},
             recalls_in_text=any(plan.recalls_in_text for plan in revisions),
             keeps_head=any(plan.keeps_head for plan in revisions),
+            chat_cut=next((plan.chat_cut for plan in latest if plan.chat_cut), None),
             program=next((plan.program for plan in latest if plan.program), ""),
             stopped=next((plan.stopped for plan in latest if plan.stopped), ""),
         )
@@ -114,7 +116,13 @@ class Plan:
 
     def __bool__(self) -> bool:
         return bool(
-            self.packets or self.thinking_from or self.hidden_from or self.shown or self.program or self.stopped
+            self.packets
+            or self.thinking_from
+            or self.hidden_from
+            or self.shown
+            or self.chat_cut
+            or self.program
+            or self.stopped
         )
 
 

@@ -8,7 +8,7 @@ from cortex.caching.lifetime import Warmth
 from cortex.folding.excerpts import count_refetches
 from cortex.folding.fold import Draft
 from cortex.model.accounts import Prices, PromptSize
-from cortex.model.plan import Plan
+from cortex.model.plan import ChatCut, Plan
 from cortex.model.prompt import Prompt
 from cortex.model.view import Entry
 from cortex.settings.profiles import Profile
@@ -79,6 +79,14 @@ class Route:
     """What it would be without the gateway's renewals."""
     lasts: bool = True
     """Whether later requests are to replay what was decided."""
+    chat_cut: ChatCut | None = None
+    """Of a selection, if it differs from the one in the plan."""
+
+    def is_made_to_fit(self, model: ModelContext) -> bool:
+        """Whether the client's own request is over a known window, and so could not have been sent as it came."""
+        if not model.window or model.window_is_guess:
+            return False
+        return self.size.tokens < self.own.tokens and self.own.tokens * model.ratio > model.window
 
     @property
     def keeps_head(self) -> bool:
@@ -98,7 +106,7 @@ class Route:
 
     @property
     def revision(self) -> Plan:
-        return self.draft.revision if self.draft else Plan()
+        return self.draft.revision if self.draft else Plan(chat_cut=self.chat_cut)
 
 
 def own_history(prompt: Prompt, decision: Decision, *reasons: str) -> Route:

@@ -58,21 +58,23 @@ def _route(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning) ->
         return _side_request(prompt, state, model, tuning, limit)
     may_select = prompt.tokens > limit and not has_calls and model.kind is RequestKind.REPLY
     if may_select and not is_agent:
-        return select(prompt, limit)
+        return select(prompt, state.plan, limit)
     routed = _with_plan(prompt, state, model, tuning, is_agent)
     # A chat that merely offers tools can outgrow the window on the user's words, which no fold removes.
     if may_select and routed.recall is Recall.TOOL and routed.size.tokens > limit:
-        selected = select(prompt, limit)
+        selected = select(prompt, state.plan, limit)
         return selected if selected.entries else routed
     return routed
 
 
-def select(prompt: Prompt, limit: float, wanted: Sequence[str] = ()) -> Route:
-    """Cut a chat to the limit, keeping what its question and the `wanted` words need."""
-    selection = select_chat(prompt.conversation.messages, int(limit) - prompt.preamble_tokens, wanted)
+def select(prompt: Prompt, plan: Plan, limit: float, wanted: Sequence[str] = ()) -> Route:
+    """Fit a chat to the limit with what its question and the `wanted` words need, by extending its cut if possible."""
+    selection = select_chat(prompt.conversation.messages, int(limit) - prompt.preamble_tokens, wanted, plan.chat_cut)
     if isinstance(selection, Refused):
         return own_history(prompt, Decision.REFUSE, f"over the limit of {limit:,.0f} tokens, but {selection.reason}")
-    reason = f"over the limit of {limit:,.0f} tokens: kept {selection.kept} chunks and left out {selection.omitted}"
+    how = "extended the last prompt" if selection.reused_tokens else "made a new cut"
+    counts = f"kept {selection.kept} chunks and left out {selection.omitted}"
+    reason = f"over the limit of {limit:,.0f} tokens: {how}, {counts}"
     tokens = selection.tokens + prompt.preamble_tokens
     entries = list(selection.entries)
     # Thinking is refused behind another prefix than its own, and so is an item's id without its thinking.
@@ -81,7 +83,9 @@ def select(prompt: Prompt, limit: float, wanted: Sequence[str] = ()) -> Route:
             if isinstance(entry, Message) and entry.role is Role.ASSISTANT:
                 entries[at] = Edited(entry, drop_thinking=True)
     whole = own_history(prompt, Decision.SELECT, reason)
-    return replace(whole, size=PromptSize(tokens, fresh=tokens), entries=entries, recall=Recall.TEXT)
+    fresh = selection.tokens - selection.reused_tokens if selection.reused_tokens else tokens
+    new_cut = None if selection.cut == plan.chat_cut else selection.cut
+    return replace(whole, size=PromptSize(tokens, fresh), entries=entries, recall=Recall.TEXT, chat_cut=new_cut)
 
 
 def without_rewrites(prompt: Prompt, plan: Plan, decision: Decision, reason: str) -> Route:

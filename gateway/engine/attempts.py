@@ -67,6 +67,10 @@ class UpstreamAttempts:
             self._context.facts.learn_window(self._guessed_window)
         return outcome
 
+    @property
+    def plan(self) -> Plan:
+        return self._planner.state.plan
+
     def follow(self, route: Route) -> None:
         self.route = route
         self._trace.reasons += route.reasons

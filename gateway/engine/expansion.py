@@ -28,7 +28,7 @@ class Expansion:
         if len(self._wanted) < settings.expansions:
             yield SLOW
             self._wanted.append(words)
-            wider = select(prompt, prompt_limit(prompt, attempts.model, settings), self._wanted)
+            wider = select(prompt, attempts.plan, prompt_limit(prompt, attempts.model, settings), self._wanted)
             if wider.decision is Decision.SELECT and wider.entries != attempts.route.entries:
                 attempts.follow(replace(wider, reasons=("the selection was expanded",)))
                 return True

@@ -100,6 +100,9 @@ class Planner:
                 self._commit(routed.revision, model, routed.draft.texts)
             else:
                 self._save(self.conversation_id, {}, routed.draft.texts)
+        elif routed.revision:
+            # A selection points to nothing in the archive, so it can be sent even if it cannot be stored.
+            self.keep(routed.revision, model)
         return self._linked(routed)
 
     def _linked(self, routed: Route) -> Route:
@@ -112,7 +115,7 @@ class Planner:
         return replace(routed, entries=entries if self.link.answers else None, recall=recall)
 
     def keep(self, revision: Plan, model: ModelContext) -> None:
-        """Adopt what an upstream's refusal has shown. It holds for this request even if it cannot be stored."""
+        """Adopt a revision, such as what a refusal has shown. It holds for this request even if it cannot be stored."""
         try:
             if self._context.kind is RequestKind.REPLY:
                 self._commit(revision, model)

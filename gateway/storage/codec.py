@@ -171,7 +171,7 @@ def _plan_fields(plan: Plan) -> dict[str, Any]:
 
 
 def _plan_of(fields: dict[str, Any]) -> Plan:
-    plan = msgspec.convert(fields | {"shown": {}}, Plan)
+    plan = msgspec.convert(fields | {"shown": {}}, Plan, str_keys=True)
     stored = msgspec.convert(fields.get("shown", {}), dict[str, str])
     shown = {msgspec.convert(name.split(":"), Place, strict=False): text for name, text in stored.items()}
     if "recalls_in_text" in fields:

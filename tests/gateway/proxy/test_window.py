@@ -172,6 +172,18 @@ def test_a_chat_is_selected_for_its_question_and_expanded_on_request(rig, chat):
     assert chat.row.decision == "select"
 
 
+def test_each_prompt_of_a_long_chat_extends_the_last_even_across_a_restart(rig, chat):
+    chat.step(Say("4471."))
+    chat.user("And where is animal30?").step(Say("In town30."))  # The first cut left no room.
+    for number in (90, 150):
+        before = rig.last
+        chat.user(f"And animal{number}?").step(Say("There."))
+        assert [part.text for part in rig.last.parts[: len(before.parts)]] == [part.text for part in before.parts]
+        assert f"town{number}," in rig.last.text
+        assert "extended the last prompt" in chat.row.detail.reasons[0]
+        rig.start()
+
+
 def test_a_selection_that_is_not_enough_falls_back_and_is_no_win(rig, chat):
     rig.say(*[Say(f"RECALL: trains {number}") for number in range(3)], Say("Now I know."))
     assert chat.ask().text == "Now I know."
