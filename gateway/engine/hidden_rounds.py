@@ -26,7 +26,7 @@ from gateway.engine.context import TurnContext
 from gateway.engine.expansion import Expansion
 from gateway.engine.planner import Planner
 from gateway.engine.recalling import Recaller
-from gateway.engine.steps import SLOW, Answered, Fail, Finish, Outcome, Rejected, Stage
+from gateway.engine.steps import SLOW, Answered, Fail, Finish, Lane, Outcome, Rejected, Slow, Stage
 from gateway.ledger.rows import Purpose
 from gateway.storage.records import Link
 from gateway.wire.content import without_markers
@@ -34,6 +34,11 @@ from gateway.wire.jsonio import Json, dumps, loads
 
 GAVE_UP = "[Cortexgate] The model kept asking for archived text and was stopped. Ask it to go on."
 _SMALLEST_PAGE = 150
+
+
+def _slow_recall(asking: UpstreamReply) -> Slow:
+    requests = [asking.recall_line, *(request_of_call(call.value) for call in asking.recall_calls)]
+    return Slow(Lane.SEARCH) if any(request and request.query for request in requests) else SLOW
 
 
 class HiddenRounds:
@@ -81,12 +86,12 @@ class HiddenRounds:
             is_expanded = yield from self._expansion.expand(asking.recall_line.query or asking.recall_line.id)
             self._told_to_finish = not (is_expanded and may_go_on)
             return (yield from self._send(Purpose.EXPANSION, [Note(LAST_ROUND)] if self._told_to_finish else []))
-        yield SLOW
+        yield _slow_recall(asking)
         self._hidden += self._as_history(asking)
         answers = self._answers_to(asking, may_go_on)
         outcome = yield from self._send(Purpose.RECALL, answers)
         if self._attempts.overflowed(outcome):  # The request fitted, so a short page will.
-            yield SLOW
+            yield _slow_recall(asking)
             self._tokens_left = 0
             answers = self._answers_to(asking, may_go_on=False)
             outcome = yield from self._send(Purpose.RECALL, answers)
@@ -208,7 +213,7 @@ class HiddenRounds:
             joined = self._wire.join(self._shown)
             self._trace.reply = self._wire.read_reply(joined)
         if last.recall_calls:
-            yield SLOW
+            yield _slow_recall(last)
         answers = tuple(self._results(last.recall_calls))
         hidden, links = self._as_it_went(last, answers), self._links(last, answers)
         if hidden or links or self._planner.has_deferred:

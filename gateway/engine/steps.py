@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import TypeVar
 
 from gateway.ledger.rows import UpstreamRound
@@ -53,9 +54,21 @@ class Fail:
     rejection: Rejected
 
 
+class Lane(Enum):
+    """Slow work waits only for work in its own lane."""
+
+    SHARED = auto()
+    IN_ORDER = auto()
+    """Each piece waits for all earlier ones."""
+    SEARCH = auto()
+    """Searches take processor time, and must not fill the threads that every request needs."""
+
+
 @dataclass(frozen=True, slots=True)
 class Slow:
     """What comes next takes long or waits for a database, so it does not belong on an event loop."""
+
+    lane: Lane = Lane.SHARED
 
 
 Step = Send | Finish | Fail

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from gateway.addresses import is_nearby, path_for
+from gateway.engine.steps import Lane
 from gateway.errors import HttpError
 from gateway.relay.ends import UpstreamEnd, Value
 from gateway.relay.headers import for_discovery, without
@@ -97,7 +98,7 @@ class BlockingUpstream(SdkUpstream):
     async def _close(self, response: Any) -> None:
         response.close()
 
-    async def run_slow(self, work: Callable[[], Value], in_order: bool = False) -> Value:
+    async def run_slow(self, work: Callable[[], Value], lane: Lane = Lane.SHARED) -> Value:
         return work()
 
 
@@ -112,5 +113,5 @@ class AsyncUpstream(SdkUpstream):
     async def _close(self, response: Any) -> None:
         await response.aclose()
 
-    async def run_slow(self, work: Callable[[], Value], in_order: bool = False) -> Value:
+    async def run_slow(self, work: Callable[[], Value], lane: Lane = Lane.SHARED) -> Value:
         return await asyncio.to_thread(work)

@@ -10,6 +10,7 @@ from cortex.routing.route import RequestKind
 from gateway.access.sessions import without_session_cookies
 from gateway.engine.engine import Engine
 from gateway.engine.labels import label
+from gateway.engine.steps import Lane
 from gateway.engine.trace import Trace
 from gateway.errors import HttpError
 from gateway.ledger.rows import LedgerRow, Status
@@ -99,13 +100,18 @@ class Proxy:
         self._limiter = limiter
         self._upstreams = upstreams
         self._chain = chain
-        self._ordered_thread = ThreadPoolExecutor(1, "observe")
-        """One thread, so that a conversation's requests are weighed in the order in which they were answered."""
+        self._lanes = {
+            # One thread, so that a conversation's requests are weighed in the order in which they were answered.
+            Lane.IN_ORDER: ThreadPoolExecutor(1, "observe"),
+            # More would only take turns at the interpreter's lock. With one, a huge search would hold up the others.
+            Lane.SEARCH: ThreadPoolExecutor(2, "search"),
+        }
         self._renewer = Renewer(engine, current_settings, limiter.admit_renewal, self._record_renewal)
 
     async def stop(self) -> None:
         await self._renewer.stop()
-        self._ordered_thread.shutdown()
+        for threads in self._lanes.values():
+            threads.shutdown()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Every admitted request gets an answer or an error in its own format, and one ledger row."""
@@ -160,7 +166,7 @@ class Proxy:
         next_hop = self._chain.next_hop(hops_in(client.headers), books=trace.mode == "intervene")
         headers = upstream.with_key([*_without_sessions(for_upstream(client.headers)), next_hop], address.wire)
         body = await client.read_body(settings.max_body)
-        end = ProxiedUpstream(upstream, client.scope["method"], address.target, self._ordered_thread)
+        end = ProxiedUpstream(upstream, client.scope["method"], address.target, self._lanes)
         return RequestContext(self._engine, settings, self._home, trace, client, end, headers, body)
 
     def _exchange_for(self, context: RequestContext, client: Client, address: _Address) -> Exchange:

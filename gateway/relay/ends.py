@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TypeVar
 
+from gateway.engine.steps import Lane
 from gateway.upstream.catalog import ModelFacts
 from gateway.upstream.response import Headers, Response
 
@@ -74,5 +75,5 @@ class UpstreamEnd(ABC):
         """Ask the upstream about the model, unless that was done lately."""
 
     @abstractmethod
-    async def run_slow(self, work: Callable[[], Value], in_order: bool = False) -> Value:
-        """Do work that would hold up an event loop. Work that is `in_order` waits for earlier such work."""
+    async def run_slow(self, work: Callable[[], Value], lane: Lane = Lane.SHARED) -> Value:
+        """Do work that would hold up an event loop."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 from cortex.routing.route import RequestKind
 from gateway.engine.context import TurnContext
 from gateway.engine.observing import observe
-from gateway.engine.steps import Answered, Fail, Outcome, Rejected, Send, Slow, Step
+from gateway.engine.steps import Answered, Fail, Lane, Outcome, Rejected, Send, Slow, Step
 from gateway.engine.turn import Turn
 from gateway.errors import HttpError
 from gateway.ledger.rows import Status
@@ -104,7 +104,7 @@ class Observed(Exchange):
             observe(turn_context, self._tap.reply(), self._tap.is_complete)
 
         if request.prompt.conversation.rounds or request.prompt.tokens > SMALL_PROMPT_TOKENS:
-            await context.upstream.run_slow(weigh, in_order=True)
+            await context.upstream.run_slow(weigh, Lane.IN_ORDER)
         else:
             weigh()
 
@@ -155,7 +155,7 @@ class Intervened(Exchange):
         with rewriting(self._wire):
             step = turn.advance(outcome)
             if isinstance(step, Slow):
-                step = await self.context.upstream.run_slow(turn.resume)
+                step = await self.context.upstream.run_slow(turn.resume, step.lane)
         if self._delivery:
             await self._delivery.show(turn.shown_rounds)
         return step

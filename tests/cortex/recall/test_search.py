@@ -83,9 +83,7 @@ def test_the_old_side_of_a_large_edit_and_a_failed_edit_are_named_as_such():
     assert "this edit replaced" in found(
         Talk().use("edit", path="a.py", old_string=module(WALRUS), new_string="?"), "walrus"
     )
-    failed = Talk().use(
-        "edit", "No match.", is_error=True, path="a.py", old_string="seal", new_string="walrus"
-    )
+    failed = Talk().use("edit", "No match.", is_error=True, path="a.py", old_string="seal", new_string="walrus")
     failed.use("edit", path="a.py", old_string="sea", new_string="bay")
     assert "which failed" in headings(found(failed, "walrus"))[0]
 
