@@ -1,7 +1,7 @@
 """What a conversation has put away, worked out from the client's own history. It mends the archive if that is lost."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -35,19 +35,18 @@ def _call_origin(action: Action) -> str:
     return f"{name} {json.dumps(short_target(action.call), ensure_ascii=False)}"
 
 
-def _edits_in(record: str, action: Action) -> Iterator[Edit]:
+def _edits_in(arguments: str, files: Sequence[FileText]) -> Iterator[Edit]:
     """A patch has none, as each of its hunks holds both sides line by line."""
-    call_end = len(record) - len(action.result.text)
-    for file in _files_of(action):
-        if file.replaced and (old_at := record.find(file.replaced, 0, call_end)) >= 0:
-            old = Span(old_at, old_at + len(file.replaced))
-            # The new text may hold the old, and either may come first.
-            if (new_at := record.find(file.text, old.end, call_end)) < 0:
-                new_at = record.find(file.text, 0, call_end)
-                old_at = record.rfind(file.replaced, 0, call_end)
-                old = Span(old_at, old_at + len(file.replaced))
-            if new_at >= 0:
-                yield Edit(old, Span(new_at, new_at + len(file.text)))
+    for file in files:
+        old_at = arguments.find(file.replaced) if file.replaced else -1
+        if old_at < 0:
+            continue
+        # The new text may hold the old, and either may come first.
+        new_at = arguments.find(file.text, old_at + len(file.replaced))
+        if new_at < 0:
+            old_at, new_at = arguments.rfind(file.replaced), arguments.find(file.text)
+        if new_at >= 0:
+            yield Edit(Span(old_at, old_at + len(file.replaced)), Span(new_at, new_at + len(file.text)))
 
 
 def _of_call(archived: ArchivedText, action: Action, moment: Moment) -> SearchedText:
@@ -55,10 +54,10 @@ def _of_call(archived: ArchivedText, action: Action, moment: Moment) -> Searched
     paths = tuple(file.path for file in files if not file.path.startswith("*"))
     text = SearchedText(archived.pointer, archived.text, _call_origin(action), moment, paths=paths)
     if not any(file.written for file in files):
-        return replace(text, result_at=len(archived.text) - len(action.result.text))
+        return replace(text, result_at=len(archived.opening))
     if action.failed:
         return replace(text, origin=f"{text.origin}, which failed")
-    return replace(text, edits=tuple(_edits_in(archived.text, action)))
+    return replace(text, edits=tuple(_edits_in(archived.opening, files)))
 
 
 def _texts_of(round_: Round, textual: bool) -> Iterator[SearchedText]:
@@ -74,9 +73,8 @@ def _texts_of(round_: Round, textual: bool) -> Iterator[SearchedText]:
     for place, (each, action) in enumerate(calls):
         yield _of_call(each, action, Moment(start.round, place))
     for message in material.messages:
-        pointer = next((each.pointer for each in archived if each.text == message.text), "")
         origin = _USERS if message.author is Author.USER else _CLIENTS
-        yield SearchedText(pointer, message.text, origin, start, is_said=True)
+        yield SearchedText("", message.text, origin, start, is_said=True)
 
 
 def _changes_of(round_: Round, textual: bool) -> Iterator[Change]:
