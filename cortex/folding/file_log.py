@@ -109,12 +109,16 @@ def _shared_folder(paths: Sequence[str]) -> str:
     return best if savings.get(best, 0) >= _LEAST_SAVED_CHARS else ""
 
 
+def _name(file: _File, folder: str) -> str:
+    return clipped(file.path.removeprefix(folder), _PATH_CHARS)
+
+
 def _line(file: _File, folder: str, with_pointers: bool) -> str:
     """It opens with the id of the last change, or else of the last read."""
     verb = "read"
     if file.changes:
         verb = "deleted" if file.is_deleted else "edited"
-    line = f"{verb} {clipped(file.path.removeprefix(folder), _PATH_CHARS)}"
+    line = f"{verb} {_name(file, folder)}"
     if not with_pointers:
         return line
     newest = (file.changes or file.reads)[-1]
@@ -140,6 +144,9 @@ def write_file_log(calls: Iterable[tuple[Pointer, Action]], with_pointers: bool,
         if group:
             lines.append(f"{heading}{note}:")
             note = ""
+        if not with_pointers and (read := [_name(file, folder) for file in group if not file.changes]):
+            lines.append(f"read {', '.join(read)}")
+            group = [file for file in group if file.changes]
         for file in group:
             lines.append(_line(file, folder, with_pointers))
             lines += quoted_lines(file.telling_additions(added_tokens), _ADDED_LINE_CHARS)

@@ -27,7 +27,7 @@ from cortex.model.memo import per_round
 from cortex.text.tokens import estimate_tokens
 
 _TOOL_CHARS = 60
-_TARGET_CHARS = 70
+_TARGET_CHARS = 60
 _LAST_LINE_CHARS = 80
 # The last line of a long output is worth showing if it gives a count or a verdict.
 _SUMS_UP = re.compile(r"\d|\b(?:ok|pass|succe|done|complete|clean)", re.IGNORECASE)
@@ -191,7 +191,7 @@ def _call(pointer: Pointer, action: Action, detail: Detail) -> _Entry | None:
     if len(action.output.text) <= allowance.output_chars:
         lines = [_heading(pointer, action, target), *quoted_lines(printed)]
     else:
-        lines = [_heading(pointer, action, target, size=detail is Detail.FULL)]
+        lines = [_heading(pointer, action, target, size=detail is Detail.FULL and kind is not CallKind.SUB_AGENT)]
         if kind is CallKind.COMMAND and printed and _SUMS_UP.search(printed[-1]):
             lines += quoted_lines(printed[-1:], _LAST_LINE_CHARS)
     return _Entry(lines, (action.call.name, action.command or action.call.arguments), pointer, is_routine=True)

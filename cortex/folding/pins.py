@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from cortex.agents.calls import is_plan, loads_instructions, writes_todo_list
+from cortex.agents.calls import CallKind, is_plan, loads_instructions, writes_todo_list
 from cortex.agents.material import material_of
 from cortex.agents.replies import possible_user_words
 from cortex.agents.tags import claims_authority
@@ -51,8 +51,12 @@ def _always_whole(round_: Round) -> bool:
 
 @per_round
 def instructions_in(round_: Round) -> list[tuple[str, str]]:
-    """The arguments and the text of each skill or instruction file that the round loaded."""
-    return [(call.arguments, result.text) for call, result in round_.exchanges if result and loads_instructions(call)]
+    """What tells apart each skill or instruction file that the round loaded.
+
+    A file is known by its text, however it was read. A skill may answer with a mere receipt, so its arguments count.
+    """
+    loaded = [it for it in material_of(round_, textual=False).actions if loads_instructions(it.call) and not it.failed]
+    return [(it.call.arguments if it.kind is CallKind.OTHER else "", it.output.text) for it in loaded]
 
 
 @per_round

@@ -55,3 +55,14 @@ def test_a_system_note_in_mid_conversation_stands_as_it_is():
     talk.messages.append(note)
     assert note in talk.work(12).pause().entries
     assert talk.plan.frontier > 3
+
+
+def test_instructions_that_a_shell_printed_twice_stay_once():
+    talk = Talk()
+    for chunk in ("a1", "b2"):
+        talk.use("exec_command", f"Chunk ID: {chunk}\nProcess exited with code 0\nOutput:\n{BODY}", cmd="cat AGENTS.md")
+    assert talk.work(12).pause().view.count(BODY) == 1
+
+
+def test_a_search_that_names_an_instruction_file_is_folded():
+    assert not stays(Talk().use("bash", BODY, command="rg deploy AGENTS.md docs"))
