@@ -3,11 +3,10 @@
 A bill is counted in units of one uncached input token, so that it has meaning for unpriced models too.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cortex.model.prompt import Usage
 
-_LONG_WRITE_PRICE = 2.0
 # Estimates stray from real counts by far less than this; beyond it the prompt holds something that was not sized.
 _LEAST_RATIO, _MOST_RATIO = 0.6, 2.5
 
@@ -24,18 +23,57 @@ class Prices:
     """A longer prompt reprices the whole request."""
     tier_input: float = 1.0
     tier_output: float = 1.0
+    long_write: float = 2.0
+    table_url: str | None = None
+    """The address under which the price table is asked about other rates. None where the table does not apply."""
 
-    def _in_tier(self, usage: Usage) -> bool:
+    def is_in_tier(self, usage: Usage) -> bool:
         return self.tier_start is not None and usage.input > self.tier_start
+
+    def read_price(self, usage: Usage) -> float:
+        return self.read * (self.tier_input if self.is_in_tier(usage) else 1)
 
     def input_bill(self, usage: Usage) -> float:
         read, short_write = usage.cache_read or 0, usage.cache_write - usage.long_cache_write
         plain = max(0, usage.input - read - usage.cache_write)
-        bill = plain + self.read * read + self.write * short_write + _LONG_WRITE_PRICE * usage.long_cache_write
-        return bill * (self.tier_input if self._in_tier(usage) else 1)
+        bill = plain + self.read * read + self.write * short_write + self.long_write * usage.long_cache_write
+        return bill * (self.tier_input if self.is_in_tier(usage) else 1)
 
     def output_bill(self, usage: Usage) -> float:
-        return self.output * usage.output * (self.tier_output if self._in_tier(usage) else 1)
+        return self.output * usage.output * (self.tier_output if self.is_in_tier(usage) else 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """What one reply cost."""
+
+    prices: Prices
+    usage: Usage
+    fees: float = 0
+    """The part of the bill that is for neither input nor output, such as searches."""
+
+    @property
+    def input_bill(self) -> float:
+        return self.prices.input_bill(self.usage)
+
+    @property
+    def output_bill(self) -> float:
+        return self.prices.output_bill(self.usage)
+
+    @property
+    def bill(self) -> float:
+        return self.input_bill + self.output_bill + self.fees
+
+    @property
+    def usd(self) -> float | None:
+        return None if self.prices.usd_per_token is None else self.bill * self.prices.usd_per_token
+
+    def settled_at(self, usd: float) -> "Charge":
+        """A higher amount counts as fees and a lower one as a discount, so that neither swells a saving."""
+        price = self.prices.usd_per_token
+        if price and usd > self.bill * price:
+            return replace(self, fees=usd / price - self.input_bill - self.output_bill)
+        return replace(self, prices=replace(self.prices, usd_per_token=usd / self.bill if self.bill else price))
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,4 +100,4 @@ def with_cache_counts(usage: Usage, shape: PromptSize, cold: bool) -> Usage:
     if usage.cache_read is not None:
         return usage
     modelled = modelled_usage(shape, usage.input / max(shape.tokens, 1), cold)
-    return Usage(usage.input, modelled.cache_read, 0, usage.output)
+    return replace(usage, cache_read=modelled.cache_read, cache_write=0, long_cache_write=0)

@@ -52,10 +52,15 @@ def has_random_id(reply: Iterable[Part]) -> bool:
     return any(isinstance(part, Call) and looks_random(part.id) for part in reply)
 
 
+def without_attribution(text: str) -> str:
+    """Claude Code opens its system text with a line that the provider does not cache, and that may vary."""
+    return _ATTRIBUTION.sub("", text)
+
+
 @lru_cache(maxsize=64)
 def _without_clock(text: str) -> str:
     """The same for everyone: the client's attribution line, and today's date."""
-    return _TODAY.sub("", _ATTRIBUTION.sub("", text))
+    return _TODAY.sub("", without_attribution(text))
 
 
 def _unless_nonce(word: re.Match[str]) -> str:

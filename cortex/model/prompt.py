@@ -1,5 +1,7 @@
 """What a request asks of a model, and what came back, in terms that hold for every wire format."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -14,6 +16,8 @@ class Tool:
     """None for a tool that takes free text or that the provider defines."""
     description: str = ""
     namespace: str = ""
+    is_deferred: bool = False
+    """The model gets its definition only after searching for it."""
 
     @property
     def full_name(self) -> str:
@@ -92,7 +96,26 @@ class Usage:
     cache_write: int = 0
     output: int = 0
     long_cache_write: int = 0
-    """The part of `cache_write` that was bought for an hour."""
+    """The part of `cache_write` that was bought for `long_lifetime`."""
+    long_lifetime: str = "1h"
+    service_tier: str = ""
+    speed: str = ""
+    input_audio: int = 0
+    output_audio: int = 0
+    """Audio tokens are among `input` and `output`."""
+    web_searches: int = 0
+    side_calls: tuple[SideCall, ...] = ()
+    stated_usd: float | None = None
+    """What the provider says that all of this cost."""
+
+
+@dataclass(frozen=True, slots=True)
+class SideCall:
+    """A call that the provider made by itself and bills apart, such as a compaction or a question to an advisor."""
+
+    model: str
+    """Empty for the model that answered."""
+    usage: Usage
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse
 from gateway.dashboard.charts import compact, context_size
 from gateway.dashboard.site import Site
 from gateway.dashboard.viewers import Viewer
-from gateway.ledger import wording
+from gateway.ledger import explaining, wording
 from gateway.storage.databases import HOME_CALLER
 
 _TEMPLATES = jinja2.Environment(
@@ -18,7 +18,12 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals |= {"HOME_CALLER": HOME_CALLER, "words": wording, "context_size": context_size}
+_TEMPLATES.globals |= {
+    "HOME_CALLER": HOME_CALLER,
+    "words": wording,
+    "explaining": explaining,
+    "context_size": context_size,
+}
 _TEMPLATES.filters |= {
     "compact": compact,
     "percent": wording.percent,

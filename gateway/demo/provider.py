@@ -149,6 +149,9 @@ class ScriptedProvider:
             response = _json((wire or WIRES["chat"]).error_body(refusal), refusal.status)
         await response(scope, receive, send)
 
+    def forget_cache(self) -> None:
+        self._cached.clear()
+
     def _other_route(self, path: str) -> Response:
         if not path.endswith("/v1/models"):
             return _json({"error": {"message": "no such route"}}, 404)

@@ -14,8 +14,8 @@ from gateway.demo.answers import Say
 from gateway.demo.provider import Asked, ScriptedProvider
 from gateway.errors import GatewayError
 from gateway.files import read_text
-from gateway.ledger.printing import print_report
 from gateway.ledger.report import report_of_requests
+from gateway.ledger.report_text import print_report
 from gateway.logs import configure_logs
 from gateway.runtime.app import App
 from gateway.runtime.server import running

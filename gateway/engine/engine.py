@@ -7,7 +7,8 @@ from cortex.model.prompt import Reply
 from gateway.engine.ledger_row import ledger_row
 from gateway.engine.trace import Trace
 from gateway.engine.turn import Turn
-from gateway.ledger.rows import LedgerRow, write_rows
+from gateway.ledger.misses import UnwrittenRow, write_with_causes
+from gateway.ledger.rows import LedgerRow
 from gateway.settings import Settings
 from gateway.storage.background import BackgroundWriter
 from gateway.storage.databases import Databases
@@ -26,7 +27,9 @@ class Engine:
         self.states = States(databases.archive)
         self.observed_states = States(None)
         """Observe mode stores no content, so its folds stay in memory."""
-        self.ledger = BackgroundWriter[LedgerRow]("ledger", partial(write_rows, databases.ledger), _LEDGER_BACKLOG)
+        self.ledger = BackgroundWriter[UnwrittenRow](
+            "ledger", partial(write_with_causes, databases.ledger), _LEDGER_BACKLOG
+        )
         self.snapshots = BackgroundWriter[Snapshot]("transcripts", self._save_snapshots, _SNAPSHOT_BACKLOG)
 
     def start(self) -> None:
@@ -45,13 +48,13 @@ class Engine:
     def record(self, trace: Trace, settings: Settings) -> LedgerRow:
         """Queue the request's ledger row, and give it. No one waits for it to be written."""
         try:
-            row = ledger_row(trace, settings)
+            unwritten = ledger_row(trace, settings)
         except Exception as error:
             trace.own_fault("the request's figures could not be worked out", error)
             trace.route = None
-            row = ledger_row(trace, settings)
-        self.ledger.add(row)
-        return row
+            unwritten = ledger_row(trace, settings)
+        self.ledger.add(unwritten)
+        return unwritten.row
 
     def _save_snapshots(self, snapshots: Sequence[Snapshot]) -> None:
         for at, snapshot in enumerate(snapshots, 1):

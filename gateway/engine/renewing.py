@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from cortex.caching.renewal import Balance, can_renew, renewals_to_make
-from cortex.model.accounts import Prices
 from cortex.model.prompt import Usage
 from cortex.routing.route import Decision
 from gateway.engine.engine import Engine
@@ -14,6 +13,7 @@ from gateway.ledger.rollups import conversations
 from gateway.ledger.rows import Purpose, Status
 from gateway.settings import Settings
 from gateway.storage.states import States
+from gateway.upstream.prices import Tariff
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +25,7 @@ class Pause:
     upstream: str
     mode: str
     format: str
-    model: str
-    prices: Prices
+    tariff: Tariff
     cached_tokens: int
     sender: Sender
     began: float
@@ -54,8 +53,7 @@ def pause_after(trace: Trace, settings: Settings, now: float) -> Pause | None:
         upstream=trace.upstream,
         mode=trace.mode,
         format=trace.format,
-        model=label(prompt.model),
-        prices=model.prices,
+        tariff=Tariff(model, label(prompt.model), label(trace.reply.model)),
         cached_tokens=cached_tokens,
         sender=sender_of(trace.header, prompt),
         began=now,
@@ -77,7 +75,7 @@ def renewals_for(engine: Engine, pause: Pause, settings: Settings) -> int:
     found = conversations(engine.databases.ledger, pause.caller, last=2, conversation=pause.conversation)
     totals = next((it.totals for it in found if it.mode == pause.mode), None)
     balance = Balance(totals.bill_with, totals.bill_without) if totals else Balance()
-    return renewals_to_make(pause.cached_tokens, pause.prices, balance, settings)
+    return renewals_to_make(pause.cached_tokens, pause.tariff.model.prices, balance, settings)
 
 
 def begin_renewal(pause: Pause, now: float) -> Trace:
@@ -88,7 +86,7 @@ def begin_renewal(pause: Pause, now: float) -> Trace:
         mode=pause.mode,
         format=pause.format,
         conversation=pause.conversation,
-        renewal=Renewal(pause.model, pause.prices, pause.cached_tokens, pause.sender),
+        renewal=Renewal(pause.tariff, pause.cached_tokens, pause.sender),
     )
     if pause.mode == "observe":
         trace.reasons.append("intervene mode would have renewed the cache; nothing was sent")

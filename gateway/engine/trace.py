@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from time import perf_counter
 
 from cortex.check.verdict import Verdict
-from cortex.model.accounts import Prices
 from cortex.model.prompt import Prompt, Reply
 from cortex.routing.route import ModelContext, Route
 from gateway.engine.senders import Sender
 from gateway.ledger.rows import Purpose, Status, UpstreamRound
 from gateway.logs import describe, log
+from gateway.upstream.prices import Tariff
 
 
 def _new_id() -> str:
@@ -28,8 +28,7 @@ def milliseconds_since(moment: float) -> float:
 class Renewal:
     """A request of the gateway's own, which keeps a cache alive."""
 
-    model: str
-    prices: Prices
+    tariff: Tariff
     cached_tokens: int
     sender: Sender
 

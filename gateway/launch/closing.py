@@ -9,8 +9,9 @@ from pathlib import Path
 from archive.sql import Sql
 from gateway.launch.base import Launch
 from gateway.launch.resuming import resume_arguments
-from gateway.ledger.printing import printable, summary_line
+from gateway.ledger.printing import printable
 from gateway.ledger.report import Report, build_report, report_of_this_process
+from gateway.ledger.report_text import summary_line
 from gateway.ledger.rollups import conversations, this_writer
 from gateway.ledger.rows import COLUMNS, LedgerRow, folder_key, read_row
 

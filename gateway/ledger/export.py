@@ -4,19 +4,21 @@ import csv
 from collections.abc import Iterable
 from typing import TextIO
 
-from gateway.ledger.report import iso_time
 from gateway.ledger.rows import COLUMNS, LedgerRow
+from gateway.ledger.wording import iso_time
 from gateway.wire.jsonio import dumps
 
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
-def _cell(value: object) -> object:
+def _inert(text: str) -> str:
     """A spreadsheet runs text that opens like a formula, unless an apostrophe stands before it."""
-    if not isinstance(value, str):
-        return value
+    return f"'{text}" if text.lstrip(' \t\r\n"').startswith(_FORMULA_STARTS) else text
+
+
+def _cell(value: object) -> object:
     # Where the list separator is a semicolon, one would open a new cell.
-    return ";".join("'" * part.lstrip(' \t\r\n"').startswith(_FORMULA_STARTS) + part for part in value.split(";"))
+    return ";".join(map(_inert, value.split(";"))) if isinstance(value, str) else value
 
 
 def write_csv(rows: Iterable[LedgerRow], file: TextIO) -> None:
@@ -30,5 +32,6 @@ def write_csv(rows: Iterable[LedgerRow], file: TextIO) -> None:
 def write_json(rows: Iterable[LedgerRow], file: TextIO) -> None:
     file.write("[")
     for number, row in enumerate(rows):
-        file.write(("," if number else "") + "\n" + dumps(row).decode())
+        file.write(",\n" if number else "\n")
+        file.write(dumps(row).decode())
     file.write("\n]\n")

@@ -1,105 +1,160 @@
 """Fill in a row's figures. Every upstream round is charged, and a saving may be negative."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
 from cortex.caching.counterfactual import Head, Side, projected_usage
 from cortex.caching.lifetime import Warmth
-from cortex.model.accounts import Prices, PromptSize, modelled_usage, with_cache_counts
+from cortex.model.accounts import Charge, PromptSize, modelled_usage, with_cache_counts
 from cortex.model.prompt import Usage
 from cortex.routing.route import Decision, ModelContext, Route
-from gateway.ledger.rows import LedgerRow, Purpose, Status
+from cortex.spending.causes import Cause, Share
+from gateway.ledger.rows import LedgerRow, Purpose, Status, UpstreamRound
+
+_HIDDEN = (Purpose.RECALL, Purpose.REPAIR, Purpose.EXPANSION)
 
 
-def _billed_rounds(
-    row: LedgerRow, first: PromptSize, ratio: float, cold: bool, output_tokens: int
-) -> list[tuple[Purpose, Usage]]:
-    billed: list[tuple[Purpose, Usage]] = []
-    before = 0
-    for round_ in row.detail.rounds:
-        if round_.http_status != 200:
-            continue
-        size = round_.estimated_tokens
-        extends = round_.purpose in (Purpose.RECALL, Purpose.REPAIR)
-        shape = PromptSize(size, max(size - before, 0) if extends else size) if billed else first
-        usage = round_.usage or modelled_usage(shape, ratio, cold and not billed, output_tokens)
-        row.estimated |= round_.usage is None or round_.usage.cache_read is None
-        billed.append((round_.purpose, with_cache_counts(usage, shape, cold and not billed)))
-        before = size
-    return billed
+@dataclass(frozen=True, slots=True)
+class Routed:
+    """What is known of a request beside its row."""
+
+    route: Route
+    model: ModelContext
+    head: Head
+    estimated_output: int
+    """For a reply that came without usage."""
+    is_comparable: bool
+    """False where the reported size is not the prompt's, so that no saving can be worked out."""
+
+    @property
+    def with_gateway(self) -> Side:
+        return Side(self.route.size, self.route.warmth, self.route.keeps_head)
+
+    @property
+    def without_gateway(self) -> Side:
+        return Side(self.route.own, self.route.own_warmth)
+
+
+def _usages(rounds: Sequence[UpstreamRound], sent: Side, routed: Routed) -> list[Usage]:
+    """As reported, with estimates for whatever the provider left out."""
+    usages: list[Usage] = []
+    for number, round_ in enumerate(rounds):
+        size, is_cold = sent.size, sent.warmth is Warmth.COLD
+        if number:
+            extends = round_.purpose in (Purpose.RECALL, Purpose.REPAIR)
+            cached = rounds[number - 1].estimated_tokens if extends else 0
+            size, is_cold = PromptSize(round_.estimated_tokens, max(round_.estimated_tokens - cached, 0)), False
+        usage = round_.usage or modelled_usage(size, routed.model.ratio, is_cold, routed.estimated_output)
+        usages.append(with_cache_counts(usage, size, is_cold))
+    return usages
+
+
+def _in_one_unit(charges: Sequence[Charge]) -> list[Charge]:
+    """A row has one price for its unit of bill: the lowest of its rounds', with the difference as fees."""
+    prices = [charge.prices.usd_per_token for charge in charges]
+    if len(set(prices)) == 1:
+        return list(charges)
+    lowest = None if None in prices else min(filter(None, prices))
+    repriced = [Charge(replace(it.prices, usd_per_token=lowest), it.usage, it.fees) for it in charges]
+    if lowest is None:
+        return repriced
+    return [
+        replace(new, fees=(old.usd or 0) / lowest - new.input_bill - new.output_bill)
+        for new, old in zip(repriced, charges, strict=True)
+    ]
+
+
+def _add_tokens(row: LedgerRow, usages: Sequence[Usage]) -> None:
+    row.input_tokens = sum([usage.input for usage in usages])
+    row.output_tokens = sum([usage.output for usage in usages])
+    row.cache_read_tokens = sum([usage.cache_read or 0 for usage in usages])
+    row.cache_write_tokens = sum([usage.cache_write for usage in usages])
 
 
 def _within_window(projected: Usage, most_tokens: int) -> Usage:
     read = max((projected.cache_read or 0) - (projected.input - most_tokens), 0)
-    return Usage(most_tokens, read, min(projected.cache_write, most_tokens - read), projected.output)
+    written = min(projected.cache_write, most_tokens - read)
+    return Usage(most_tokens, read, written, projected.output, min(projected.long_cache_write, written))
 
 
-def _sides(route: Route) -> tuple[Side, Side]:
-    """With the gateway, and without it."""
-    return Side(route.size, route.warmth, route.keeps_head), Side(route.own, route.own_warmth)
+def _estimate_with_gateway(row: LedgerRow, routed: Routed, first: Charge) -> None:
+    projected = projected_usage(first.usage, routed.without_gateway, routed.with_gateway, routed.head)
+    row.tokens_with, row.bill_with = projected.input, first.prices.input_bill(projected)
 
 
-def _without_gateway(row: LedgerRow, route: Route, model: ModelContext, usage: Usage, head: Head) -> tuple[int, float]:
-    """Tokens and bill of the client's own request, from the usage of the one that was sent."""
-    projected = projected_usage(usage, *_sides(route), head)
-    if model.window and projected.input > (most := max(model.window, usage.input)):
+def _estimate_without_gateway(row: LedgerRow, routed: Routed, first: Charge) -> None:
+    route, window = routed.route, routed.model.window
+    if route.is_made_to_fit(routed.model):
+        row.made_to_fit = 1
+        row.tokens_without, row.bill_without = row.tokens_with, row.bill_with
+        return
+    projected = projected_usage(first.usage, routed.with_gateway, routed.without_gateway, routed.head)
+    if window and projected.input > (most := max(window, first.usage.input)):
         projected = _within_window(projected, most)
-        row.detail.reasons.append("without the gateway the prompt would not fit, so it is priced at a full window")
+        row.detail.reasons.append("without the gateway the prompt might not fit, so it is priced at a full window")
     needed = 1.0
     if row.refetches and route.draft:
         needed -= row.refetches / max(len(route.draft.conversation.rounds[-1].exchanges), row.refetches)
         row.detail.reasons.append("folded text was fetched again, which is charged to the gateway")
-    return round(projected.input * needed), model.prices.input_bill(projected) * needed
+    row.tokens_without = round(projected.input * needed)
+    row.bill_without = first.prices.input_bill(projected) * needed
 
 
-def add_figures(
-    row: LedgerRow, route: Route, model: ModelContext, output_tokens: int, comparable: bool, head: Head
-) -> None:
-    """`comparable` is false where the reported size is not the prompt's, so that no saving can be worked out."""
-    observing, prices = row.mode == "observe", model.prices
-    sent = _sides(route)[1] if observing else _sides(route)[0]
-    billed = _billed_rounds(row, sent.size, model.ratio, sent.warmth is Warmth.COLD, output_tokens)
-    if not billed:
-        return
-    usages = [usage for _, usage in billed]
-    row.input_tokens, row.output_tokens = sum([u.input for u in usages]), sum([u.output for u in usages])
-    row.cache_read_tokens = sum([usage.cache_read or 0 for usage in usages])
-    row.cache_write_tokens = sum([usage.cache_write for usage in usages])
-    row.output_bill = prices.output_bill(usages[-1])
-    bills = [prices.input_bill(usage) + prices.output_bill(usage) for usage in usages]
-    row.repair_bill = sum([bill for bill, (purpose, _) in zip(bills, billed, strict=True) if purpose is Purpose.REPAIR])
-    row.tokens_with, row.bill_with = row.input_tokens, sum(bills) - row.output_bill
-    row.tokens_without, row.bill_without = usages[0].input, prices.input_bill(usages[0])
-    if observing and comparable:
-        with_gateway, without = _sides(route)
-        projected = projected_usage(usages[0], without, with_gateway, head)
-        row.tokens_with, row.bill_with = projected.input, prices.input_bill(projected)
-    elif comparable:
-        row.tokens_without, row.bill_without = _without_gateway(row, route, model, usages[0], head)
-    failed = row.status not in (Status.OK, Status.CANCELLED)
-    hidden = (Purpose.RECALL, Purpose.REPAIR, Purpose.EXPANSION)
-    if failed and any(round_.purpose in hidden for round_ in row.detail.rounds):
+def _withhold_credit(row: LedgerRow) -> None:
+    """A request that failed, or that went as it came after all, is never a win."""
+    has_failed = row.status not in (Status.OK, Status.CANCELLED)
+    if has_failed and any(round_.purpose in _HIDDEN for round_ in row.detail.rounds):
         # The client got nothing for these rounds, and will send its request again.
         row.tokens_without, row.bill_without = 0, 0
-        row.bill_with, row.output_bill = sum(bills), 0
-    elif failed and observing:
+        row.bill_with, row.output_bill = row.bill_with + row.output_bill, 0
+    elif not has_failed and row.decision != Decision.FALLBACK:
+        return
+    elif row.mode == "observe":
         row.tokens_with, row.bill_with = row.tokens_without, row.bill_without
-    elif failed or row.decision == Decision.FALLBACK:  # Never a win.
+    else:
         row.tokens_without = min(row.tokens_without, row.tokens_with)
         row.bill_without = min(row.bill_without, row.bill_with)
-    if (price := prices.usd_per_token) is not None:
+
+
+def add_figures(row: LedgerRow, routed: Routed, charge_for: Callable[[Usage], Charge]) -> list[Charge]:
+    """Gives what each answered round cost. Their bills add up to the row's, and their dollars to its cost."""
+    is_observed = row.mode == "observe"
+    answered = [round_ for round_ in row.detail.rounds if round_.http_status == 200]
+    if not answered:
+        return []
+    usages = _usages(answered, routed.without_gateway if is_observed else routed.with_gateway, routed)
+    charges = _in_one_unit(list(map(charge_for, usages)))
+    first, last, whole_bill = charges[0], charges[-1], sum([charge.bill for charge in charges])
+
+    _add_tokens(row, usages)
+    row.estimated = int(any(it.usage is None or it.usage.cache_read is None for it in answered))
+    row.output_bill = last.output_bill + last.fees
+    repairs = [charge for charge, round_ in zip(charges, answered, strict=True) if round_.purpose is Purpose.REPAIR]
+    row.repair_bill = sum([charge.bill for charge in repairs])
+    row.tokens_with, row.bill_with = row.input_tokens, whole_bill - row.output_bill
+    row.tokens_without, row.bill_without = first.usage.input, first.input_bill
+    if routed.is_comparable and is_observed:
+        _estimate_with_gateway(row, routed, first)
+    elif routed.is_comparable:
+        _estimate_without_gateway(row, routed, first)
+    _withhold_credit(row)
+    if (price := first.prices.usd_per_token) is not None:
         row.usd_per_token = price
-        row.cost, row.cost_without = sum(bills) * price, (row.bill_without + row.output_bill) * price
+        row.cost, row.cost_without = whole_bill * price, (row.bill_without + row.output_bill) * price
+    return charges
 
 
-def add_renewal_figures(row: LedgerRow, prices: Prices, cached_tokens: int) -> None:
+def add_renewal_figures(row: LedgerRow, cached_tokens: int, charge_for: Callable[[Usage], Charge]) -> None:
     """All of a renewal is charged to the gateway. In observe mode none was sent, so nothing was spent."""
-    usage = Usage(cached_tokens, cache_read=cached_tokens)
-    for call in row.detail.rounds:
-        if call.http_status >= 400:
-            return
-        usage = call.usage or usage
+    call = row.detail.rounds[-1] if row.detail.rounds else None
+    if call and call.http_status >= 400:
+        return
+    charge = charge_for((call and call.usage) or Usage(cached_tokens, cache_read=cached_tokens))
+    row.tokens_with, row.bill_with = charge.usage.input, charge.bill
+    if call:
+        _add_tokens(row, [charge.usage])
         row.estimated = int(call.usage is None)
-        row.input_tokens, row.output_tokens = usage.input, usage.output
-        row.cache_read_tokens, row.cache_write_tokens = usage.cache_read or 0, usage.cache_write
-    row.tokens_with, row.bill_with = usage.input, prices.input_bill(usage) + prices.output_bill(usage)
-    if (price := prices.usd_per_token) is not None:
-        row.usd_per_token, row.cost_without = price, 0
-        row.cost = row.bill_with * price if row.detail.rounds else 0
+        row.detail.causes = [Share(Cause.RENEWALS, "", charge.bill)]
+    if charge.usd is not None:
+        row.usd_per_token, row.cost_without = charge.prices.usd_per_token, 0
+        row.cost = charge.usd if call else 0

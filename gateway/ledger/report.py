@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from typing import Any
 
 from archive.sql import Sql
+from cortex.spending.sums import Spend
 from gateway.ledger.rollups import DAY, Cell, cells_of_requests, cells_of_this_process, cells_since, totals_by
 from gateway.ledger.totals import MEASURES, Totals
+from gateway.ledger.wording import iso_time
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Report:
 
     @property
     def sections(self) -> list[Section]:
-        return [section for section in (self.intervene, self.observe) if section.totals.requests]
+        return [section for section in (self.intervene, self.observe) if section.totals.has_traffic]
 
     @property
     def real(self) -> Totals:
@@ -41,6 +42,10 @@ class Report:
         )
         return Totals.of([self.intervene.totals, unchanged])
 
+    @property
+    def spend(self) -> Spend:
+        return sum((section.totals.spend(section.mode) for section in self.sections), Spend())
+
     def as_json(self) -> dict[str, Any]:
         return {
             "since": iso_time(self.since) if self.since is not None else None,
@@ -49,10 +54,6 @@ class Report:
             "intervene": _section_json(self.intervene, "saved"),
             "observe": _section_json(self.observe, "would_save"),
         }
-
-
-def iso_time(time: float) -> str:
-    return datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds")
 
 
 def _summary(totals: Totals, saved: str) -> dict[str, Any]:
@@ -67,6 +68,7 @@ def _summary(totals: Totals, saved: str) -> dict[str, Any]:
         "unpriced": totals.unpriced,
         "estimated": totals.estimated,
         "errors": totals.errors,
+        "made_to_fit": totals.made_to_fit,
         "cache_hit_rate": totals.cache_hit_rate,
         "mean_added_ms": totals.mean_added_ms,
     }
@@ -86,7 +88,7 @@ def _section_json(section: Section, saved: str) -> dict[str, Any]:
 
 def _report(cells: Sequence[Cell], since: float | None = None) -> Report:
     def section(mode: str) -> Section:
-        own = [cell for cell in cells if cell.mode == mode and cell.totals.requests]
+        own = [cell for cell in cells if cell.mode == mode and cell.totals.has_traffic]
         models = dict(sorted(totals_by(own, "model").items(), key=lambda item: -item[1].input_tokens))
         return Section(mode, Totals.of(models.values()), totals_by(own, "start"), models)
 

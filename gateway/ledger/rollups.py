@@ -9,7 +9,7 @@ from functools import cache
 from math import ceil
 from typing import Any
 
-from archive.sql import Sql, Statement, placeholders
+from archive.sql import Row, Sql, Statement, placeholders
 from gateway.ledger.counts import count_requests
 from gateway.ledger.totals import MEASURES, Totals
 
@@ -17,20 +17,25 @@ MINUTE, HOUR, DAY = 60, 3_600, 86_400
 EVER = 0
 """The span of totals that retention leaves alone, so that counters never fall."""
 
-_MODEL = "CASE WHEN resolved_model <> '' THEN resolved_model ELSE requested_model END"
+MODEL = "CASE WHEN resolved_model <> '' THEN resolved_model ELSE requested_model END"
 _NAMES = ", ".join(MEASURES)
-_ROW_SUMS = ", ".join(f"SUM({expression})" for expression in MEASURES.values())
-_SUMS = ", ".join(f"SUM({name})" for name in MEASURES)
+ROW_SUMS = ", ".join(f"SUM({expression})" for expression in MEASURES.values())
+_NAMED_ROW_SUMS = ", ".join(f"SUM({expression}) AS {name}" for name, expression in MEASURES.items())
+SUMS = ", ".join(f"SUM({name})" for name in MEASURES)
 _SENDER_COLUMNS = ("client", "project", "folder_key", "session")
 _SENDER = ", ".join(_SENDER_COLUMNS)
 _IDS_AT_ONCE = 500
 # A database driver may run a transaction again when it cannot tell whether the first one was committed.
-_UNCOUNTED = "writer = ? AND batch = ? AND NOT EXISTS (SELECT 1 FROM counted_batches WHERE writer = ? AND batch = ?)"
+UNCOUNTED = "writer = ? AND batch = ? AND NOT EXISTS (SELECT 1 FROM counted_batches WHERE writer = ? AND batch = ?)"
 _BATCHES_REMEMBERED = 20
 
 
 def _adding_to(table: str) -> str:
     return ", ".join(f"{name} = {table}.{name} + excluded.{name}" for name in MEASURES)
+
+
+def _spans(*spans: int) -> str:
+    return "(" + " UNION ALL ".join(f"SELECT {span} AS span" for span in spans) + ") AS spans"
 
 
 def _latest_known(column: str) -> str:
@@ -40,20 +45,19 @@ def _latest_known(column: str) -> str:
 _ROLL_UP = (
     f"""
     INSERT INTO period_totals (span, start, caller, mode, model, {_NAMES})
-    SELECT span, COALESCE(start / NULLIF(span, 0) * span, 0), caller, mode, model, {_SUMS}
+    SELECT span, COALESCE(start / NULLIF(span, 0) * span, 0), caller, mode, model, {SUMS}
     FROM (
-        SELECT second / {MINUTE} * {MINUTE} AS start, caller, mode, {_MODEL} AS model,
-            {", ".join(f"SUM({expression}) AS {name}" for name, expression in MEASURES.items())}
-        FROM requests WHERE {_UNCOUNTED} GROUP BY 1, 2, 3, 4
-    ) AS minutes, ({" UNION ALL ".join(f"SELECT {span} AS span" for span in (EVER, MINUTE, HOUR, DAY))}) AS spans
+        SELECT second / {MINUTE} * {MINUTE} AS start, caller, mode, {MODEL} AS model, {_NAMED_ROW_SUMS}
+        FROM requests WHERE {UNCOUNTED} GROUP BY 1, 2, 3, 4
+    ) AS minutes, {_spans(EVER, MINUTE, HOUR, DAY)}
     WHERE TRUE GROUP BY 1, 2, 3, 4, 5
     ON CONFLICT (span, start, caller, mode, model) DO UPDATE SET {_adding_to("period_totals")}
     """,
     f"""
     INSERT INTO conversation_totals (conversation, caller, mode, model, first_time, last_time, {_SENDER}, {_NAMES})
-    SELECT conversation, caller, mode, MAX({_MODEL}), MIN(time), MAX(time),
-        {", ".join(f"MAX({name})" for name in _SENDER_COLUMNS)}, {_ROW_SUMS}
-    FROM requests WHERE {_UNCOUNTED} AND conversation <> '' GROUP BY 1, 2, 3
+    SELECT conversation, caller, mode, MAX({MODEL}), MIN(time), MAX(time),
+        {", ".join(f"MAX({name})" for name in _SENDER_COLUMNS)}, {ROW_SUMS}
+    FROM requests WHERE {UNCOUNTED} AND conversation <> '' GROUP BY 1, 2, 3
     ON CONFLICT (conversation, caller, mode) DO UPDATE SET {_adding_to("conversation_totals")}, model = excluded.model,
         {", ".join(map(_latest_known, _SENDER_COLUMNS))},
         first_time = CASE WHEN excluded.first_time < conversation_totals.first_time
@@ -61,7 +65,17 @@ _ROLL_UP = (
         last_time = CASE WHEN excluded.last_time > conversation_totals.last_time
             THEN excluded.last_time ELSE conversation_totals.last_time END
     """,
-    count_requests(_UNCOUNTED),
+    f"""
+    INSERT INTO sender_totals (span, start, caller, mode, project, client, {_NAMES})
+    SELECT span, start / span * span, caller, mode, project, client, {SUMS}
+    FROM (
+        SELECT second / {HOUR} * {HOUR} AS start, caller, mode, project, client, {_NAMED_ROW_SUMS}
+        FROM requests WHERE {UNCOUNTED} GROUP BY 1, 2, 3, 4, 5
+    ) AS hours, {_spans(HOUR, DAY)}
+    WHERE TRUE GROUP BY 1, 2, 3, 4, 5, 6
+    ON CONFLICT (span, start, caller, mode, project, client) DO UPDATE SET {_adding_to("sender_totals")}
+    """,
+    count_requests(UNCOUNTED),
 )
 
 
@@ -106,17 +120,16 @@ def _cells(sql: Sql, query: str, values: Sequence[Any]) -> list[Cell]:
 
 def _from_rows(sql: Sql, step: int, where: str, values: Sequence[Any]) -> list[Cell]:
     return _cells(
-        sql, f"SELECT second / {step} * {step}, mode, {_MODEL}, {_ROW_SUMS} FROM requests WHERE {where}", values
+        sql, f"SELECT second / {step} * {step}, mode, {MODEL}, {ROW_SUMS} FROM requests WHERE {where}", values
     )
 
 
 def _from_periods(sql: Sql, step: int, where: str, values: Sequence[Any]) -> list[Cell]:
-    return _cells(sql, f"SELECT start / {step} * {step}, mode, model, {_SUMS} FROM period_totals WHERE {where}", values)
+    return _cells(sql, f"SELECT start / {step} * {step}, mode, model, {SUMS} FROM period_totals WHERE {where}", values)
 
 
-def _pieces_since(since: float | None, caller: str | None, step: int) -> tuple[Where, list[Where]]:
+def pieces_since(since: float | None, caller: str | None, spans: Sequence[int]) -> tuple[Where, list[Where]]:
     """Exactly the rows from `since` on: single rows up to a full minute, minutes up to a full hour, and so on."""
-    spans = [span for span in (MINUTE, HOUR, DAY) if step % span == 0]
     starts = [ceil((since or 0) / span) * span for span in spans]
     rows = conditions(caller, ("time >= ?", since or 0), ("time < ?", starts[0]))
     periods = [
@@ -127,7 +140,7 @@ def _pieces_since(since: float | None, caller: str | None, step: int) -> tuple[W
 
 
 def cells_since(sql: Sql, since: float | None, caller: str | None, step: int = DAY) -> list[Cell]:
-    rows, periods = _pieces_since(since, caller, step)
+    rows, periods = pieces_since(since, caller, [span for span in (MINUTE, HOUR, DAY) if step % span == 0])
     cells = _from_rows(sql, step, *rows)
     for period in periods:
         cells += _from_periods(sql, step, *period)
@@ -143,10 +156,10 @@ class CallerTotals:
 
 def totals_by_caller(sql: Sql, since: float | None) -> list[CallerTotals]:
     """Whoever spent most comes first."""
-    (where, values), periods = _pieces_since(since, None, DAY)
-    found = sql.query(f"SELECT caller, mode, {_ROW_SUMS} FROM requests WHERE {where} GROUP BY 1, 2", values)
+    (where, values), periods = pieces_since(since, None, (MINUTE, HOUR, DAY))
+    found = sql.query(f"SELECT caller, mode, {ROW_SUMS} FROM requests WHERE {where} GROUP BY 1, 2", values)
     for where, values in periods:
-        found += sql.query(f"SELECT caller, mode, {_SUMS} FROM period_totals WHERE {where} GROUP BY 1, 2", values)
+        found += sql.query(f"SELECT caller, mode, {SUMS} FROM period_totals WHERE {where} GROUP BY 1, 2", values)
     parts = defaultdict(list)
     for caller, mode, *sums in found:
         parts[caller, mode].append(Totals(*sums))
@@ -159,9 +172,13 @@ def cells_ever(sql: Sql, caller: str | None) -> list[Cell]:
     return _from_periods(sql, DAY, *conditions(caller, ("span = ?", EVER)))
 
 
+def in_groups(ids: Sequence[str]) -> list[Sequence[str]]:
+    """Few enough for one statement."""
+    return [ids[start : start + _IDS_AT_ONCE] for start in range(0, len(ids), _IDS_AT_ONCE)]
+
+
 def cells_of_requests(sql: Sql, ids: Sequence[str]) -> list[Cell]:
-    ids = list(dict.fromkeys(ids))
-    groups = (ids[start : start + _IDS_AT_ONCE] for start in range(0, len(ids), _IDS_AT_ONCE))
+    groups = in_groups(list(dict.fromkeys(ids)))
     return [cell for group in groups for cell in _from_rows(sql, DAY, f"id IN ({placeholders(group)})", group)]
 
 
@@ -191,6 +208,15 @@ class ConversationTotals:
     totals: Totals
 
 
+CONVERSATION_COLUMNS = f"conversation, mode, model, first_time, last_time, caller, {_SENDER}, {_NAMES}"
+
+
+def read_conversation(values: Row) -> ConversationTotals:
+    """From a query that selects `CONVERSATION_COLUMNS`."""
+    about = len(values) - len(MEASURES)
+    return ConversationTotals(*values[:about], totals=Totals(*values[about:]))  # type: ignore[misc]
+
+
 def conversations(
     sql: Sql,
     caller: str | None,
@@ -208,8 +234,5 @@ def conversations(
         ("session = ?", session),
         ("folder_key = ?", folder_key),
     )
-    query = f"""
-        SELECT conversation, mode, model, first_time, last_time, caller, {_SENDER}, {_NAMES}
-        FROM conversation_totals WHERE {where} ORDER BY last_time DESC LIMIT ?
-    """
-    return [ConversationTotals(*row[:10], totals=Totals(*row[10:])) for row in sql.query(query, [*values, last])]  # type: ignore[misc]
+    query = f"SELECT {CONVERSATION_COLUMNS} FROM conversation_totals WHERE {where} ORDER BY last_time DESC LIMIT ?"
+    return list(map(read_conversation, sql.query(query, [*values, last])))

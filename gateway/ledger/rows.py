@@ -18,7 +18,10 @@ from xxhash import xxh3_64_hexdigest
 from archive.pointer import encode
 from archive.sql import Row, Sql, placeholders
 from cortex.model.prompt import Usage
-from gateway.ledger.rollups import conditions, roll_up, this_writer
+from cortex.spending.causes import Cached, Cause, Share
+from gateway.ledger.cause_totals import RowCauses, add_causes
+from gateway.ledger.rollups import conditions, in_groups, roll_up, this_writer
+from gateway.ledger.totals import ASKED
 from gateway.wire.jsonio import dumps, loads
 
 
@@ -64,6 +67,14 @@ class FoldedRounds:
 
 
 @dataclass(slots=True)
+class Carried:
+    """Hashes of the gateway's own texts in a prompt, by which `inspect` finds them in the archive."""
+
+    packets: list[str]
+    working_set: str
+
+
+@dataclass(slots=True)
 class Detail:
     reasons: list[str] = field(default_factory=list)
     features: dict[str, Any] = field(default_factory=dict)
@@ -76,6 +87,9 @@ class Detail:
     repair: str = ""
     """mended, re-asked or rejected."""
     warnings: list[str] = field(default_factory=list)
+    causes: list[Share] = field(default_factory=list)
+    cached: Cached | None = None
+    carried: Carried | None = None
 
 
 @dataclass(slots=True)
@@ -121,6 +135,8 @@ class LedgerRow:
     defects: int = 0
     repairs: int = 0
     repair_bill: float = 0
+    made_to_fit: int = 0
+    """The client's own request was over the window, so there is no bill to compare with, and no saving."""
     client: str = ""
     project: str = ""
     """The last name of the client's working folder."""
@@ -129,6 +145,11 @@ class LedgerRow:
     session: str = ""
     """The client's own id for the conversation. Sub-agents may share it."""
     detail: Detail = field(default_factory=Detail)
+
+    @property
+    def is_asked(self) -> bool:
+        """A client asked a model for a reply: it is neither a renewal nor only relayed."""
+        return bool(self.format) and self.decision != "renew"
 
 
 def folder_key(folder: str) -> str:
@@ -145,11 +166,29 @@ _INSERT = f"""
 _batches = itertools.count()
 
 
+def causes_in(row: LedgerRow) -> Sequence[Share]:
+    """They add up to what the row really cost, also if it is from a version that recorded none."""
+    input_bill = row.bill_without if row.mode == "observe" else row.bill_with
+    if row.detail.causes or not input_bill + row.output_bill:
+        return row.detail.causes
+    return [Share(Cause.UNRECORDED, "", input_bill + row.output_bill)]
+
+
+def _not_yet_stored(sql: Sql, rows: Sequence[LedgerRow]) -> list[LedgerRow]:
+    by_id = {row.id: row for row in rows}
+    for ids in in_groups(list(by_id)):
+        for (stored,) in sql.query(f"SELECT id FROM requests WHERE id IN ({placeholders(ids)})", ids):
+            del by_id[stored]
+    return list(by_id.values())
+
+
 def write_rows(sql: Sql, rows: Sequence[LedgerRow]) -> None:
     """Safe to repeat: a row that is already there keeps its batch, so it is not added up again."""
-    batch = this_writer(), next(_batches)
-    values = [(*_plain_values(row), dumps(row.detail).decode(), int(row.time), *batch) for row in rows]
-    sql.write([(_INSERT, values), *roll_up(*batch)])
+    writer, batch = this_writer(), next(_batches)
+    rows = _not_yet_stored(sql, rows)
+    values = [(*_plain_values(row), dumps(row.detail).decode(), int(row.time), writer, batch) for row in rows]
+    causes = [RowCauses(row.id, row.time, row.caller, causes_in(row), row.usd_per_token) for row in rows]
+    sql.write([(_INSERT, values), add_causes(causes, writer, batch), *roll_up(writer, batch)])
 
 
 def read_row(values: Row) -> LedgerRow:
@@ -162,6 +201,13 @@ def select_rows(sql: Sql, last: int, caller: str | None = None, **equal: str) ->
     where, values = conditions(caller, *[(f"{column} = ?", value) for column, value in equal.items()])
     query = f"SELECT {', '.join(COLUMNS)} FROM requests WHERE {where} ORDER BY time DESC LIMIT ?"
     return [read_row(found) for found in reversed(sql.query(query, [*values, last]))]
+
+
+def latest_asked(sql: Sql, caller: str | None) -> list[LedgerRow]:
+    """The newest row that `is_asked`, if there is one."""
+    where, values = conditions(caller)
+    query = f"SELECT {', '.join(COLUMNS)} FROM requests WHERE {where} AND {ASKED} ORDER BY time DESC LIMIT 1"
+    return list(map(read_row, sql.query(query, values)))
 
 
 def all_rows(sql: Sql, since: float | None = None, caller: str | None = None) -> Iterator[LedgerRow]:

@@ -29,6 +29,36 @@ _SENDERS_003 = (
     "CREATE INDEX conversation_totals_by_session ON conversation_totals (session)",
 )
 
+_SUMS_004 = (
+    "made_to_fit BIGINT NOT NULL DEFAULT 0",
+    "renewals BIGINT NOT NULL DEFAULT 0",
+    "renewal_bill DOUBLE PRECISION NOT NULL DEFAULT 0",
+    "usd_renewals DOUBLE PRECISION NOT NULL DEFAULT 0",
+)
+_NAMES_001 = [column.split()[0] for column in _SUMS_001.split(",")]
+_HOURS_AND_DAYS = "span IN (3600, 86400)"
+
+_SPENDING_004 = (
+    "ALTER TABLE requests ADD COLUMN made_to_fit BIGINT NOT NULL DEFAULT 0",
+    "CREATE INDEX requests_by_cost ON requests ((COALESCE(cost, 0)))",
+    *[f"ALTER TABLE {table} ADD COLUMN {it}" for table in ("period_totals", "conversation_totals") for it in _SUMS_004],
+    f"""CREATE TABLE sender_totals (
+        span BIGINT NOT NULL, start BIGINT NOT NULL, caller TEXT NOT NULL, mode TEXT NOT NULL, project TEXT NOT NULL,
+        client TEXT NOT NULL, {_SUMS_001}, {", ".join(_SUMS_004)},
+        PRIMARY KEY (span, start, caller, mode, project, client))""",
+    f"""INSERT INTO sender_totals (span, start, caller, mode, project, client, {", ".join(_NAMES_001)})
+        SELECT span, start, caller, mode, '', '', {", ".join(f"SUM({name})" for name in _NAMES_001)}
+        FROM period_totals WHERE {_HOURS_AND_DAYS} GROUP BY 1, 2, 3, 4""",
+    """CREATE TABLE cause_totals (
+        span BIGINT NOT NULL, start BIGINT NOT NULL, caller TEXT NOT NULL, cause TEXT NOT NULL, name TEXT NOT NULL,
+        requests BIGINT NOT NULL, uses BIGINT NOT NULL, bill DOUBLE PRECISION NOT NULL, usd DOUBLE PRECISION NOT NULL,
+        PRIMARY KEY (span, start, caller, cause, name))""",
+    f"""INSERT INTO cause_totals (span, start, caller, cause, name, requests, uses, bill, usd)
+        SELECT span, start, caller, 'unrecorded', '', SUM(requests), 0,
+            SUM(output_bill + CASE WHEN mode = 'observe' THEN bill_without ELSE bill_with END), SUM(usd_spent)
+        FROM period_totals WHERE {_HOURS_AND_DAYS} AND input_tokens > 0 GROUP BY 1, 2, 3""",
+)
+
 LEDGER = Schema(
     "ledger",
     {
@@ -61,5 +91,6 @@ LEDGER = Schema(
         ),
         "002_request_counts": counts.MIGRATION,
         "003_senders": _SENDERS_003,
+        "004_spending": _SPENDING_004,
     },
 )

@@ -7,8 +7,11 @@ from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import Any
 
+from cortex.spending.sums import Spend
+
 # A client asked a model for a reply. The gateway's own renewals count only in tokens and bills.
-_ASKED = "format <> '' AND decision <> 'renew'"
+ASKED = "format <> '' AND decision <> 'renew'"
+_RENEWED = "decision = 'renew'"
 
 
 def _sum(expression: str) -> Any:
@@ -27,10 +30,10 @@ def _dollars(bill: str) -> Any:
 class Totals:
     """Of one mode. The sides with and without the gateway mean what they do in a row."""
 
-    requests: int = _where(_ASKED)
+    requests: int = _where(ASKED)
     relayed: int = _where("format = ''")
     """To other routes, or refused before they were read. They count in nothing else."""
-    errors: int = _where(f"{_ASKED} AND status NOT IN ('ok', 'cancelled')")
+    errors: int = _where(f"{ASKED} AND status NOT IN ('ok', 'cancelled')")
     estimated: int = _sum("estimated")
     unpriced: int = _where("usd_per_token IS NULL AND input_tokens > 0")
     folds: int = _where("decision = 'fold'")
@@ -59,16 +62,37 @@ class Totals:
     usd_output: float = _dollars("output_bill")
     usd_repairs: float = _dollars("repair_bill")
     usd_spent: float = _sum("COALESCE(cost, 0)")
-    added_ms: float = _where(_ASKED, "added_ms")
-    latency_ms: float = _where(_ASKED, "latency_ms")
+    added_ms: float = _where(ASKED, "added_ms")
+    latency_ms: float = _where(ASKED, "latency_ms")
+    made_to_fit: int = _sum("made_to_fit")
+    renewals: int = _where(_RENEWED)
+    renewal_bill: float = _where(_RENEWED, "bill_with")
+    usd_renewals: float = _where(_RENEWED, "bill_with * COALESCE(usd_per_token, 0)")
 
     @classmethod
     def of(cls, parts: Iterable[Totals]) -> Totals:
         return cls(*map(sum, zip(*map(_values, parts), strict=True)))
 
+    def spend(self, mode: str) -> Spend:
+        is_observed, usd_saved = mode == "observe", self.usd_without - self.usd_with
+        return Spend(
+            requests=self.requests,
+            unpriced=self.unpriced,
+            input_tokens=self.input_tokens,
+            output_tokens=self.output_tokens,
+            bill=(self.bill_without if is_observed else self.bill_with) + self.output_bill,
+            usd_spent=self.usd_spent,
+            usd_saved=0 if is_observed else usd_saved,
+            usd_would_save=usd_saved if is_observed else 0,
+        )
+
+    @property
+    def has_traffic(self) -> bool:
+        return bool(self.requests or self.renewals)
+
     @property
     def priced(self) -> bool:
-        return self.usd_without > 0
+        return self.usd_without > 0 or self.usd_spent > 0
 
     @property
     def weighed_in_dollars(self) -> bool:

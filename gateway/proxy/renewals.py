@@ -163,7 +163,7 @@ class Renewer:
             trace.status = Status.UPSTREAM_ERROR
         if response.status in (400, 422) or (call.usage and call.usage.output):
             trace.warn("this upstream does not take a request for no output, so its cache is not renewed")
-            facts = self._engine.catalog.facts(last.upstream.url, pause.model, pause.caller, last.headers)
+            facts = self._engine.catalog.facts(last.upstream.url, pause.tariff.asked_for, pause.caller, last.headers)
             facts.learn_quirks({"renews_cache": False})
             return False
         return has_hit(pause, call.usage)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gateway.ledger.printing import table
-from gateway.ledger.report import iso_time
-from gateway.ledger.wording import UNKNOWN, count, dollars, percent
+from gateway.ledger.wording import UNKNOWN, count, dollars, iso_time, percent
 from gateway.replay.outcome import Figures, Outcome, sum_of, totals
 
 _SHOWN = 15

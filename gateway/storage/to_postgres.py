@@ -82,8 +82,9 @@ def _copy_ledger(source: Sql, target: Sql) -> int:
     for page in _pages(source, "requests", COLUMNS, _LEDGER_PAGE):
         write_rows(target, list(map(read_row, page)))
         copied += len(page)
-    for table in ("period_totals", "conversation_totals"):
+    for table in ("period_totals", "conversation_totals", "sender_totals"):
         _copy(source, target, table, replace_if=_COUNTS_MORE.format(table))
+    _copy(source, target, "cause_totals", replace_if="excluded.requests > cause_totals.requests")
     _copy(source, target, "request_counts", replace_if="excluded.requests > request_counts.requests")
     return copied
 

@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -47,6 +47,8 @@ def _published(model: str, url: str, found: Discovered, overrides: tuple[tuple[s
     # A model on the user's own server has neither the price nor the window of its namesake in the cloud.
     listing = None if found.server else published(model, url)
     prices = found.prices or (listing and listing.prices) or Prices()
+    if listing and not found.prices:
+        prices = replace(prices, table_url=url)
     return ModelContext(profile, with_overrides(prices, profile), listing.window if listing else None)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from cortex.model.accounts import Prices
 from gateway.errors import HttpError
-from gateway.upstream.prices import from_dollars
+from gateway.upstream.prices import listed_prices
 from gateway.upstream.response import Response
 from gateway.wire.jsonio import Json, dumps
 
@@ -19,7 +19,6 @@ _LOAD_S = 300
 _LARGEST_WINDOW = 10**9
 _SERVERS = {"llamacpp": "llama.cpp", "vllm": "vllm", "omlx": "omlx"}
 _WINDOW_KEYS = ("max_model_len", "max_input_tokens", "context_length")
-_PRICE_KEYS = {"input": "prompt", "output": "completion", "read": "input_cache_read", "write": "input_cache_write"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +44,7 @@ class _Asker:
         entry = next((model for model in models if model.get("id") == self._model), None)
         server = _SERVERS.get((entry or only).get("owned_by", ""), "")
         entry = entry or (only if server else {})
-        listed = entry.get("pricing") or {}
-        prices = from_dollars({key: float(listed[name]) for key, name in _PRICE_KEYS.items() if listed.get(name)})
+        prices = listed_prices(entry.get("pricing") or {})
         return Discovered(server, next((int(entry[key]) for key in _WINDOW_KEYS if entry.get(key)), None), prices)
 
     async def llama_cpp(self) -> Discovered:

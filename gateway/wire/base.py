@@ -18,6 +18,7 @@ from gateway.wire.extras import without
 from gateway.wire.jsonio import Json
 from gateway.wire.links import links_of
 from gateway.wire.shapes import MOST_TOKENS, Malformed, as_object, depth_limited, required
+from gateway.wire.usage import with_terms
 
 Field = Callable[[str], Any]
 """Gives a top-level field of a request, or None."""
@@ -202,7 +203,7 @@ class Wire(ABC):
     def usage_in(self, body: Any) -> Usage | None:
         """None unless the provider gave counts that can be true."""
         try:
-            usage = self.read_usage(required(body, "usage", dict))
+            usage = with_terms(self.read_usage(required(body, "usage", dict)), body)
         except Malformed:
             return None
         return usage if 0 < usage.input < MOST_TOKENS else None

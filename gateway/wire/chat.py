@@ -27,16 +27,15 @@ from gateway.wire.jsonio import Json
 from gateway.wire.media import opaque
 from gateway.wire.openai_options import read_cache_lifetime, read_output_schema, read_tool_choice
 from gateway.wire.shapes import (
-    as_count,
     as_list,
     as_object,
     as_objects,
     as_text,
     depth_limited,
-    optional_count,
     optional_number,
     required,
 )
+from gateway.wire.usage import openai_usage
 
 _ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "assistant": Role.ASSISTANT}
 _STOPS = {"length": Stop.LENGTH, "content_filter": Stop.OTHER, "error": Stop.OTHER}
@@ -163,13 +162,7 @@ class Chat(Wire):
         return _STOPS.get(as_text(first_choice(body).get("finish_reason")), Stop.FINISHED)
 
     def read_usage(self, usage: Json) -> Usage:
-        details = as_object(usage.get("prompt_tokens_details"))
-        return Usage(
-            input=as_count(usage.get("prompt_tokens")),
-            cache_read=optional_count(details.get("cached_tokens", usage.get("prompt_cache_hit_tokens"))),
-            cache_write=as_count(details.get("cache_write_tokens")),
-            output=as_count(usage.get("completion_tokens")),
-        )
+        return openai_usage(usage, "prompt_tokens", "completion_tokens")
 
     @depth_limited
     def amend(self, body: Json, amendment: Amendment) -> Json:

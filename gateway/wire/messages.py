@@ -15,15 +15,14 @@ from gateway.wire.media import opaque
 from gateway.wire.messages_stream import KNOWN_FIELDS, MessagesCollector, MessagesSplicer
 from gateway.wire.shapes import (
     Malformed,
-    as_count,
     as_object,
     as_objects,
     as_text,
     depth_limited,
-    optional_count,
     optional_number,
     required,
 )
+from gateway.wire.usage import messages_usage
 
 _ANSWER_TOKENS = 8_192
 _THINKING_TYPES = ("thinking", "redacted_thinking")
@@ -139,15 +138,7 @@ class Messages(Wire):
         return Stop.FINISHED if reason in _NORMAL_STOPS else _STOPS.get(str(reason), Stop.OTHER)
 
     def read_usage(self, usage: Json) -> Usage:
-        read = optional_count(usage.get("cache_read_input_tokens"))
-        written = as_count(usage.get("cache_creation_input_tokens"))
-        return Usage(
-            input=as_count(usage.get("input_tokens")) + (read or 0) + written,
-            cache_read=read,
-            cache_write=written,
-            output=as_count(usage.get("output_tokens")),
-            long_cache_write=as_count(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")),
-        )
+        return messages_usage(usage)
 
     @depth_limited
     def amend(self, body: Json, amendment: Amendment) -> Json:

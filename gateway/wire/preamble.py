@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cachetools import LRUCache
@@ -54,12 +54,17 @@ def _read_once(read: Callable[[Wire, Any], Preamble], wire: Wire, field: Any) ->
     return preamble
 
 
+def _tools_of(wire: Wire, definition: Json) -> list[Tool]:
+    is_deferred = definition.get("defer_loading") is True
+    return [replace(tool, is_deferred=is_deferred) for tool in wire.read_tools(definition)]
+
+
 def _tools_in(wire: Wire, value: Any) -> Preamble:
     definitions = blocks_of(value.get("tools") if isinstance(value, dict) else value)
     return Preamble(
         tokens=estimate_tokens(dumps(definitions).decode()) if definitions else 0,
         markers=_count_markers(definitions),
-        tools=tuple(tool for definition in definitions for tool in wire.read_tools(definition)),
+        tools=tuple(tool for definition in definitions for tool in _tools_of(wire, definition)),
         digest=xxh3_128_hexdigest(dumps([without_markers(definition) for definition in definitions])),
     )
 

@@ -27,15 +27,14 @@ from gateway.wire.media import opaque
 from gateway.wire.openai_options import read_cache_lifetime, read_output_schema, read_tool_choice
 from gateway.wire.responses_stream import ARGUMENT_KEYS, KNOWN_FIELDS, ResponsesCollector, ResponsesSplicer
 from gateway.wire.shapes import (
-    as_count,
     as_object,
     as_objects,
     as_text,
     depth_limited,
-    optional_count,
     optional_number,
     required,
 )
+from gateway.wire.usage import openai_usage
 
 _ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "assistant": Role.ASSISTANT}
 _MODELS_ITEMS = ("_call", "_request", "_tools", "item_reference", "program", "reasoning_deadline")
@@ -209,13 +208,7 @@ class Responses(Wire):
         return Stop.LENGTH if reason == "max_output_tokens" else Stop.OTHER
 
     def read_usage(self, usage: Json) -> Usage:
-        details = as_object(usage.get("input_tokens_details"))
-        return Usage(
-            input=as_count(usage.get("input_tokens")),
-            cache_read=optional_count(details.get("cached_tokens")),
-            cache_write=as_count(details.get("cache_write_tokens")),
-            output=as_count(usage.get("output_tokens")),
-        )
+        return openai_usage(usage, "input_tokens", "output_tokens")
 
     @depth_limited
     def amend(self, body: Json, amendment: Amendment) -> Json:

@@ -12,28 +12,53 @@ def register(app: typer.Typer) -> None:
 
 
 def inspect(
-    request_id: Annotated[str | None, typer.Argument(help="From the reply's X-Gateway-Request-Id header.")] = None,
-    last: Annotated[
-        int | None, typer.Option(min=1, max=10_000, help="Show the newest N. Default: 1.", metavar="N")
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            help="A request's id, from X-Gateway-Request-Id, or a conversation's: the gateway's or your client's.",
+            metavar="[ID]",
+        ),
     ] = None,
+    last: Annotated[
+        int | None, typer.Option(min=1, max=10_000, help="Show the newest N requests. Default: 1.", metavar="N")
+    ] = None,
+    prompt: Annotated[
+        bool, typer.Option("--prompt", help="Print the packets and working set that the (latest) request carried.")
+    ] = False,
     caller: Caller = None,
     as_json: AsJson = False,
     home: Home = None,
 ) -> None:
-    """Say what was done with a request and why, or why nothing was."""
+    """Say what was done with a request or a conversation and why, and what it cost."""
     from dataclasses import asdict
 
-    from gateway.ledger.printing import row_text
-    from gateway.ledger.rows import select_rows
+    from gateway.ledger.rows import latest_asked, select_rows
+    from gateway.offline import inspecting
     from gateway.storage.databases import databases_of
 
-    if request_id and last:
-        raise InputError("give a request id or --last, not both")
-    sql = databases_of(home).ledger
-    rows = select_rows(sql, 1, caller, id=request_id.strip()) if request_id else select_rows(sql, last or 1, caller)
-    if request_id and not rows:
-        raise GatewayError(f"the ledger holds no request {request_id}")
-    if as_json:
-        print_json(asdict(rows[0]) if request_id else list(map(asdict, rows)))
+    if last and (name is not None or prompt):
+        raise InputError("--last goes neither with an id nor with --prompt")
+    databases = databases_of(home)
+    if name is None:
+        rows = select_rows(databases.ledger, last or 1, caller)
     else:
-        typer.echo("\n\n".join(map(row_text, rows)) or "No requests yet.")
+        name = name.strip()
+        rows = inspecting.rows_named(databases, name, caller)
+
+    if prompt:
+        asked = [row for row in rows if row.is_asked] if name else latest_asked(databases.ledger, caller)
+        if not asked:
+            raise GatewayError("--prompt needs a client's request to a model, and the ledger holds none for this")
+        if as_json:
+            print_json(inspecting.prompt_json(databases, asked[-1]))
+        else:
+            typer.echo(inspecting.prompt_text(databases, asked[-1]))
+    elif name and name != rows[0].id:
+        if as_json:
+            print_json(inspecting.conversation_json(databases, rows))
+        else:
+            typer.echo(inspecting.conversation_text(databases, rows))
+    elif as_json:
+        print_json(asdict(rows[0]) if name else list(map(asdict, rows)))
+    else:
+        typer.echo("\n\n".join(inspecting.request_text(databases, row) for row in rows) or "No requests yet.")

@@ -1,3 +1,5 @@
+from typing import Annotated, Literal
+
 import typer
 
 from gateway.cli.options import AsJson, Home
@@ -5,17 +7,27 @@ from gateway.cli.scope import Caller, Since, print_json, start_time
 
 
 def register(app: typer.Typer) -> None:
-    app.command(epilog="Example: gateway report --since 7d")(report)
+    app.command(epilog="Example: gateway report --since 7d --by project")(report)
 
 
-def report(since: Since = None, caller: Caller = None, as_json: AsJson = False, home: Home = None) -> None:
-    """Show net savings, defects and repairs, by day and model."""
-    from gateway.ledger.printing import print_report
-    from gateway.ledger.report import build_report
+def report(
+    since: Since = None,
+    by: Annotated[
+        Literal["day", "model", "project", "conversation", "client", "caller", "cause"] | None,
+        typer.Option(help="Break the spend down, dearest first."),
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most lines in a --by table. JSON has all.", metavar="N")] = 25,
+    caller: Caller = None,
+    as_json: AsJson = False,
+    home: Home = None,
+) -> None:
+    """Show what was spent and saved, where the money went, and how to spend less."""
+    from cortex.spending.sums import By
+    from gateway.offline.reporting import SpendReport
     from gateway.storage.databases import databases_of
 
-    built = build_report(databases_of(home).ledger, start_time(since), caller)
+    built = SpendReport(databases_of(home), start_time(since), caller, By(by) if by else None)
     if as_json:
         print_json(built.as_json())
     else:
-        print_report(built)
+        typer.echo(built.as_text(limit))

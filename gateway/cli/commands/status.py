@@ -19,8 +19,9 @@ def status(port: Port = None, caller: Caller = None, as_json: AsJson = False, ho
     from gateway.doctor.traffic import reasons_for_passing, recent_rows
     from gateway.launch.registry import live_runs
     from gateway.launch.standing import ask_health, local_url
-    from gateway.ledger.printing import labelled, summary_line
+    from gateway.ledger.printing import labelled
     from gateway.ledger.report import build_report
+    from gateway.ledger.report_text import summary_line
     from gateway.ledger.rollups import DAY
     from gateway.settings import find_home, load_settings
     from gateway.storage.databases import file_size, open_databases

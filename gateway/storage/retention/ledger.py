@@ -12,6 +12,8 @@ _KEYS = {
     "requests": "id",
     "period_totals": "span, start, caller, mode, model",
     "conversation_totals": "conversation, caller, mode",
+    "sender_totals": "span, start, caller, mode, project, client",
+    "cause_totals": "span, start, caller, cause, name",
 }
 
 
@@ -30,7 +32,8 @@ def start_of_day(time: float) -> int:
 def prune(sql: Sql, before: float) -> int:
     """Whole days only, so that what is left still adds up. Gives the number of requests deleted."""
     day = start_of_day(before)
-    _delete(sql, "period_totals", f"span IN ({MINUTE}, {HOUR}, {DAY}) AND start < ?", [day])
+    for table in ("period_totals", "sender_totals", "cause_totals"):
+        _delete(sql, table, f"span IN ({MINUTE}, {HOUR}, {DAY}) AND start < ?", [day])
     _delete(sql, "conversation_totals", "last_time < ?", [day])
     if deleted := _delete(sql, "requests", "time < ?", [day]):
         shrink(sql)

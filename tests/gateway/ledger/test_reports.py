@@ -14,6 +14,7 @@ from gateway.demo.answers import Say
 from gateway.ledger.metrics import metrics_text
 from gateway.ledger.report import build_report, report_of_requests, report_of_this_process
 from gateway.ledger.rows import LedgerRow, all_rows, write_rows
+from gateway.ledger.spending import spend_by_cause
 from gateway.storage.databases import databases_of, in_files
 
 DAY = 86_400
@@ -79,6 +80,8 @@ def test_a_repeated_batch_or_transaction_counts_once(home, database):
     ledger = databases_of(home).ledger
 
     class Repeating:
+        query = staticmethod(ledger.query)
+
         def write(self, statements):
             ledger.write(statements)
             ledger.write(statements)
@@ -87,6 +90,7 @@ def test_a_repeated_batch_or_transaction_counts_once(home, database):
     write_rows(ledger, [row(1), row(2), row(3)])
     assert build_report(ledger).real.requests == 3
     assert ledger.query("SELECT requests FROM conversation_totals") == [(3,)]
+    assert [(it.requests, it.bill) for it in spend_by_cause(ledger)] == [(3, 180)]
     assert report_of_this_process(ledger).real.requests == 3
     assert report_of_requests(ledger, ["rq_1", "rq_1", "rq_9"]).real.requests == 1
 
