@@ -1,6 +1,7 @@
 """What a request costs as histories grow large and many: the gateway's CPU time and memory, through its socket.
 
 Each conversation is read and folded before the clock starts, and every timed request adds one round to it.
+It runs on Linux, where the first thread has its process's id.
 """
 
 import argparse
@@ -94,7 +95,8 @@ async def _upstream(scope: Scope, receive: Receive, send: Send) -> None:
 def _cpu_ms(gateway: GatewayProcess) -> tuple[float, float]:
     """Of the whole process and of its event loop, once what it does after replying is done."""
     time.sleep(_SETTLE_S)
-    whole, loop = gateway.status.cpu_times(), gateway.status.threads()[0]
+    whole = gateway.status.cpu_times()
+    loop = next(thread for thread in gateway.status.threads() if thread.id == gateway.process.pid)
     return (whole.user + whole.system) * 1e3, (loop.user_time + loop.system_time) * 1e3
 
 

@@ -266,6 +266,8 @@ class Round:
     end: int
     """How many messages follow the opening, up to the end of this round."""
     tokens: int
+    memo: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+    """What `per_round` functions have worked out."""
 
     @cached_property
     def said(self) -> tuple[Part, ...]:

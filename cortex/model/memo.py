@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import wraps
 from typing import TypeVar
-from weakref import WeakKeyDictionary
 
 from cortex.model.conversation import Round
 
@@ -11,14 +10,14 @@ Value = TypeVar("Value")
 
 
 def per_round(compute: Callable[[Round], Value]) -> Callable[[Round], Value]:
-    """The value must not refer to its round, or neither would ever be freed."""
-    values: WeakKeyDictionary[Round, Value] = WeakKeyDictionary()
+    """The value must not refer to its round, or both would wait for the garbage collector."""
 
     @wraps(compute)
     def remembered(round_: Round) -> Value:
         try:
-            return values[round_]
+            value: Value = round_.memo[compute]
         except KeyError:
-            return values.setdefault(round_, compute(round_))
+            value = round_.memo.setdefault(compute, compute(round_))
+        return value
 
     return remembered
