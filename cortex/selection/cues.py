@@ -40,7 +40,7 @@ def marker_of(text: str) -> Marker | None:
     return Marker(found[1].replace("_", " "), frozenset(re.findall("[A-Z]+", found[2])), content)
 
 
-_CLAUSE_BREAK = re.compile(r"(?:[:;]|[.!?]*\0)[\s*-]*")
+_CLAUSE_BREAK = re.compile(r"[:;\0][\s*-]*")
 
 
 class _Phrases(NamedTuple):
@@ -66,7 +66,7 @@ class Wording:
 def sentences_of(text: str) -> str:
     """Lower case, with a NUL where each sentence or clause opens. A literal first character keeps searches fast."""
     sentences = split_sentences(text.lower().replace("’", "'"))
-    return _CLAUSE_BREAK.sub("\0", "\0".join(["", *sentences, ""]))
+    return _CLAUSE_BREAK.sub("\0", "\0".join(["", *[sentence.rstrip(".!?") for sentence in sentences], ""]))
 
 
 _FOREIGN_RULE = _Phrases(
