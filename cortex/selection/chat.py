@@ -23,8 +23,9 @@ _CUT_SHARE = 0.5
 """How much of that room a cut fills when it leaves room for the next turns."""
 _OLDER_SHARE = 0.15
 """Such a cut gives at least this much of it to what is older than the recent turns."""
-_QUOTES_SHARE = 0.12
-"""Of the budget, for one question's quotes."""
+_QUOTES_SHARE = 0.22
+"""Of the budget. One question's quotes may take what the latest turns leave of it."""
+_TURNS_WEIGHED = 4
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,9 @@ class _Selector:
     def _quotes(self, in_view: set[int], room: int) -> tuple[int, ...] | None:
         """The chunks to quote before the question, or None if a new cut would serve it better."""
         chunks, chosen = self._chat.chunks, set[int]()
-        allowance = room if self._wanted else self._budget * _QUOTES_SHARE
+        # Long exchanges bring the next cut soon enough by themselves.
+        latest = self._cost(at for turn in self._chat.latest_turns(_TURNS_WEIGHED) for at in turn.chunks)
+        allowance = room if self._wanted else self._budget * _QUOTES_SHARE - latest
         for need in self._choice.needs(in_view, self._budget, self._wanted):
             widened = chosen.union(need.chunks)
             cost = OPENING_TOKENS + sum([chunks[at].tokens + TAG_TOKENS for at in widened])

@@ -17,7 +17,7 @@ from cortex.selection.scoring import WEIGHTS, Scorer
 _INFERRED_SHARE = 0.35
 _WANTED_SHARE = 0.5
 _NEWEST_SHARE = 0.25
-_NEEDED_SHARE = 0.25
+_NEEDED_SHARE = 0.15
 """A question needs the matches that a choice for it would hold in this share of the budget."""
 _CLOSE_MATCH = 0.7
 """Of the best match's score. With nothing as good as this in view, the question cannot do without the best."""

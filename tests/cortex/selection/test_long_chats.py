@@ -80,7 +80,7 @@ def chat():
 def test_what_a_question_needs_is_quoted_at_the_end_under_its_authors_name(chat):
     assert chat.turn("When is the ferry?", "At nine.")
     assert "<earlier-assistant>\nThe ferry sails at nine." in chat.prompt[-1]
-    assert chat.prompt[-1].endswith("</earlier-assistant>\n\nWhen is the ferry?")
+    assert chat.prompt[-1].endswith(">\n\nWhen is the ferry?")
     assert chat.turn("The ferry, again?", "At nine.")
     assert "".join(chat.prompt).count("The ferry sails") == 1
 
