@@ -18,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from itertools import accumulate, cycle
 from pathlib import Path
 
@@ -57,6 +58,32 @@ def evidence_kept(folder: Path, budget: int) -> None:
         )
         hits += kept
     print(f"evidence kept: {statistics.mean(hits):.3f} of {len(hits)} questions at {budget:,} tokens\n")
+
+
+def _ongoing_chat(path: Path, budget: int, keeps_cut: bool) -> Iterator[tuple[int, int, bool]]:
+    """Forty questions in a row. For each: the characters reused and sent, and whether its evidence came."""
+    chat, rng = json.loads(gzip.decompress(path.read_bytes())), random.Random(0)
+    by_id = {message["id"]: message["content"].strip() for message in chat["messages"]}
+    history = [Message(Role(message["role"]), (Text(message["content"]),)) for message in chat["messages"]]
+    usable = [asked for asked in chat["questions"] if asked["answer"] is not None and by_id.keys() & asked["evidence"]]
+    cut, previous = None, ""
+    for asked in rng.sample(usable, 40):
+        history.append(Message(Role.USER, (Text(asked["question"]),)))
+        chosen = select_chat(history, budget, earlier=cut if keeps_cut else None)
+        assert not isinstance(chosen, Refused)
+        sent = "\n".join(entry.texts[0] if isinstance(entry, Edited) else entry.text for entry in chosen.entries)
+        has_evidence = all(by_id[key] in sent for key in asked["evidence"] if key in by_id)
+        yield len(previous) if sent.startswith(previous) else 0, len(sent), has_evidence
+        cut, previous = chosen.cut, sent
+        history.append(Message(Role.ASSISTANT, (Text("This stands for an answer of some length. " * 20),)))
+
+
+def prompts_extended(folder: Path, budget: int) -> None:
+    for label, keeps_cut in (("with rare cuts", True), ("cut afresh each time", False)):
+        turns = [turn for path in sorted(folder.glob("*.json.gz")) for turn in _ongoing_chat(path, budget, keeps_cut)]
+        reused, sent, found = map(sum, zip(*turns, strict=True))
+        print(f"{label}, at {budget:,} tokens: {reused / sent:.2f} reused, evidence kept {found / len(turns):.3f}")
+    print()
 
 
 def task_facts(folder: Path) -> None:
@@ -135,6 +162,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.chats:
         evidence_kept(options.chats, options.budget)
+        prompts_extended(options.chats, budget=6_900)  # What an 8k window leaves beside the answer.
     if options.tasks:
         task_facts(options.tasks)
     scaling(options.sizes)
