@@ -61,7 +61,10 @@ _FAILED_TEST = re.compile(
     r"|(?:=+ |Tests?:? +)?[1-9]\d* (?:failed|failing|fail)\b"
 )
 _NONE_FAILED = re.compile(r"\b0 fail|^[= ]*\d+ passed")
-_LOCATED = re.compile(r"\S+\.\w{1,4}:\d+(?::\d+)?:? \S")
+# A task runner only says that what it ran has failed.
+_RUNNER = re.compile(r'error: script "|npm (?:ERR!|error) ')
+_MARKED = re.compile(r"[\u00d7✗✖✘] \S")
+_LOCATED = re.compile(r"(?:at )?\S+\.\w{1,4}:\d+(?::\d+)?:? \S")
 _COMPLAINT = re.compile(
     r"\berror\b|\bfail|not found|no such|denied|not permitted|cannot |timed out"
     r"|expected|\bwant\b|should",
@@ -128,12 +131,14 @@ def _searched(output: Output) -> list[str]:
 
 def _failure(lines: list[str]) -> Outcome:
     causes = [line for line in lines if _CAUSE.match(line, 0, _LINE_CHARS)]
+    causes = [line for line in causes if not _RUNNER.match(line)]
+    marked = [line for line in lines if _MARKED.match(line)]
     tests = [line for line in lines if _FAILED_TEST.match(line) and " " in line.expandtabs()]
     tests = [line for line in tests if not line.startswith("Traceback")]
     located = [line for line in lines if _LOCATED.match(line, 0, _LINE_CHARS)]
     # A test's log has its places too, and the line that says what it expected comes late.
     located = [line for line in located if _COMPLAINT.search(line, 0, _LINE_CHARS)] or located[-2:]
-    telling = [*causes[:2], *tests[:1], *located[:2], *causes[2:], *tests[1:]]
+    telling = [*causes[:2], *tests[:1], *marked[:1], *located[:2], *causes[2:], *tests[1:]]
     telling = telling or [line for line in lines if _COMPLAINT.search(line, 0, _LINE_CHARS)] or lines[-1:]
     return Outcome(Verdict.FAILED, tuple(dict.fromkeys(telling))[:_MOST_REASONS])
 

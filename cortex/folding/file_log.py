@@ -24,6 +24,7 @@ _ABSOLUTE = re.compile(r"[/~]|[A-Za-z]:")
 _DEFINITION = re.compile(
     r"(?:export |pub |async |public |private |static |default )*"
     r"(?:def|class|func|function|fn|type|interface|struct|enum|trait) |export const |#{2,4} \w"
+    r"|(?:\w+ ){0,3}\w+\([^()]*\)(?::[^{]*)? \{$"
 )
 _COMMENT = re.compile(r"(?://+|#|/?\*+|\"\"\"|--) ?\S+(?: \S+){3}")
 

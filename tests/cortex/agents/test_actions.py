@@ -53,6 +53,7 @@ def test_a_call_has_a_kind(tool, arguments, kind):
         ("bash", {"command": "make"}, "x\n\x1b[31mKeyError: 'a'\x1b[0m\n\nCommand exited with code 2", "KeyError: 'a'"),
         ("shell", {"command": "make"}, '{"output":"a\\nno rule","metadata":{"exit_code":1}}', "no rule"),
         ("exec_command", {"cmd": "tsc"}, codex("exited with code 2", "a.ts(1,2): error X\nbye"), "a.ts(1,2): error X"),
+        ("bash", {"command": "bun lint"}, '✖ x is unused\nerror: script "lint" exited with code 1', "✖ x is unused"),
         ("book_flight", {}, "Error: no seats", "Error: no seats"),
     ],
 )
