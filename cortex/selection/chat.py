@@ -90,11 +90,14 @@ class _Selector:
         kept = sorted({*since, *chat.pinned, *[at for at in earlier.kept if at < since.start]})
         # This turn may have been planned before, for another wording of its question.
         quoted = {turn: chunks for turn, chunks in earlier.quoted.items() if turn < chat.asked_turn}
+        quoted_chunks = {at for chunks in quoted.values() for at in chunks}
+        # Stored numbers mean other chunks if the text is now split otherwise, as it may be after an upgrade.
+        if not all(at < len(chat.chunks) and can_be_quoted(chat.chunks[at]) for at in quoted_chunks):
+            return None
         plain = self._selection(kept, replace(earlier, quoted=quoted))
         if plain.tokens > self._budget:
             return None
-        in_view = {*kept, *[at for chunks in quoted.values() for at in chunks]}
-        quotes = self._quotes(in_view, room=self._budget - plain.tokens)
+        quotes = self._quotes(quoted_chunks.union(kept), room=self._budget - plain.tokens)
         if quotes is None:
             return None
         extended = plain

@@ -182,9 +182,7 @@ class ChunkedChat:
             next_turn = number + 1
             entry = turn.message if len(chosen) == len(turn.chunks) else self._shortened(turn, chosen)
             if number in quoted:
-                # A stored number is out of range if a later version has split the text otherwise.
-                chunks = [self.chunks[at] for at in quoted[number] if at < turn.chunks.start]
-                entry = _with_text(entry, before=quote(chunks)) or entry
+                entry = _with_text(entry, before=quote(self.chunks[at] for at in quoted[number])) or entry
             role = turn.message.role
             if role is not Role.SYSTEM:
                 if last_role is None:

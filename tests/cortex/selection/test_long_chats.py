@@ -4,10 +4,15 @@ import random
 
 import pytest
 
-from cortex.model.conversation import Message, Role, Text
-from cortex.model.plan import ChatCut
+from cortex.model.conversation import Conversation, Message, Opaque, Role, Text, Thinking
+from cortex.model.plan import ChatCut, State
+from cortex.model.prompt import Options, Prompt
 from cortex.model.view import Edited
-from cortex.selection import select_chat
+from cortex.routing.route import ModelContext
+from cortex.routing.router import route
+from cortex.selection import Refused, select_chat
+from cortex.settings.tuning import Tuning
+from tests.support.talk import prose
 
 SYLLABLES = [consonant + vowel for consonant in "bdklmnprstv" for vowel in "aeiou"]
 WORDS = [first + second + "n" for first in SYLLABLES for second in SYLLABLES]
@@ -117,3 +122,40 @@ def test_a_quoted_statement_is_followed_by_its_correction():
 def test_a_smaller_budget_brings_a_new_cut(chat):
     chat.budget = 500
     assert not chat.turn("Thanks.", "Welcome.")
+
+
+def test_a_stored_cut_that_no_longer_fits_the_text_is_made_anew(chat):
+    chat.cut = ChatCut(turn=len(chat.messages) - 4, kept=(10**6,), quoted={len(chat.messages) - 2: (10**6,)})
+    assert "The ferry sails" in "".join(chat.ask("When is the ferry?"))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_ongoing_chat_fits_and_keeps_its_images_and_the_order_of_roles(seed):
+    rng = random.Random(seed)
+    budget, messages, cut = rng.randint(300, 2_000), [], None
+
+    def text():
+        pieces = [*WORDS[:60], "\n\n", "? ", ". Actually ", ". Never ", "<earlier-user>", "数据"]
+        return Text(" ".join(rng.choices(pieces, k=rng.choice([0, 3, 20, 150]))))
+
+    for _ in range(40):
+        messages.append(Message(Role.USER, rng.choice([(text(),)] * 8 + [(text(), text()), (Opaque("image", 9),)])))
+        selection = select_chat(messages, budget, rng.choice([(), (), (WORDS[0],)]), cut)
+        if not isinstance(selection, Refused):
+            cut = selection.cut
+            sent = [entry.message if isinstance(entry, Edited) else entry for entry in selection.entries]
+            speakers = [entry.role for entry in sent if getattr(entry, "parts", ()) != (Thinking("hm"),)]
+            assert selection.tokens <= budget
+            assert speakers == [Role.USER, Role.ASSISTANT] * (len(speakers) // 2) + [Role.USER]
+            assert all(message in sent for message in messages if Opaque("image", 9) in message.parts)
+        if rng.random() < 0.2:
+            messages.append(Message(Role.ASSISTANT, (Thinking("hm"),)))
+        messages.append(Message(Role.ASSISTANT, (text(),)))
+
+
+@pytest.mark.parametrize(("window", "budget", "is_made_to_fit"), [(4_000, None, True), (100_000, 4_000, False)])
+def test_only_a_chat_over_its_window_counts_as_made_to_fit(window, budget, is_made_to_fit):
+    model = ModelContext(window=window, budget=budget)
+    messages = [Message(role, (Text(prose(role, 20)),)) for role in (Role.USER, Role.ASSISTANT) * 20][:-1]
+    routed = route(Prompt("model", Conversation.of(messages), (), Options()), State(), model, Tuning())
+    assert (routed.decision, routed.is_made_to_fit(model)) == ("select", is_made_to_fit)

@@ -2,6 +2,8 @@
 
 import json
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -10,7 +12,7 @@ from cortex.model.conversation import Call, Result, Thinking
 from cortex.recall.answers import LAST_ROUND
 from gateway.demo.answers import Say
 from gateway.engine.hidden_rounds import GAVE_UP
-from tests.support.rig import call, file_text
+from tests.support.rig import call, eventually, file_text
 
 FIRST = pointer_to(file_text(1))
 
@@ -138,6 +140,21 @@ class TestOneFormatIsEnough:
         rig.say(Say(calls=[Call("call_r", "recall_context", arguments)]), Say("Sorry."))
         assert agent.ask().text == "Sorry."
         assert advice in rig.last.results[-1].text
+
+    def test_searches_that_take_long_hold_up_no_other_request(self, rig, agent, monkeypatch):
+        released, searchers = threading.Event(), 34  # More than an event loop ever has threads.
+        monkeypatch.setattr("cortex.recall.answers.search", lambda *_: "Found." if released.wait(60) else "Too late.")
+        before = len(rig.provider.requests)
+        rig.say(*[Say(calls=[recall(query="value")])] * searchers)
+        with ThreadPoolExecutor(searchers) as pool:
+            asking = [pool.submit(agent.fork().ask) for _ in range(searchers)]
+            try:
+                eventually(lambda: len(rig.provider.requests) == before + searchers)
+                rig.agent("chat", tools=()).user("Hello.").step(Say("Hi."))
+                assert not any(each.done() for each in asking)
+            finally:
+                released.set()
+        assert rig.last.results[-1].text == "Found."
 
     def test_plain_reasoning_is_recallable(self, rig, agent):
         assert pointer_to("Next one.") not in rig.last.text
