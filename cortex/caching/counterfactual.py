@@ -47,7 +47,8 @@ def _uncached(usage: Usage, sent: Side, other: Side, head: Head, total: int, rat
         # The gateway rewrote the prefix, so every miss is laid at its door.
         return min(usage.input - read, other.size.fresh * ratio)
     if 2 * read < (sent.size.tokens - sent.size.fresh) * ratio:
-        return total - read
+        # What was read beyond the head is history, which a shorter prompt may not hold.
+        return max(total - read, min(usage.input - read, total - head_tokens))
     return usage.input - read + (other.size.fresh - sent.size.fresh) * ratio
 
 

@@ -3,7 +3,7 @@
 import json
 import time
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -31,6 +31,11 @@ Caller = Annotated[
     str | None,
     typer.Option(help="Only this access key's name. Default: everyone.", metavar="NAME", callback=known_caller),
 ]
+Breakdown = Annotated[
+    Literal["day", "model", "project", "conversation", "client", "caller", "cause"] | None,
+    typer.Option(help="Break the spend down, dearest first."),
+]
+Lines = Annotated[int, typer.Option(min=1, help="The most lines in a --by table. JSON has all.", metavar="N")]
 Apply = Annotated[bool, typer.Option("--apply", help="Delete. Without it, only show what would go.")]
 Port = Annotated[int | None, typer.Option(help="The gateway's port, if it was given as a flag.")]
 Since = Annotated[

@@ -6,7 +6,7 @@ from typing import Any
 
 from cortex.spending.advice import Advice
 from cortex.spending.causes import Cause
-from cortex.spending.sums import By, CauseSum, ConversationFacts, Group, Spend, dearest_first
+from cortex.spending.sums import By, CauseSum, Group, Spend, dearest_first
 from gateway.ledger.printing import printable, table
 from gateway.ledger.wording import UNKNOWN, cause_words, count, dollars, iso_time, percent
 
@@ -30,7 +30,8 @@ def _shortened(title: str) -> str:
 
 
 def _words_about(group: Group) -> dict[str, str]:
-    facts = group.conversation or ConversationFacts()
+    if not (facts := group.conversation):
+        return {}
     return {
         "Date": iso_time(facts.start)[:10] if facts.start else "",
         "Client": facts.client,

@@ -8,8 +8,6 @@ from gateway.settings import Settings
 from gateway.upstream.catalog import ModelFacts
 from gateway.upstream.prices import with_overrides
 
-HOUR_S = 3_600
-
 
 @dataclass(frozen=True, slots=True)
 class Assumptions:
@@ -23,12 +21,18 @@ class Assumptions:
     since: float | None = None
 
 
-def model_context(model: str, settings: Settings, assumed: Assumptions, largest_prompt: int) -> ModelContext:
+def model_context(
+    model: str, settings: Settings, assumed: Assumptions, largest_prompt: int, is_recorded: bool
+) -> ModelContext:
+    """`is_recorded`: the log has this request's counts, which no assumed lifetime can change."""
     known = ModelFacts(model, settings.upstream or "").context(settings)
-    profile = known.profile.model_copy(update=assumed.profile.model_dump(exclude_unset=True))
+    given = assumed.profile.model_dump(exclude_unset=True, exclude={"cache_lifetime"} if is_recorded else None)
+    # A model whose cache can be renewed caches at its client's markers, which logs leave out.
+    marks = {"cache_breakpoints": True} if known.profile.renews_cache else {}
+    profile = known.profile.model_copy(update=marks | given)
     prices = with_overrides(known.prices, assumed.profile)
     if assumed.profile.cache_read is not None or assumed.profile.cache_write is not None:
-        prices = replace(prices, tier_start=None)
+        prices = replace(prices, tier_start=None, table_url=None)
     window = known.window
     if window and known.window_is_guess and not assumed.model and largest_prompt > window:
         window = None  # The log shows that this user had a larger window than the listed one.

@@ -147,5 +147,5 @@ class _Tally:
     def _count(self, outcome: Outcome, requests: Sequence[ReplayedRequest]) -> None:
         for request in requests:
             if request.id not in self._counted:
-                outcome.add(request)
+                self._replay.add(outcome, request)
         self._counted.update(request.id for request in requests if request.id)

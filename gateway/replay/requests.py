@@ -41,6 +41,10 @@ class Thread:
         self._called = {call.name for request in requests for message in request.reply for call in message.calls}
         self._sizes = [sum([message.tokens for message in request.history]) for request in requests]
 
+    @property
+    def is_subagent(self) -> bool:
+        return self._transcript.session.is_subagent or bool(self._requests[0].thread)
+
     @cached_property
     def has_cache(self) -> bool:
         """Unless the log's counts show that nothing was ever read from one."""

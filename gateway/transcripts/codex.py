@@ -116,7 +116,8 @@ class _Rollout:
     def _read_settings(self, settings: Json) -> None:
         self._model = text_in(settings, "model") or self._model
         if "service_tier" in settings:
-            self._service_tier = text_in(settings, "service_tier")
+            tier = text_in(settings, "service_tier")
+            self._service_tier = "priority" if tier == "fast" else tier  # The settings' name for the API's tier.
 
     def _add(self, message: Message) -> None:
         if message.role is Role.ASSISTANT:
@@ -150,7 +151,7 @@ class _Rollout:
 
     def _count(self, source: str, counts: Json, time: float | None) -> None:
         total, read, written, output = (count_in(counts, key) for key in _COUNTS)
-        usage = Usage(input=total, cache_read=read, cache_write=written, output=output)
+        usage = Usage(input=total, cache_read=read, cache_write=written, output=output, service_tier=self._service_tier)
         if not total:
             return
         if self._last_count and self._last_count[0] != source and self._last_count[1] == usage:

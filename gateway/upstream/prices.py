@@ -111,7 +111,10 @@ def _calculate(
 @lru_cache(maxsize=1_024)
 def published(model: str, base_url: str = "", rate: Rate = (), time: float | None = None) -> Listing:
     found = _calculate(genai_prices.Usage(input_tokens=1), model, base_url, rate, time)
-    return Listing(_table_prices(found.model_price), found.model.context_window) if found else Listing()
+    listing = Listing(_table_prices(found.model_price), found.model.context_window) if found else Listing()
+    if rate and time and listing == published(model, base_url, (), time):
+        return published(model, base_url, rate)  # For a date before it listed a rate, the table has the standard price.
+    return listing
 
 
 def with_overrides(prices: Prices, profile: Profile) -> Prices:

@@ -4,14 +4,14 @@ from typing import Annotated
 import typer
 
 from gateway.cli.options import AsJson, Home
-from gateway.cli.scope import Since, print_json, start_time
+from gateway.cli.scope import Breakdown, Lines, Since, print_json, start_time
 from gateway.errors import InputError
 
 _WITHOUT_COUNTS = "For logs without token counts"
 
 
 def register(app: typer.Typer) -> None:
-    app.command(epilog="Example: gateway replay --since 30d")(replay)
+    app.command(epilog="Example: gateway replay --since 30d --by project")(replay)
 
 
 def replay(
@@ -20,6 +20,8 @@ def replay(
         typer.Argument(help="Default: your Claude Code, Codex, opencode and pi logs.", metavar="[FILE|FOLDER]..."),
     ] = None,
     since: Since = None,
+    by: Breakdown = None,
+    limit: Lines = 25,
     model: Annotated[str | None, typer.Option(help="Use this model's prices and window.", metavar="ID")] = None,
     cache_read: Annotated[
         float | None, typer.Option(help="Price of a cache read, as a share of the input price.", metavar="SHARE")
@@ -43,9 +45,10 @@ def replay(
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
+    from cortex.spending.sums import By
     from gateway import replay as api
     from gateway.ledger.printing import printable
-    from gateway.replay.table import replay_text
+    from gateway.replay.printing import replay_json, replay_text
     from gateway.settings import find_home, load_settings, validated
 
     settings = load_settings(find_home(home))
@@ -73,6 +76,6 @@ def replay(
     if not replayed.outcomes:
         raise InputError("none of these files holds a conversation to replay")
     if as_json:
-        print_json(replayed.summary())
+        print_json(replay_json(replayed, By(by) if by else None))
     else:
-        typer.echo(replay_text(replayed.outcomes))
+        typer.echo(replay_text(replayed, By(by) if by else None, limit))

@@ -1,9 +1,7 @@
-from typing import Annotated, Literal
-
 import typer
 
 from gateway.cli.options import AsJson, Home
-from gateway.cli.scope import Caller, Since, print_json, start_time
+from gateway.cli.scope import Breakdown, Caller, Lines, Since, print_json, start_time
 
 
 def register(app: typer.Typer) -> None:
@@ -12,11 +10,8 @@ def register(app: typer.Typer) -> None:
 
 def report(
     since: Since = None,
-    by: Annotated[
-        Literal["day", "model", "project", "conversation", "client", "caller", "cause"] | None,
-        typer.Option(help="Break the spend down, dearest first."),
-    ] = None,
-    limit: Annotated[int, typer.Option(min=1, help="The most lines in a --by table. JSON has all.", metavar="N")] = 25,
+    by: Breakdown = None,
+    limit: Lines = 25,
     caller: Caller = None,
     as_json: AsJson = False,
     home: Home = None,

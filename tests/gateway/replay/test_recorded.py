@@ -7,7 +7,9 @@ from datetime import UTC, datetime
 import pytest
 from genai_prices import Usage, calc_price
 
+from cortex.spending.sums import By
 from gateway.replay import Assumptions, conversation_files, replay_files
+from gateway.replay.printing import replay_json, replay_text
 from gateway.replay.requests import threads_of
 from gateway.settings import Settings
 from gateway.transcripts import read_transcript
@@ -18,10 +20,12 @@ from tests.support.logs import START, ClaudeLog, codex_header, codex_turn, listi
 def replay(tmp_path):
     """Of all that has been saved so far."""
 
-    def run(lines=None, name="log.jsonl", **assumed):
+    def run(lines=None, name="log.jsonl", settings=None, **assumed):
         if lines:
             save(tmp_path / "logs" / name, lines)
-        return replay_files(conversation_files([tmp_path / "logs"]), (), Settings(), Assumptions(**assumed)).summary()
+        return replay_files(
+            conversation_files([tmp_path / "logs"]), (), settings or Settings(), Assumptions(**assumed)
+        ).summary()
 
     return run
 
@@ -68,7 +72,7 @@ def test_a_cache_that_missed_in_the_log_misses_with_the_gateway_too(replay):
     log = ClaudeLog()
     for _ in range(12):
         log.work(1).cached = 0
-    result = replay(log.lines)
+    result = replay(log.lines, settings=Settings(renew_cache=False))
     assert result["bill_with"] >= 1.25 * result["tokens_with"] - 12
 
 
@@ -100,7 +104,7 @@ def test_a_subagent_counts_once_with_or_without_its_own_file(replay):
 
 
 def test_since_bills_only_later_requests_on_the_folds_of_the_earlier_ones(replay):
-    log = ClaudeLog().work(40, rows=200)
+    log = ClaudeLog(lifetime="1h").work(40, rows=200)
     early, cut = replay(log.lines), START + log.now
     whole, late = replay(log.work(10, rows=200).lines), replay(since=cut)
     assert (late["requests"], late["bill_with"]) == (10, pytest.approx(whole["bill_with"] - early["bill_with"], 0.01))
@@ -113,6 +117,58 @@ def test_a_name_is_missed_only_if_the_view_does_not_show_it_in_its_surroundings(
         return replay(log.work(60, rows=200).say(answer).lines)["misses"]
 
     assert [misses(f"Replace the {name}.") for name in ("gauge_9f3k7", "gauge_0new0", "spare bolts")] == [1, 0, 0]
+
+
+def test_renewals_bridge_a_short_pause_and_are_paid_for_after_the_last_request_too(replay):
+    def after(pause, lifetime="5m", **settings):
+        log = ClaudeLog(lifetime=lifetime).work(12).work(1, pause=pause).work(12)
+        return replay(log.lines, settings=Settings(fold=False, **settings))
+
+    bridged, unrenewed, unpaused = after(400), after(400, renew_cache=False), after(0)
+    assert bridged["bill_with"] < bridged["bill_without"] == unrenewed["bill_without"] <= unrenewed["bill_with"]
+    assert (unrenewed["renewals"], after(400, "1h")["renewals"]) == (0, 0)
+    assert bridged["renewals"] > unpaused["renewals"]
+    assert after(9_000)["bill_saved"] < 0
+
+
+def test_causes_add_up_to_the_spend_and_name_each_miss_that_a_log_can_show(cli, tmp_path):
+    log = ClaudeLog().work(3).work(1, pause=900).work(2)
+    log.cached = 0
+    log.work(2, model="claude-haiku-4-5")
+    log.add("system", subtype="microcompact_boundary", microcompactMetadata={"compactedToolIds": ["t0"]}).cached = 0
+    path = save(tmp_path / "log.jsonl", log.work(1, model="claude-haiku-4-5").lines)
+    result = json.loads(cli("replay", path, "--by", "cause", "--json").stdout)
+    assert sum(each["usd_spent"] for each in result["groups"]) == pytest.approx(result["usd_spent"], abs=1e-4)
+    misses = {each["name"]: each["requests"] for each in result["groups"] if each["cause"] == "cache_miss"}
+    assert misses == {"expired": 1, "other_model": 1, "history_changed": 1}
+
+
+@pytest.mark.parametrize(
+    ("by", "names"),
+    [
+        (By.DAY, ["2026-06-01", "2026-06-02"]),
+        (By.MODEL, ["claude-opus-4-6", "gpt-5.4"]),
+        (By.PROJECT, ["depot", "yard"]),
+        (By.CLIENT, ["claude-code", "codex"]),
+    ],
+)
+def test_a_breakdown_names_its_groups_dearest_first_and_adds_up(tmp_path, by, names):
+    save(tmp_path / "b.jsonl", ClaudeLog().work(9).lines)
+    save(tmp_path / "a.jsonl", stamped([codex_header("p", cwd="/srv/yard"), *codex_turn("Go.", 1)], start=86_400))
+    replayed = replay_files(conversation_files([tmp_path]), (), Settings(), Assumptions())
+    result = replay_json(replayed, by)
+    assert [each["name"] for each in result["groups"]] == names
+    assert sum(each["usd_spent"] for each in result["groups"]) == pytest.approx(result["usd_spent"], abs=1e-4)
+    assert all(f"\n{name}  " in replay_text(replayed, by, 9) for name in names)
+
+
+def test_codex_is_billed_at_the_tier_that_its_settings_name(replay):
+    fast = {
+        "type": "event_msg",
+        "payload": {"type": "thread_settings_applied", "thread_settings": {"service_tier": "fast"}},
+    }
+    standard, priority = (replay(stamped([codex_header("p"), *more, *codex_turn("Go.", 2)])) for more in ([], [fast]))
+    assert priority["usd_spent"] > 1.5 * standard["usd_spent"]
 
 
 def test_the_command_names_damage_and_shows_first_words_without_secrets(cli, tmp_path):
