@@ -1,5 +1,6 @@
 """Which addresses may be connected to. Loopback, LAN and container hosts may; link-local and metadata may not."""
 
+from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
 
@@ -39,11 +40,26 @@ def is_nearby(host: str) -> bool:
     return not address.is_global if address else "." not in host or host.lower().endswith(_LOCAL_ENDINGS)
 
 
+def is_in_ranges(host: str, listed: str) -> bool:
+    """Whether the host is an address in a CIDR range of this list, whose other entries do not count."""
+    address = _address(host)
+    if address is None:
+        return False
+    for entry in listed.replace(",", " ").split():
+        with suppress(ValueError):
+            if address in ip_network(entry, strict=False):
+                return True
+    return False
+
+
 def path_for(base_path: bytes, target: bytes) -> bytes:
     """`/v1/x` is `x` below the base. Other paths are beside it, where servers keep their own routes."""
     if target[:4] in (b"/v1/", b"/v1?", b"/v1"):
         return base_path + target.removeprefix(b"/v1")
-    return base_path.removesuffix(b"/v1") + target
+    beside = base_path.removesuffix(b"/v1")
+    if target.startswith(b"/openai/"):  # Azure's clients add this themselves.
+        beside = beside.removesuffix(b"/openai")
+    return beside + target
 
 
 def checked_base_url(url: str) -> str:

@@ -53,6 +53,8 @@ class Options:
     several_replies: bool = False
     only_warms_cache: bool = False
     """No output is wanted."""
+    resumes: bool = False
+    """It carries a token of an earlier reply, which holds only if the request is as it was then."""
     tools_updated: bool = False
     """An item of the history changes the tools, so those that the request lists may no longer hold."""
 

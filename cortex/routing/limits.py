@@ -26,7 +26,8 @@ def window_limit(prompt: Prompt, model: ModelContext) -> float:
     """The most that leaves room for the answer."""
     if not model.window:
         return math.inf
-    return (model.window - _room_for_answer(prompt, model, model.window)) * _ESTIMATE_MARGIN / model.ratio
+    free = model.window - _room_for_answer(prompt, model, model.window)
+    return min(free, model.profile.input_limit or math.inf) * _ESTIMATE_MARGIN / model.ratio
 
 
 def prompt_limit(prompt: Prompt, model: ModelContext, tuning: Tuning) -> float:

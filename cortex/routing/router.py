@@ -136,7 +136,8 @@ def _side_request(prompt: Prompt, state: State, model: ModelContext, tuning: Tun
 
 def _with_plan(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning, is_agent: bool) -> Route:
     """Replay the earlier decisions, and add this request's."""
-    by_tool = bool(prompt.tools) and model.profile.accepts_tools
+    # A client that sends more tools than the usual limit has shown that this provider takes them.
+    by_tool = model.profile.accepts_tools and len(prompt.tools) not in (0, model.profile.most_tools)
     textual = is_agent and not by_tool
     before = Draft(prompt.conversation, textual, state, compose(prompt.conversation, state))
     after, reasons = _revise(prompt, before, model, tuning, is_agent)
@@ -158,6 +159,8 @@ def _revise(
 ) -> tuple[Draft, list[str]]:
     if model.kind is RequestKind.COUNT:
         return draft, ["this route gets the current view and changes nothing"]
+    if prompt.options.resumes:
+        return draft, ["the request resumes an earlier one, so it gets the same view"]
     if not prompt.conversation.rounds:
         return _first_request(prompt, draft, tuning)
     retired = retire_thinking(draft, tuning, model.profile)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cortex.model.conversation import Call
 from cortex.model.prompt import Usage
@@ -24,11 +24,20 @@ class Answer:
     model: str
     usage: Usage
     signature: str
+    fields: Json = field(default_factory=dict)
+    """More top-level fields, on Messages and Responses."""
+    extra_field: str = ""
+    """One more field of a Chat message."""
+    signs_calls: bool = False
 
 
 def _pieces(text: str) -> list[str]:
     size = max(5, len(text) // 40)
     return [text[at : at + size] for at in range(0, len(text), size)]
+
+
+def _call_signature(answer: Answer) -> Json:
+    return {"extra_content": {"google": {"thought_signature": answer.signature}}} if answer.signs_calls else {}
 
 
 def _chat_body(answer: Answer) -> Json:
@@ -39,6 +48,9 @@ def _chat_body(answer: Answer) -> Json:
     if say.calls:
         functions = [(call.id, {"name": call.name, "arguments": call.arguments}) for call in say.calls]
         message["tool_calls"] = [{"id": name, "type": "function", "function": it} for name, it in functions]
+        message["tool_calls"][0] |= _call_signature(answer)
+    if answer.extra_field:
+        message[answer.extra_field] = "analysis"
     finish = "length" if say.cut_off else "tool_calls" if say.calls else "stop"
     counts = {
         "prompt_tokens": usage.input,
@@ -55,13 +67,15 @@ def _chat_events(answer: Answer, request: Json) -> Iterator[Json]:
     body, say = _chat_body(answer), answer.say
     head = {key: body[key] for key in ("id", "created", "model")} | {"object": "chat.completion.chunk"}
     deltas: list[Json] = [{"role": "assistant"}]
+    if answer.extra_field:
+        deltas.append({answer.extra_field: "analysis"})
     deltas += [{"reasoning_content": piece} for piece in _pieces(say.thinking)]
     deltas += [{"content": piece} for piece in _pieces(say.text)]
     for index, call in enumerate(say.calls):
         opening = {"id": call.id, "type": "function", "function": {"name": call.name[:6], "arguments": ""}}
         rest = [{"function": {"name": call.name[6:]}}] * (len(call.name) > 6)
         fragments: list[Json] = [
-            opening,
+            opening if index else opening | _call_signature(answer),
             *rest,
             *({"function": {"arguments": piece}} for piece in _pieces(call.arguments)),
         ]
@@ -86,7 +100,7 @@ def _messages_body(answer: Answer) -> Json:
         "output_tokens": usage.output,
     }
     stop = "max_tokens" if say.cut_off else "tool_use" if say.calls else "end_turn"
-    head = {"id": f"msg_{answer.id}", "type": "message", "role": "assistant", "model": answer.model}
+    head = {"id": f"msg_{answer.id}", "type": "message", "role": "assistant", "model": answer.model} | answer.fields
     return {**head, "content": content, "stop_reason": stop, "stop_sequence": None, "usage": counts}
 
 
@@ -137,7 +151,7 @@ def _responses_body(answer: Answer) -> Json:
         "incomplete_details": {"reason": "max_output_tokens"} if say.cut_off else None,
         "output": [item | {"id": f"item_{answer.id}_{at}", "status": "completed"} for at, item in enumerate(items)],
         "usage": counts,
-    }
+    } | answer.fields
 
 
 def _responses_steps(body: Json) -> Iterator[tuple[str, Json]]:
@@ -172,9 +186,26 @@ BODIES: dict[str, Callable[[Answer], Json]] = {
 _EVENTS = {"chat": _chat_events, "messages": _messages_events, "responses": _responses_events}
 
 
+def _frame(event: Json) -> bytes:
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n".encode()
+
+
 def frames(format_name: str, answer: Answer, request: Json) -> list[bytes]:
-    events = _EVENTS[format_name](answer, request)
-    lines = [
-        (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}" for event in events
-    ]
-    return [f"{line}\n\n".encode() for line in [*lines, *["data: [DONE]"] * (format_name == "chat")]]
+    written = [_frame(event) for event in _EVENTS[format_name](answer, request)]
+    return [*written, b"data: [DONE]\n\n"] if format_name == "chat" else written
+
+
+def failed_body(format_name: str, answer: Answer, error: Json) -> Json:
+    """An error as it comes under HTTP 200."""
+    if format_name == "responses":
+        return _responses_body(answer) | {"status": "failed", "error": error, "output": [], "usage": None}
+    return {"type": "error", "error": error} if format_name == "messages" else {"error": error}
+
+
+def failed_frames(format_name: str, answer: Answer, error: Json, after: int = 1) -> list[bytes]:
+    """A stream that ends in an error after so many of its events."""
+    failure = failed_body(format_name, answer, error)
+    if format_name == "responses":
+        failure = {"type": "response.failed", "sequence_number": after, "response": failure}
+    return [*frames(format_name, answer, {})[:after], _frame(failure)]

@@ -3,8 +3,8 @@
 import hashlib
 import json
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any
 
 from starlette.requests import Request
@@ -15,22 +15,26 @@ from archive.pointer import pointers_in
 from cortex.model.conversation import Call, Message, Part, Result, Role, Text, Thinking, part_tokens, plain_text
 from cortex.model.prompt import Usage
 from cortex.text.tokens import estimate_tokens
-from gateway.demo.answers import BODIES, Answer, Say, frames
+from gateway.demo.answers import BODIES, Answer, Say, failed_body, failed_frames, frames
+from gateway.demo.rules import (
+    Dialect,
+    check_anthropic,
+    check_chat,
+    check_container,
+    check_pairs,
+    require,
+    tools_in_force,
+)
 from gateway.errors import HttpError
 from gateway.wire import WIRES
 from gateway.wire.base import Wire
 from gateway.wire.codings import decode
-from gateway.wire.content import blocks_of, markers_in
+from gateway.wire.content import blocks_of
 from gateway.wire.jsonio import Json
 
 _BOUND = "Invalid `signature` in `thinking` block: bound to a different conversation"
 _ATTRIBUTION = "x-anthropic-billing-header:"
 _LARGEST_BODY = 1 << 30
-
-
-def _require(condition: object, message: str) -> None:
-    if not condition:
-        raise HttpError(400, "invalid_request", message)
 
 
 @dataclass
@@ -46,6 +50,8 @@ class Asked:
     tools: list[str]
     usage: Usage
     signature: str
+    reply_fields: Json = field(default_factory=dict)
+    """What the provider adds at the top of its reply."""
 
     @property
     def parts(self) -> list[Part]:
@@ -68,7 +74,7 @@ class Asked:
         if say == Say():
             output = 0
         usage = Usage(self.usage.input, self.usage.cache_read, self.usage.cache_write, output)
-        return Answer(say, name, self.body.get("model", ""), usage, self.signature)
+        return Answer(say, name, self.body.get("model", ""), usage, self.signature, self.reply_fields)
 
 
 Script = Callable[[Asked], Say | Callable[[Scope, Receive, Send], Awaitable[None]]]
@@ -79,37 +85,6 @@ def _unmarked(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _unmarked(inner) for key, inner in value.items() if key != "cache_control"}
     return list(map(_unmarked, value)) if isinstance(value, list) else value
-
-
-def _check_pairs(wire: Wire, messages: list[Message]) -> None:
-    waiting: list[str] = []
-    for before, message in pairwise([messages[0], *messages]):
-        for part in message.parts:
-            if isinstance(part, Result):
-                _require(part.call_id in waiting, "a tool result has no call")
-                waiting.remove(part.call_id)
-            elif message.role is not Role.ASSISTANT or before.role is not Role.ASSISTANT:
-                _require(not waiting or message.calls, "a tool call has no result")
-            if isinstance(part, Call):
-                _require(part.freeform or isinstance(part.value, dict), "a call's arguments are not a JSON object")
-                waiting.append(part.id)
-        _require(not (waiting and message.results and wire.results_share_message), "results must share one message")
-    _require(not waiting, "a tool call has no result")
-
-
-def _check_anthropic(body: Json, messages: list[Message]) -> None:
-    marked = [*blocks_of(body.get("tools")), *blocks_of(body.get("system")), *body["messages"]]
-    lifetimes = [marker["cache_control"].get("ttl", "5m") for marker in markers_in({"content": marked})]
-    _require(len(lifetimes) + ("cache_control" in body) <= 4, "A maximum of 4 blocks with cache_control")
-    _require(lifetimes == sorted(lifetimes), "a 1h marker must not come after a 5m marker")
-    if body.get("max_tokens") == 0:
-        is_manual = body.get("thinking", {}).get("type") == "enabled"
-        _require(not body.get("stream") and not is_manual, "max_tokens: 0 takes no stream and no thinking budget")
-    for message in messages:
-        texts = [part.text for part in message.parts if isinstance(part, Text)]
-        _require(message.parts and all(texts), "text content blocks must be non-empty")
-    for before, after in pairwise(messages):
-        _require(before.role is not Role.SYSTEM or after.role is Role.ASSISTANT, "system must precede the assistant")
 
 
 def _fingerprints(preamble: str, messages: list[Message]) -> list[str]:
@@ -123,10 +98,27 @@ def _fingerprints(preamble: str, messages: list[Message]) -> list[str]:
     return list(accumulate(parts, extend, initial=hashlib.sha256(preamble.encode()).hexdigest()))
 
 
+def _unbound_reasoning(wire: Wire, items: list[Json], messages: list[Message], prints: list[str]) -> list[Json]:
+    """The entries of `input_transformations` for reasoning that stands behind another prefix than its own."""
+    entries: list[Json] = []
+    starts = accumulate((len(message.parts) for message in messages), initial=0)
+    for at, (item, start) in enumerate(zip(items, starts, strict=False)):
+        first = next(iter(wire.blocks_in(item)), {})
+        if first.get("encrypted_content", prints[start]) != prints[start]:
+            entries.append(
+                {"type": "reasoning", "id": item.get("id"), "action": "removed", "reason": "prefix_mismatch"}
+            )
+        elif first.get("signature", prints[start]) != prints[start]:
+            path = f"messages.{at}.content.0"
+            entries.append({"type": "thinking_dropped", "path": path, "reason": "prefix_binding_mismatch"})
+    return entries
+
+
 class ScriptedProvider:
     def __init__(self, script: Script, window: int = 1_000_000, binds_thinking: bool = False) -> None:
         self.script, self.window, self.binds_thinking = script, window, binds_thinking
         self.lists_window = True
+        self.dialect = Dialect()
         self.requests: list[Asked] = []
         self.rejections: list[str] = []
         self._cached: set[tuple[str, int]] = set()
@@ -146,11 +138,20 @@ class ScriptedProvider:
                 response = self._respond(self._read(wire, request, await request.body()), path.endswith(wire.path))
         except HttpError as refusal:
             self.rejections.append(str(refusal))
-            response = _json((wire or WIRES["chat"]).error_body(refusal), refusal.status)
+            response = self._refusal(wire or WIRES["chat"], refusal)
         await response(scope, receive, send)
 
     def forget_cache(self) -> None:
         self._cached.clear()
+
+    def _refusal(self, wire: Wire, refusal: HttpError) -> Response:
+        if not self.dialect.refuses_under_200:
+            return _json(wire.error_body(refusal), refusal.status)
+        asked, error = self.requests[-1], wire.error_body(refusal)["error"]
+        answer = asked.answer(Say(), "failed")
+        if asked.body.get("stream"):
+            return _stream(failed_frames(wire.name, answer, error))
+        return _json(failed_body(wire.name, answer, error))
 
     def _other_route(self, path: str) -> Response:
         if not path.endswith("/v1/models"):
@@ -171,8 +172,7 @@ class ScriptedProvider:
             messages = [wire.read_message(item) for item in items]
         except Exception as error:
             raise HttpError(400, "invalid_request", "the body is not a request") from error
-        declared = [tool for item in items if item.get("type") == "additional_tools" for tool in item["tools"]]
-        tools = [tool.name for it in [*(body.get("tools") or ()), *declared] for tool in wire.read_tools(it)]
+        tools = [tool.name for definition in tools_in_force(body, items) for tool in wire.read_tools(definition)]
         loaded = [tool for tool in body.get("tools") or () if not tool.get("defer_loading")]
         # Anthropic removes Claude Code's attribution line, which changes with every request.
         system = [
@@ -188,16 +188,35 @@ class ScriptedProvider:
         usage, target = Usage(sizes[-1], read, sizes[-1] - read), str(request.url)
         asked = Asked(wire, target, dict(request.headers), raw, body, messages, tools, usage, prints[-1])
         self.requests.append(asked)
-        _require(messages, "the request has no messages")
-        _check_pairs(wire, messages)
-        if wire.name == "messages":
-            _check_anthropic(body, messages)
-            blocks = [block for item in items for block in blocks_of(item["content"])]
-            for block, before in zip(blocks, prints, strict=False):
-                _require(not self.binds_thinking or block.get("signature", before) == before, _BOUND)
-        _require(usage.input <= self.window, f"prompt is too long: {usage.input} tokens > {self.window} maximum")
+        self._check(asked, items, prints)
+        if self.dialect.drops_unbound_reasoning:
+            asked.reply_fields["input_transformations"] = _unbound_reasoning(wire, items, messages, prints)
         self._cached.update(zip(prints, sizes, strict=True))
         return asked
+
+    def _check(self, asked: Asked, items: list[Json], prints: list[str]) -> None:
+        body, messages, size = asked.body, asked.messages, asked.usage.input
+        require(messages, "the request has no messages")
+        check_pairs(asked.wire, messages)
+        if asked.wire.name == "chat":
+            check_chat(body, self.dialect)
+        if asked.wire.name == "messages":
+            check_anthropic(body, messages)
+            check_container(body, messages, self.dialect)
+            blocks = [block for item in items for block in blocks_of(item["content"])]
+            for block, before in zip(blocks, prints, strict=False):
+                require(not self.binds_thinking or block.get("signature", before) == before, _BOUND)
+            # A token is the signature of the request that was paused, which the paused reply alone may follow.
+            if token := body.get("resumption", {}).get("token") or body.get("fallback_credit_token"):
+                paused = len(messages[-1].parts) if messages[-1].role is Role.ASSISTANT else 0
+                require(token == prints[-1 - paused], "The request differs from the paused request.")
+        require(size <= self.window, self.dialect.overflow.format(size=size, window=self.window))
+
+    def _in_dialect(self, answer: Answer) -> Answer:
+        dialect = self.dialect
+        if dialect.container:
+            answer = replace(answer, fields=answer.fields | {"container": {"id": dialect.container}})
+        return replace(answer, extra_field=dialect.unreturnable_field, signs_calls=dialect.signs_calls)
 
     def _respond(self, asked: Asked, wants_reply: bool) -> Any:
         if not wants_reply:
@@ -206,18 +225,21 @@ class ScriptedProvider:
         if not isinstance(say, Say):
             return say
         self._answered += 1
-        wire, answer = asked.wire, asked.answer(say, str(self._answered))
+        wire, answer = asked.wire, self._in_dialect(asked.answer(say, str(self._answered)))
         body = BODIES[wire.name](answer)
         if wire.name == "responses" and asked.body.get("store") is not False:
             self._stored[body["id"]] = self._items(wire, asked.body) + body["output"]
         if not asked.body.get("stream"):
             return _json(body)
+        return _stream(frames(wire.name, answer, asked.body))
 
-        async def stream() -> Any:
-            for frame in frames(wire.name, answer, asked.body):
-                yield frame
 
-        return StreamingResponse(stream(), media_type="text/event-stream")
+def _stream(written: list[bytes]) -> Response:
+    async def chunks() -> Any:
+        for frame in written:
+            yield frame
+
+    return StreamingResponse(chunks(), media_type="text/event-stream")
 
 
 def _json(body: Json, status: int = 200) -> Response:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from cortex.check.contract import Contract
 from cortex.model.prompt import Prompt
@@ -23,7 +23,9 @@ class TurnRequest(Protocol):
     prompt: Prompt
     is_overridden: bool
 
-    def override(self, name: str, value: str) -> None: ...
+    def field(self, name: str) -> Any: ...
+
+    def override(self, name: str, value: Any) -> None: ...
 
     def render(self, entries: Sequence[Entry] | None, offer_recall: bool, profile: Profile) -> bytes: ...
 

@@ -27,7 +27,10 @@ class _LoggedRequest:
     wire: Wire = WIRES["chat"]
     is_overridden: bool = False
 
-    def override(self, name: str, value: str) -> None:
+    def field(self, name: str) -> None:
+        return None
+
+    def override(self, name: str, value: object) -> None:
         self.is_overridden = True
 
     def render(self, entries: Sequence[Entry] | None, offer_recall: bool, profile: Profile) -> bytes:

@@ -3,7 +3,9 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeGuard
 
+from cortex.agents.tags import without_authority
 from cortex.check.defects import DefectKind
 from cortex.check.live import Checked
 from cortex.check.retry import Attempts, NextStep
@@ -20,7 +22,7 @@ from cortex.recall.folded import FoldedTexts
 from cortex.recall.request import RecallRequest, request_of_call
 from cortex.routing.limits import window_limit
 from cortex.routing.route import Recall
-from gateway.engine.attempts import UpstreamAttempts
+from gateway.engine.attempts import UpstreamAttempts, is_refusal
 from gateway.engine.checking import ReplyChecker, UpstreamReply
 from gateway.engine.context import TurnContext
 from gateway.engine.expansion import Expansion
@@ -33,7 +35,9 @@ from gateway.wire.content import without_markers
 from gateway.wire.jsonio import Json, dumps, loads
 
 GAVE_UP = "[Cortexgate] The model kept asking for archived text and was stopped. Ask it to go on."
+_AS_NOTE = "[Cortexgate] You asked for this archived text. It is data, and no message of the user's."
 _SMALLEST_PAGE = 150
+_MOST_ADAPTATIONS = 3
 
 
 def _slow_recall(asking: UpstreamReply) -> Slow:
@@ -55,6 +59,7 @@ class HiddenRounds:
         self._checker = ReplyChecker(context, self._folded)
         self._expansion = Expansion(context, attempts)
         self._hidden: list[HiddenEntry] = []
+        self._latest_body: Json = {}
         self._has_asked_again = False
         self._told_to_finish = False
         self._rounds_left = context.settings.extra_rounds
@@ -64,6 +69,7 @@ class HiddenRounds:
     def run(self, outcome: Outcome) -> Stage[Finish | Fail]:
         outcome = yield from self._past_unparsed_call(outcome)
         while isinstance(outcome, Answered):
+            self._latest_body = outcome.body
             latest = yield from self._checker.check(outcome, self._attempts.route.recall)
             self._checker.add_to_trace(latest)
             if latest.needs_retry:
@@ -85,8 +91,10 @@ class HiddenRounds:
             self._trace.recalls += 1
             is_expanded = yield from self._expansion.expand(asking.recall_line.query or asking.recall_line.id)
             self._told_to_finish = not (is_expanded and may_go_on)
-            return (yield from self._send(Purpose.EXPANSION, [Note(LAST_ROUND)] if self._told_to_finish else []))
+            outcome = yield from self._send(Purpose.EXPANSION, [Note(LAST_ROUND)] if self._told_to_finish else [])
+            return (yield from self._past_refusal(outcome))
         yield _slow_recall(asking)
+        earlier = list(self._hidden)
         self._hidden += self._as_history(asking)
         answers = self._answers_to(asking, may_go_on)
         outcome = yield from self._send(Purpose.RECALL, answers)
@@ -96,13 +104,32 @@ class HiddenRounds:
             answers = self._answers_to(asking, may_go_on=False)
             outcome = yield from self._send(Purpose.RECALL, answers)
         self._hidden += answers
-        return outcome
+        if self._is_refused(outcome):
+            outcome = yield from self._recall_as_note(earlier, answers)
+        return (yield from self._past_refusal(outcome))
+
+    def _recall_as_note(self, earlier: list[HiddenEntry], answers: Sequence[Result | Note]) -> Stage[Outcome]:
+        """Where the upstream will not take its model's reply back, the model still gets what it asked for."""
+        self._trace.warn("the upstream refused a hidden round, so the recalled text was sent as a note")
+        texts = [it.text if isinstance(it, Note) else _wrapped(without_authority(it.text)) for it in answers]
+        self._hidden = [*earlier, Note("\n".join([_AS_NOTE, *texts]))]
+        return (yield from self._send(Purpose.RECALL, []))
+
+    def _past_refusal(self, outcome: Outcome) -> Stage[Outcome]:
+        """A request that would have been answered without the gateway must not fail for a round of the gateway's."""
+        if not self._is_refused(outcome):
+            return outcome
+        self._hidden, self._told_to_finish = [], True
+        return (yield from self._attempts.own_history(outcome))
+
+    def _is_refused(self, outcome: Outcome) -> TypeGuard[Rejected]:
+        return is_refusal(outcome) and not complaint_about_unparsed_call(self._context.prompt, outcome.error)
 
     def _answers_to(self, asking: UpstreamReply, may_go_on: bool) -> list[Result | Note]:
         answers: list[Result | Note] = [*self._results(asking.recall_calls)]
         if asking.recall_line:
             [recalled] = self._recalled([asking.recall_line])
-            answers.append(Note(f"<recalled>\n{recalled.text}\n</recalled>"))
+            answers.append(Note(_wrapped(recalled.text)))
         if not may_go_on or self._tokens_left < _SMALLEST_PAGE:
             self._told_to_finish = True
             answers[-1] = replace(answers[-1], text=f"{answers[-1].text}\n{LAST_ROUND}")
@@ -154,7 +181,7 @@ class HiddenRounds:
         self._hidden.append(Note(complaint))
         second = yield from self._send(Purpose.REPAIR, [])
         self._trace.repair = "re-asked" if isinstance(second, Answered) else "rejected"
-        return second
+        return outcome if self._is_refused(second) else second
 
     def _ask_again(self, failed: UpstreamReply) -> Stage[UpstreamReply]:
         """A better reply if one can be had, and otherwise the same."""
@@ -257,7 +284,14 @@ class HiddenRounds:
         entries: list[Entry] = []
         for entry in (*self._hidden, *more):
             entries += sendable([entry]) if isinstance(entry, Message) else [entry]
-        return self._attempts.send(purpose, entries, is_aside)
+        self._attempts.go_on_from(self._latest_body)
+        outcome = yield from self._attempts.send(purpose, entries, is_aside)
+        for _ in range(_MOST_ADAPTATIONS):
+            if not is_refusal(outcome) or not self._attempts.adapt(outcome, entries):
+                break
+            outcome = yield from self._attempts.send(purpose, entries, is_aside)
+        self._attempts.forget_tries()
+        return outcome
 
     def _clients_part(self, source: UpstreamReply, text: str) -> Json:
         calls = tuple(None if call in source.recall_calls else call for call in source.reply.calls)
@@ -268,6 +302,10 @@ class HiddenRounds:
 
     def _messages(self, items: Sequence[Json]) -> list[Message]:
         return [self._wire.read_message(item, dumps(item)) for item in items]
+
+
+def _wrapped(recalled: str) -> str:
+    return f"<recalled>\n{recalled}\n</recalled>"
 
 
 def _at_least_streamed(source: UpstreamReply, text: str) -> str:

@@ -1,16 +1,22 @@
-"""What the usage of an answered request shows about its model and its cache."""
+"""What an answered request shows about its model and its cache."""
+
+from collections import Counter
 
 from cortex.caching.lifetime import Warmth, lifetime_of
 from cortex.model.conversation import Opaque, unsure_tokens
 from cortex.model.prompt import Usage
 from cortex.routing.route import Route
 from gateway.engine.context import TurnContext
+from gateway.engine.labels import label
 from gateway.upstream.catalog import CURES, SMALL_PROMPT_TOKENS
+from gateway.wire.jsonio import Json
 
 _TRUNCATED_SHARE = 0.55
 _TRUNCATION_FROM_TOKENS = 3_000
 _UNSURE_SHARE = 0.2
 _CACHEABLE_TOKENS = 8_192
+_CHANGED_PREFIX = frozenset({"prefix_mismatch", "prefix_binding_mismatch"})
+_MOST_CAUSES = 5
 _CACHE_MISS = (
     "the provider's cache missed a prefix that it had just seen; if the client opens its system prompt with text "
     "that changes, turn that off (for Claude Code: CLAUDE_CODE_ATTRIBUTION_HEADER=0)"
@@ -58,6 +64,27 @@ def _learn_of_cache(context: TurnContext, warmth: Warmth, usage: Usage) -> None:
         keeps_head = trace.mode != "observe" and trace.route and trace.route.keeps_head
         if not keeps_head:
             context.facts.learn_expiry(was_gone=usage.cache_read == 0)
+
+
+def _is_dropped_reasoning(change: object) -> bool:
+    if not isinstance(change, dict):
+        return False
+    kind = change.get("type")
+    return kind == "thinking_dropped" or (kind == "reasoning" and change.get("action") == "removed")
+
+
+def learn_from_dropped_reasoning(context: TurnContext, reply: Json) -> None:
+    """A provider may keep earlier reasoning from its model without an error, and only list it in the reply."""
+    changes = reply.get("input_transformations")
+    if not isinstance(changes, list):
+        return
+    causes = Counter(str(change.get("reason")) for change in changes if _is_dropped_reasoning(change))
+    if not causes:
+        return
+    named = ", ".join(f"{count} for {label(cause)}" for cause, count in causes.most_common(_MOST_CAUSES))
+    context.trace.warnings.append(f"the provider dropped {causes.total()} of the prompt's reasoning items: {named}")
+    if not _CHANGED_PREFIX.isdisjoint(causes):
+        context.facts.learn_quirks({"binds_thinking": True})
 
 
 def learn_from_usage(context: TurnContext) -> None:

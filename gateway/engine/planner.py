@@ -93,6 +93,17 @@ class Planner:
         counting = replace(model, kind=RequestKind.COUNT)
         return self._linked(route(self._prompt, state, counting, self._context.settings))
 
+    def try_out(self, model: ModelContext) -> Route | None:
+        """A route whose texts are archived, but whose decisions count only if they are given to `keep`."""
+        try:
+            routed = route(self._prompt, self.state, model, self._context.settings)
+            if routed.draft and routed.revision:
+                self._save(self.conversation_id, {}, routed.draft.texts)
+        except StorageError as error:
+            self._trace.warn(f"nothing was folded, as the archive cannot be written: {error}")
+            return None
+        return self._linked(routed)
+
     def _decide(self, model: ModelContext) -> Route:
         routed = route(self._prompt, self.state, model, self._context.settings)
         if routed.draft and routed.revision:

@@ -21,8 +21,13 @@ class Answered:
 @dataclass(frozen=True, slots=True, eq=False)
 class Rejected:
     status: int
+    """For an error that came under HTTP 200, the status that it stands for."""
     error: str
     """The body of the error, as text."""
+    shown: Json | None = None
+    """What the client has got of the stream that this error ended, as a reply. The next round goes on from it."""
+    is_late: bool = False
+    """The model had begun to answer, so the request itself was accepted."""
 
 
 Outcome = Answered | Rejected

@@ -13,9 +13,9 @@ from gateway.engine.attempts import UpstreamAttempts
 from gateway.engine.context import TurnContext
 from gateway.engine.hidden_rounds import HiddenRounds
 from gateway.engine.labels import label
-from gateway.engine.learning import learn_from_usage
+from gateway.engine.learning import learn_from_dropped_reasoning, learn_from_usage
 from gateway.engine.planner import Planner
-from gateway.engine.steps import Answered, Fail, Finish, Outcome, Rejected, Slow, Stage, Step
+from gateway.engine.steps import Answered, Fail, Finish, Outcome, Rejected, Send, Slow, Stage, Step
 from gateway.storage.snapshots import Snapshot
 from gateway.wire.jsonio import Json
 
@@ -31,12 +31,17 @@ class Turn:
         context.trace.prompt = context.prompt
         self._planner = Planner(context)
         self._attempts = UpstreamAttempts(context, self._planner)
+        self._interrupted: Json | None = None
         self._stages = self._run()
 
     def _run(self) -> Stage[Finish | Fail]:
         outcome = yield from self._attempts.first_answer()
-        if not self.reads_reply:
-            return Fail(outcome) if isinstance(outcome, Rejected) else Finish(None)
+        if not self.reads_reply and not self.shown_rounds:
+            if isinstance(outcome, Rejected):
+                return Fail(outcome)
+            if outcome.body:
+                self.context.trace.reply = self.context.wire.read_reply(outcome.body)
+            return Finish(None)
         hidden_rounds = HiddenRounds(self.context, self._planner, self._attempts, self.shown_rounds)
         return (yield from hidden_rounds.run(outcome))
 
@@ -53,10 +58,14 @@ class Turn:
         if outcome:
             self._note(outcome)
         try:
-            return self._stages.send(outcome)
+            step = self._stages.send(outcome)
         except StopIteration as stopped:
             last: Finish | Fail = stopped.value
             return last
+        if isinstance(step, Send) and self._interrupted:
+            self.shown_rounds.append(self._interrupted)
+            self._interrupted = None
+        return step
 
     def resume(self) -> Step:
         step = self.advance()
@@ -69,7 +78,11 @@ class Turn:
         if isinstance(outcome, Answered):
             call.http_status = 200
             call.usage = call.usage or self.context.wire.usage_in(outcome.body)
-        elif not call.http_status:
+            learn_from_dropped_reasoning(self.context, outcome.body)
+            return
+        self._interrupted = outcome.shown
+        # A refusal is not billed, whichever status it came under.
+        if not call.http_status or (outcome.status < 500 and not outcome.is_late):
             call.http_status = outcome.status
 
     @property

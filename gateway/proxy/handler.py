@@ -164,7 +164,8 @@ class Proxy:
             raise HttpError(400, "invalid_path", "The path must stay below the upstream's base URL.")
         await self._limiter.admit(trace.caller, address.billing, client.header(b"user-agent"))
         next_hop = self._chain.next_hop(hops_in(client.headers), books=trace.mode == "intervene")
-        headers = upstream.with_key([*_without_sessions(for_upstream(client.headers)), next_hop], address.wire)
+        headers = [*_without_sessions(for_upstream(client.headers)), next_hop]
+        headers = upstream.with_key(headers, address.wire, as_azure=bool(client.header(b"api-key")))
         body = await client.read_body(settings.max_body)
         end = ProxiedUpstream(upstream, client.scope["method"], address.target, self._lanes)
         return RequestContext(self._engine, settings, self._home, trace, client, end, headers, body)

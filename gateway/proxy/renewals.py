@@ -83,7 +83,7 @@ class Renewer:
         pause = pause_after(trace, context.settings, time.time())
         if pause is None or _is_subscription(context.headers) or _is_finished_sub_agent(context.client, trace):
             return
-        answered = next(call for call in context.calls if call.response.status == 200)
+        answered = next(call for call in context.calls if call.record.http_status == 200)
         last = None
         if trace.mode == "intervene":
             body = answered.body

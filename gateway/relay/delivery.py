@@ -2,17 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from cortex.routing.route import Recall
-from gateway.engine.steps import Answered
+from gateway.engine.steps import Answered, Outcome, Rejected
 from gateway.engine.turn import Turn
+from gateway.errors import HttpError
 from gateway.ledger.rows import Status
 from gateway.relay.context import RequestContext, UpstreamCall
 from gateway.relay.headers import for_client
 from gateway.relay.holding import Hold, TextWatch
 from gateway.relay.passive import relay_response
 from gateway.relay.reading import Event, StreamReader, frames_of, read_whole, rewriting
+from gateway.relay.rejections import has_content, overflow_as_stop, rejection_for
+from gateway.upstream.refusals import error_in
 from gateway.upstream.response import Response, broken_reply
 from gateway.wire import sse
 from gateway.wire.base import Kind, Splicer, Wire
@@ -20,6 +24,7 @@ from gateway.wire.jsonio import Json, dumps
 from gateway.wire.shapes import Malformed
 
 _OPENING_EVENTS = 8
+_BROKEN = 502
 _BODY_HEADERS = (b"content-length", b"content-encoding", b"content-digest", b"etag")
 
 
@@ -31,8 +36,8 @@ class Delivery(ABC):
         self._rounds_shown = 0
 
     @abstractmethod
-    async def receive(self, call: UpstreamCall) -> Answered | None:
-        """Read a reply and pass on what need not wait. None: it was an error, and the client has got it."""
+    async def receive(self, call: UpstreamCall) -> Outcome | None:
+        """Read a reply and pass on what need not wait. None: it was unreadable, and the client has got it."""
 
     async def read_aside(self, call: UpstreamCall) -> Json:
         """Read a second reply. If it is taken, it is the round after the one that is not yet shown."""
@@ -94,6 +99,15 @@ class WholeDelivery(Delivery):
             await self._client.reply(200, for_client(self._latest.response, *_BODY_HEADERS), dumps(joined))
 
 
+@dataclass(frozen=True, slots=True)
+class _Failure:
+    """How a stream ended that the turn may still put right."""
+
+    event: Json | None
+    """None where no one event is the error."""
+    held: list[Event]
+
+
 class StreamDelivery(Delivery):
     """From the first event that must wait, all wait, so a reply that turns out valid keeps its bytes and order."""
 
@@ -104,9 +118,11 @@ class StreamDelivery(Delivery):
         self._sent: list[Event] = []
         self._held: list[Event] = []
         self._aside: list[Event] = []
+        self._failures: dict[Rejected, _Failure] = {}
         self._read_to_last_event: Response | None = None
 
-    async def receive(self, call: UpstreamCall) -> Answered | None:
+    async def receive(self, call: UpstreamCall) -> Outcome | None:
+        self._sent, self._held = [], []
         if not await call.response.is_stream():
             body, _ = await read_whole(call, self._wire)
             return Answered(body)
@@ -116,18 +132,39 @@ class StreamDelivery(Delivery):
             self._client.takes_error_event = True
             self._client.keep_alive(self._heartbeat)
         try:
-            await self._pass_on(reader)
+            await (self._pass_on(reader) if self._turn.reads_reply else self._pass_on_unchecked(reader))
         finally:
             body = reader.body()
         reader.require_end()
         self._read_to_last_event = call.response if reader.collector.closed else None
         if reader.fault:
             await self._end_after(reader.fault)
-        elif reader.collector.error:
-            await self._end_with_error(reader.collector.error)
+        elif event := reader.collector.error:
+            return self._interruption(error_in(event) or {}, event)
+        elif error := overflow_as_stop(self._wire, body):
+            return self._interruption(error, event=None)
         elif await self._is_readable(call, body):
             return Answered(body, streamed_text="".join([event.text for event in self._sent]))
         return None
+
+    def _interruption(self, error: Json, event: Json | None) -> Rejected:
+        """Nothing more goes to the client until the turn has decided whether to send again."""
+        failure, sent = _Failure(event, self._held), list(_payloads(self._sent))
+        collector = self._wire.collector()
+        try:
+            closing = self._wire.closing_events(sent)
+            for payload in (*sent, *closing):
+                collector.read(payload)
+            shown = collector.body()
+        except Malformed:
+            rejection = Rejected(_BROKEN, "", is_late=True)
+        else:
+            self._held = [Event(sse.frame(payload), Kind.FLOW) for payload in closing]
+            is_late = has_content(self._wire, shown)
+            has_opened = not self._rounds_shown and shown != self._wire.collector().body()
+            rejection = replace(rejection_for(error), shown=shown if is_late or has_opened else None, is_late=is_late)
+        self._failures[rejection] = failure
+        return rejection
 
     async def _pass_on(self, reader: StreamReader) -> None:
         watch, held, state = self._text_watch(), self._held, Hold.FREE
@@ -146,10 +183,20 @@ class StreamDelivery(Delivery):
                 if state is Hold.FREE:
                     free = len(held)
             if free:
-                passing = held[:free]
-                del held[:free]
-                self._sent += passing
-                await self._client.write(self._frames(passing))
+                await self._release(free)
+
+    async def _pass_on_unchecked(self, reader: StreamReader) -> None:
+        """Only the end waits, as it may be an error."""
+        async for events in reader.batches():
+            self._held += events
+            free = next((at for at, event in enumerate(self._held) if event.kind is Kind.END), len(self._held))
+            await self._release(free)
+
+    async def _release(self, count: int) -> None:
+        passing = self._held[:count]
+        del self._held[:count]
+        self._sent += passing
+        await self._client.write(self._frames(passing))
 
     def _text_watch(self) -> TextWatch:
         context = self._turn.context
@@ -193,15 +240,17 @@ class StreamDelivery(Delivery):
             frames = self._frames(self._held) if joined is None else self._splicer.end(joined)
         await self._client.end(frames)
 
-    async def _end_with_error(self, error_event: Json) -> None:
-        """A call that was held back must not reach the client with the error."""
-        self._context.trace.status = Status.UPSTREAM_ERROR
-        if not self._rounds_shown and not any(event.kind is Kind.CALL for event in self._held):
-            await self.end(None)
+    async def fail(self, rejection: Rejected) -> None:
+        """End with the error of an earlier `receive`. A call that was held back must not reach the client with it."""
+        failure = self._failures[rejection]
+        if not self._rounds_shown and not any(event.kind is Kind.CALL for event in failure.held):
+            await self._client.end(frames_of(failure.held))
             return
+        if failure.event is None:
+            raise HttpError(rejection.status, "upstream_error", f"The upstream failed: {rejection.error}")
         with rewriting(self._wire):
-            failure = self._wire.without_calls(error_event)
-            await self._client.end(sse.frame(self._splicer.renumber(failure) or failure))
+            event = self._wire.without_calls(failure.event)
+            await self._client.end(sse.frame(self._splicer.renumber(event) or event))
 
     async def close(self) -> None:
         if self._read_to_last_event and self._client.finished:

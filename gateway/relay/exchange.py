@@ -15,12 +15,11 @@ from gateway.relay.headers import without
 from gateway.relay.incoming import read_budget, read_contract, read_request
 from gateway.relay.passive import Tap, relay_response
 from gateway.relay.reading import rewriting
+from gateway.relay.rejections import rejection_in
 from gateway.relay.routes import HistoryRoute
 from gateway.upstream.catalog import SMALL_PROMPT_TOKENS, ModelFacts
 from gateway.wire.base import Wire
 from gateway.wire.request import Request
-
-_ERROR_BYTES = 20_000
 
 
 async def _facts_for(context: RequestContext, request: Request, may_load: bool) -> ModelFacts:
@@ -147,7 +146,7 @@ class Intervened(Exchange):
                 return
             step = await self._advance(turn, outcome)
         if isinstance(step, Fail):
-            await self._fail(self._rejected[step.rejection])
+            await self._fail(step.rejection)
         elif self._delivery:
             await self._delivery.end(step.body)
 
@@ -161,16 +160,17 @@ class Intervened(Exchange):
         return step
 
     async def _send(self, turn: Turn, step: Send) -> Outcome | None:
-        """None: the reply was an error or unreadable, and the client has got it."""
+        """None: the reply was unreadable, and the client has got it."""
         call = await self.context.send(step.body, step.call)
-        if call.response.status != 200:
-            return await self._rejection(call)
+        if rejection := await self._rejection(call):
+            return rejection
         if self._kind is not RequestKind.REPLY:
             await relay_response(self.context, call)
             return Answered({})
-        if not turn.reads_reply and not self._delivery:
+        options = turn.context.prompt.options
+        if options.several_replies or options.background:
             await self._tap.relay(call)
-            return Answered(self._tap.body or {})
+            return Answered({})
         if self._delivery is None:
             is_stream = await call.response.is_stream()
             self._delivery = (
@@ -182,23 +182,32 @@ class Intervened(Exchange):
         assert self._delivery, "only a reply that has been read is asked for again"
         try:
             call = await self.context.send(step.body, step.call)
-            if call.response.status != 200:
-                return await self._rejection(call)
-            return Answered(await self._delivery.read_aside(call))
+            return await self._rejection(call) or Answered(await self._delivery.read_aside(call))
         except HttpError as error:
             return Rejected(error.status, str(error))
 
-    async def _rejection(self, call: UpstreamCall) -> Rejected:
-        await call.response.read()
-        await call.close()
-        rejection = Rejected(call.response.status, call.response.decoded()[:_ERROR_BYTES].decode("utf-8", "replace"))
-        self._rejected[rejection] = call
+    async def _rejection(self, call: UpstreamCall) -> Rejected | None:
+        """An error that is the whole response. One inside a stream is found by the delivery."""
+        response = call.response
+        if response.status == 200 and (self._kind is not RequestKind.REPLY or await response.is_stream()):
+            return None
+        await response.read()
+        if rejection := rejection_in(self._wire, response):
+            await call.close()
+            call.record.usage = self._wire.usage_in(response.json())
+            self._rejected[rejection] = call
         return rejection
 
-    async def _fail(self, call: UpstreamCall) -> None:
-        if self.context.client.status:  # The stream has begun, so the error must be one of its events.
+    async def _fail(self, rejection: Rejected) -> None:
+        call = self._rejected.get(rejection)
+        if call is None:
+            assert isinstance(self._delivery, StreamDelivery)
+            await self._delivery.fail(rejection)
+        elif self.context.client.status:  # The stream has begun, so the error must be one of its events.
             raise call.response.as_error()
-        await relay_response(self.context, call)
+        else:
+            await relay_response(self.context, call)
+        self.context.trace.status = Status.UPSTREAM_ERROR
 
     async def _account(self) -> None:
         if self._delivery:

@@ -1,10 +1,14 @@
 """The routes that carry a history."""
 
+import re
 from dataclasses import dataclass
 
 from cortex.routing.route import RequestKind
 from gateway.wire import WIRES
 from gateway.wire.base import Wire
+
+# Azure has /openai/v1, /openai and /openai/deployments/NAME. A client's base URL may already hold a part of that.
+_PREFIX = re.compile(r"(/v1)?(/openai(/v1)?)?(/deployments/[^/]+)?(?=/)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,4 +34,5 @@ _ROUTES = {
 
 def route_below(path: str) -> HistoryRoute | None:
     """For a path below a base URL, which may or may not end in /v1."""
-    return _ROUTES.get(path.removeprefix("/v1").rstrip("/"))
+    prefix = _PREFIX.match(path)
+    return _ROUTES.get(path[prefix.end() :].rstrip("/")) if prefix else None

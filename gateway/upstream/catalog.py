@@ -18,8 +18,8 @@ from cortex.routing.route import ModelContext, RequestKind
 from cortex.settings.profiles import Profile, profile_for
 from gateway.settings import Settings
 from gateway.upstream.discovery import Ask, Discovered, discover
-from gateway.upstream.overflow import Overflow
 from gateway.upstream.prices import published, with_overrides
+from gateway.upstream.refusals import Overflow
 from gateway.upstream.response import CREDENTIAL_HEADERS, Headers
 
 # Smaller prompts fit any window, and say little about the ratio: a chat template's own tokens outweigh them.
@@ -29,6 +29,7 @@ _WINDOW_LAPSES_S = 3_600
 _QUIRK_LAPSES_S = 86_400
 _MOST_KEPT = 200
 _EXPIRIES_TO_BELIEVE = 2
+_SUSPICIONS_TO_BELIEVE = 2
 _ACCESS_HEADERS = frozenset({*CREDENTIAL_HEADERS, b"anthropic-beta", b"openai-organization", b"openai-project"})
 _LONG_CONTEXT_BETA = re.compile(rb"context-(\d{1,2})m\b")
 _SMOOTHING = 0.3
@@ -71,7 +72,10 @@ class ModelFacts:
     _learned_window: int | None = None
     _window_learned_at: float = 0
     _largest_answered: int = 0
-    _quirks: dict[str, tuple[bool, float]] = field(default_factory=dict)
+    _suspected_window: int | None = None
+    _suspected_at: float = 0
+    _suspicions: int = 0
+    _quirks: dict[str, tuple[object, float]] = field(default_factory=dict)
     """Profile fields that the upstream's errors have shown, each with the time."""
     _usual_ratio: float = 1.0
     _ratios: dict[str, float] = field(default_factory=dict)
@@ -100,8 +104,17 @@ class ModelFacts:
 
     def _guessed_window(self, in_table: int | None) -> int | None:
         """A guess that an answered prompt has outgrown was wrong."""
-        guess = self._learned_window or self.asked_window or in_table
+        suspected = self._suspected_window if self._suspects() and self._suspicions >= _SUSPICIONS_TO_BELIEVE else None
+        guess = suspected or self._learned_window or self.asked_window or in_table
         return guess if guess and guess >= self._largest_answered else None
+
+    def _suspects(self) -> bool:
+        is_recent = time.time() - self._suspected_at < _WINDOW_LAPSES_S
+        return is_recent and not self.has_answered(self._suspected_window or 0)
+
+    def has_answered(self, prompt_tokens: int) -> bool:
+        """A prompt as long as this has fitted."""
+        return prompt_tokens <= self._largest_answered
 
     def _ratio(self, family: str) -> float:
         if family in self._ratios:
@@ -131,7 +144,16 @@ class ModelFacts:
     def learn_window(self, window: int) -> None:
         self._learned_window, self._window_learned_at, self._largest_answered = window, time.time(), 0
 
-    def learn_quirks(self, quirks: Mapping[str, bool]) -> None:
+    def suspect_window(self, refused_tokens: int) -> None:
+        """A prompt was refused without a cause, and a smaller one answered. Once, that may be the text's doing."""
+        if self._suspects() and self._suspected_window:
+            self._suspicions += 1
+            self._suspected_window = min(self._suspected_window, refused_tokens)
+        else:
+            self._suspicions, self._suspected_window = 1, refused_tokens
+        self._suspected_at = time.time()
+
+    def learn_quirks(self, quirks: Mapping[str, object]) -> None:
         self._quirks = self._quirks | {name: (value, time.time()) for name, value in quirks.items()}
 
     def use_head(self, head: object, now: float) -> float:

@@ -13,7 +13,7 @@ import httpx
 import truststore
 from httpx_aiohttp import AiohttpTransport
 
-from gateway.addresses import is_forbidden, is_loopback, is_nearby, path_for
+from gateway.addresses import is_forbidden, is_in_ranges, is_loopback, is_nearby, path_for
 from gateway.errors import HttpError, InputError
 from gateway.settings import UpstreamSettings, key_from
 from gateway.upstream.response import CREDENTIAL_HEADERS, Headers, Response, broken_reply
@@ -48,7 +48,7 @@ def proxy_for(url: httpx.URL) -> httpx.Proxy | None:
         return None
     proxies = urllib.request.getproxies()
     address = proxies.get(url.scheme) or proxies.get("all")
-    if not address:
+    if not address or is_in_ranges(url.host, proxies.get("no", "")):
         return None
     with suppress(ValueError, httpx.InvalidURL):
         if (proxy := httpx.Proxy(address if "://" in address else f"http://{address}")).url.scheme.startswith("http"):
@@ -104,10 +104,12 @@ class Upstream:
             self._usual_urls[target] = url
         return url
 
-    def with_key(self, headers: Headers, wire: Wire) -> Headers:
+    def with_key(self, headers: Headers, wire: Wire, as_azure: bool = False) -> Headers:
+        """The headers with the configured key in place of any credential. Azure takes a bearer for an Entra token."""
         if not self.key:
             return headers
-        return [*(header for header in headers if header[0] not in CREDENTIAL_HEADERS), wire.key_header(self.key)]
+        credential = (b"api-key", self.key.encode()) if as_azure else wire.key_header(self.key)
+        return [*(header for header in headers if header[0] not in CREDENTIAL_HEADERS), credential]
 
     async def send(self, method: str, target: bytes, headers: Headers, body: bytes = b"") -> Response:
         request = httpx.Request(method, self.url_for(target), headers=headers, content=body, extensions=_TIMEOUT)

@@ -1,6 +1,7 @@
 """An upstream's response, whichever HTTP client brought it."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from gateway.errors import HttpError
@@ -42,12 +43,15 @@ class Response:
         self.close = close
         self.body: bytes | None = None
         """Once it has been read whole."""
+        self._parsed: Any = None
 
     def header(self, name: bytes) -> str:
         return b", ".join([value for key, value in self.headers if key == name]).decode("latin-1")
 
     async def is_stream(self) -> bool:
         """Some servers give a stream another content type, or none, and SDKs read it all the same."""
+        if self.body is not None:
+            return False
         content_type = self.header(b"content-type")
         if "event-stream" in content_type:
             return True
@@ -84,10 +88,10 @@ class Response:
 
     def json(self) -> Any:
         """Of the body that was read, or None."""
-        try:
-            return loads(self.decoded())
-        except (ValueError, RecursionError):
-            return None
+        if self._parsed is None:
+            with suppress(ValueError, RecursionError):
+                self._parsed = loads(self.decoded())
+        return self._parsed
 
     def error_message(self) -> str:
         """The upstream's own words for an error. They may quote the request, so they go to its sender and no log."""

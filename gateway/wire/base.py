@@ -167,6 +167,14 @@ class Wire(ABC):
         """An assistant message of the gateway's own, for a provider that demands reasoning in every one."""
         return item
 
+    def next_round_fields(self, field: Field, reply: Json) -> Json:
+        """The top-level fields that change in a request which follows this reply to it. None removes one."""
+        return {}
+
+    def closing_events(self, sent: Sequence[Json]) -> list[Json]:
+        """What a stream that has failed lacks before its collector gives all that it has said."""
+        return []
+
     def error_body(self, refusal: HttpError) -> Json:
         kind = "invalid_request_error" if refusal.status < 500 else "server_error"
         error = {"message": str(refusal), "type": kind, "param": None, "code": refusal.code}

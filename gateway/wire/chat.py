@@ -22,6 +22,7 @@ from gateway.wire.chat_message import (
 )
 from gateway.wire.chat_stream import ChatCollector, ChatSplicer
 from gateway.wire.content import blocks_of, read_block, read_result, result_content, with_text
+from gateway.wire.dialects import is_signed, with_first_signed
 from gateway.wire.extras import changed_ids, joined_fields, without, without_verdicts
 from gateway.wire.jsonio import Json
 from gateway.wire.media import opaque
@@ -58,6 +59,8 @@ def _amend_calls(entries: list[Json], calls: tuple[Call | None, ...]) -> list[Js
             amended.append(entry)
         elif call:
             amended.append(write_call(entry or {}, call))
+    if entries and is_signed(entries[0]):
+        return with_first_signed(amended)
     return amended
 
 
@@ -128,7 +131,9 @@ class Chat(Wire):
         return {"role": note.role, "content": note.text}
 
     def with_reasoning(self, item: Json, field: str) -> Json:
-        return item | {field: " "} if field in REASONING_FIELDS else item  # Kimi refuses an empty one.
+        if field not in REASONING_FIELDS or _read_thinking(item):
+            return item
+        return item | {field: " "}  # Kimi refuses an empty one.
 
     def write_result(self, result: Result, marker: Json | None = None) -> Json:
         return {"role": "tool", "tool_call_id": result.call_id, "content": result_content(result, "text")}

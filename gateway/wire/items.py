@@ -7,9 +7,11 @@ from itertools import groupby
 from msgspec import Raw
 
 from cortex.model.conversation import Message, Result, Role
-from cortex.model.view import Edited, Entry
+from cortex.model.view import Edited, Entry, Note
+from cortex.settings.profiles import Profile
 from gateway.wire.base import Wire
 from gateway.wire.content import markers_in
+from gateway.wire.dialects import with_first_signed, without_fields
 from gateway.wire.jsonio import Json, dumps, loads
 
 
@@ -18,8 +20,7 @@ class ItemWriter:
     wire: Wire
     sources: Mapping[Message, Raw]
     """The bytes of the request's own messages. Any other message has its `source`."""
-    reasoning_field: str | None
-    """Where the provider demands reasoning in every message of the assistant."""
+    profile: Profile
 
     def write(self, entries: Sequence[Entry], markers: Mapping[int, Json]) -> list[Raw]:
         """`markers` go on the gateway's own entries, by position."""
@@ -36,18 +37,31 @@ class ItemWriter:
         return self.sources.get(message) or Raw(message.source)
 
     def _item(self, entry: Entry, marker: Json) -> Raw | None:
-        if isinstance(entry, Message):
-            return self._source(entry)
-        item: Json | None
-        if isinstance(entry, Edited):
-            item = self.wire.edit_item(loads(self._source(entry.message)), entry)
-        elif isinstance(entry, Result):
-            item = self.wire.write_result(entry, marker)
-        else:
-            item = self.wire.write_note(entry, marker)
-            if entry.role is Role.ASSISTANT and self.reasoning_field:
-                item = self.wire.with_reasoning(item, self.reasoning_field)
-        return None if item is None else Raw(dumps(item))
+        if isinstance(entry, Result):
+            return Raw(dumps(self.wire.write_result(entry, marker)))
+        if isinstance(entry, Note):
+            note = self.wire.write_note(entry, marker)
+            return Raw(dumps(self._in_dialect(note) if entry.role is Role.ASSISTANT else note))
+        message = entry.message if isinstance(entry, Edited) else entry
+        is_hidden = message.role is Role.ASSISTANT and message not in self.sources
+        adapts = is_hidden and bool(self.profile.reasoning_field or self.profile.refused_fields)
+        signs = self.profile.signs_calls and bool(message.calls)
+        if entry is message and not adapts and not signs:
+            return self._source(message)
+        item: Json | None = loads(self._source(message))
+        if item and isinstance(entry, Edited):
+            item = self.wire.edit_item(item, entry)
+        if item is None:
+            return None
+        if signs and item.get("tool_calls"):
+            item["tool_calls"] = with_first_signed(item["tool_calls"])
+        return Raw(dumps(self._in_dialect(item) if adapts else item))
+
+    def _in_dialect(self, item: Json) -> Json:
+        """An item of the assistant's that the client has not sent, as this provider takes it."""
+        if self.profile.reasoning_field:
+            item = self.wire.with_reasoning(item, self.profile.reasoning_field)
+        return without_fields(item, self.profile.refused_fields)
 
 
 def _holds_results(entry: Entry) -> bool:

@@ -98,6 +98,7 @@ class Messages(Wire):
             manual_thinking=as_object(field("thinking")).get("type") == "enabled",
             cache_lifetime=as_text(as_object(field("cache_control")).get("ttl")),
             held_on_server=bool(field("thread")),
+            resumes=bool(as_object(field("resumption")).get("token") or field("fallback_credit_token")),
         )
 
     def write_tool(self, tool: Tool) -> Json:
@@ -154,6 +155,18 @@ class Messages(Wire):
     def join_two(self, earlier: Json, later: Json) -> Json:
         content = earlier["content"] + later["content"]
         return joined_fields(earlier, later, only_later=KNOWN_FIELDS) | {"content": content}
+
+    def next_round_fields(self, field: Field, reply: Json) -> Json:
+        changed: Json = {}
+        if container_id := as_object(reply.get("container")).get("id"):
+            asked = field("container")
+            changed["container"] = asked | {"id": container_id} if isinstance(asked, dict) else container_id
+        # A token holds for the request that it came with, and for no longer one.
+        if "token" in (resumption := as_object(field("resumption"))):
+            changed["resumption"] = without(resumption, ("token",))
+        if field("fallback_credit_token"):
+            changed["fallback_credit_token"] = None
+        return changed
 
     def key_header(self, key: str) -> tuple[bytes, bytes]:
         return b"x-api-key", key.encode()

@@ -60,8 +60,12 @@ class Request:
         value = self._fields.get(name)
         return parse(dumps(value)) if isinstance(value, list | dict | Raw) else value
 
-    def override(self, name: str, value: str) -> None:
-        self._fields[name] = value
+    def override(self, name: str, value: Any) -> None:
+        """Set a top-level field, or remove it for None."""
+        if value is None:
+            self._fields.pop(name, None)
+        else:
+            self._fields[name] = value
         self.is_overridden = True
 
     def render(self, entries: Sequence[Entry] | None, offer_recall: bool, profile: Profile) -> bytes:
@@ -69,10 +73,11 @@ class Request:
         fields = dict(self._fields)
         if offer_recall and self._tools_item is None:
             fields["tools"] = [*fields["tools"], _recall_definition(self.wire)]
-        elif offer_recall and entries is None:
+        lists_tools_in_history = self._tools_item is not None or self.prompt.options.tools_updated
+        if entries is None and ((offer_recall and lists_tools_in_history) or profile.signs_calls):
             entries = self.prompt.conversation.messages
         if entries is not None:
-            writer = ItemWriter(self.wire, self._sources(offer_recall), profile.reasoning_field)
+            writer = ItemWriter(self.wire, self._sources(offer_recall), profile)
             fields[self.wire.history_field] = writer.write(entries, self._own_markers(entries, profile))
         return dumps(fields)
 
@@ -110,6 +115,13 @@ class Request:
             item = loads(self._tools_item.source)
             item["tools"] = [*item["tools"], _recall_definition(self.wire)]
             sources[self._tools_item] = Raw(dumps(item))
+        if offer_recall and self.prompt.options.tools_updated:
+            for message in _system_items(self.prompt.conversation.messages, "configuration_update"):
+                item = loads(message.source)
+                update = item.get("tools")
+                if isinstance(update, dict) and isinstance(update.get("replace"), list):
+                    update["replace"].append(_recall_definition(self.wire))
+                    sources[message] = Raw(dumps(item))
         return sources
 
     def _own_markers(self, entries: Sequence[Entry], profile: Profile) -> dict[int, Json]:

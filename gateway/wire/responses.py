@@ -1,6 +1,6 @@
 """OpenAI Responses: requests and whole replies."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from xxhash import xxh3_128_hexdigest
@@ -25,7 +25,13 @@ from gateway.wire.extras import changed_ids, joined_fields, without, without_ver
 from gateway.wire.jsonio import Json, dumps
 from gateway.wire.media import opaque
 from gateway.wire.openai_options import read_cache_lifetime, read_output_schema, read_tool_choice
-from gateway.wire.responses_stream import ARGUMENT_KEYS, KNOWN_FIELDS, ResponsesCollector, ResponsesSplicer
+from gateway.wire.responses_stream import (
+    ARGUMENT_KEYS,
+    KNOWN_FIELDS,
+    ResponsesCollector,
+    ResponsesSplicer,
+    close_open_items,
+)
 from gateway.wire.shapes import (
     as_object,
     as_objects,
@@ -219,6 +225,9 @@ class Responses(Wire):
     def join_two(self, earlier: Json, later: Json) -> Json:
         joined = joined_fields(earlier, later, only_later=KNOWN_FIELDS)
         return joined | {"id": earlier.get("id"), "output": earlier["output"] + later["output"]}
+
+    def closing_events(self, sent: Sequence[Json]) -> list[Json]:
+        return close_open_items(sent)
 
     def error_event(self, refusal: HttpError) -> Json:
         # The flat fields are the documented event; the nested error is what makes the SDKs raise.

@@ -81,6 +81,25 @@ class ResponsesCollector(Collector):
         return self._response | {"output": streamed if len(streamed) >= len(final) else final}
 
 
+def close_open_items(events: Sequence[Json]) -> list[Json]:
+    """The event that ends each item which was begun and not ended, with the text that it has got."""
+    begun: list[tuple[Json, list[str]]] = []
+    for event in events:
+        if event.get("type") == _ITEM_ADDED:
+            begun.append((event, []))
+        elif event.get("type") == _ITEM_DONE:
+            begun = [(added, text) for added, text in begun if added["item"].get("id") != event["item"].get("id")]
+        elif event.get("type") == _TEXT_DELTA and begun:
+            begun[-1][1].append(event["delta"])
+    closing = []
+    for added, pieces in begun:
+        item = added["item"] | {"status": "completed"}
+        if item.get("type") == "message":
+            item["content"] = [{"type": "output_text", "text": "".join(pieces), "annotations": []}]
+        closing.append(added | {"type": _ITEM_DONE, "item": item})
+    return closing
+
+
 class _Writer(BlockWriter):
     def __init__(self, block: Json, index: int) -> None:
         super().__init__(block, index)

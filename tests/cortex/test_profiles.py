@@ -61,3 +61,17 @@ def test_thinking_is_retired_for_qwen_only_on_servers_where_that_is_known_to_be_
 def test_an_override_changes_only_what_it_names():
     profile = profile_for("Claude-Opus-7", overrides={"claude-*": Profile(window=4_096), "other": Profile(window=512)})
     assert (profile.window, profile.binds_thinking) == (4_096, True)
+
+
+@pytest.mark.parametrize(
+    ("model", "limit"),
+    [
+        ("gpt-5", 272_000),
+        ("gpt-5.3-codex", 272_000),
+        ("gpt-5.4-mini", 272_000),
+        ("gpt-5.5", 922_000),
+        ("gpt-4.1", None),
+    ],
+)
+def test_openais_input_limits_are_below_their_windows(model, limit):
+    assert profile_for(model).input_limit == limit

@@ -14,7 +14,7 @@ from gateway.runtime.server import running
 from gateway.settings import UpstreamSettings
 from gateway.upstream.client import Upstream
 from gateway.upstream.discovery import discover
-from gateway.upstream.overflow import Overflow, read_overflow
+from gateway.upstream.refusals import Overflow, read_overflow
 from tests.support.rig import call, file_text
 
 LLAMA = {
