@@ -76,7 +76,7 @@ def test_observe_stores_no_content(rig):
     assert not rig.last.pointers
     assert any(row.decision == "fold" and row.detail.packets for row in rig.rows(40))
     rig.close()
-    stored = b"".join(path.read_bytes() for path in rig.home.iterdir())
+    stored = b"".join(path.read_bytes() for path in rig.home.rglob("*") if path.is_file())
     assert b"file1.txt" not in stored
     assert not (rig.home / "archive.db").exists() or not rig.services.databases.archive.query("SELECT 1 FROM texts")
 
