@@ -3,13 +3,13 @@
 import json
 from itertools import pairwise
 
-import httpx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cortex.model.prompt import Usage
 from gateway.demo.answers import Answer, Say, frames
+from gateway.upstream.response import Response
 from gateway.wire import sse
 from tests.support.rig import READ, call, hello
 
@@ -50,7 +50,8 @@ def test_the_gateways_output_is_the_same(rig, wire, mode):
             for piece in rounds.pop(0):
                 yield piece
 
-        return httpx.Response(200, headers={"content-type": "text/event-stream"}, content=reads())
+        chunks = reads()
+        return Response(200, [(b"content-type", b"text/event-stream")], chunks, chunks.aclose)
 
     rig.start(mode=mode).services.upstreams[""].send = send
 
