@@ -12,7 +12,7 @@ from cortex.settings.profiles import Profile
 from cortex.settings.tuning import Tuning
 
 # The margin covers the upload of a large prompt.
-RENEW_AFTER_S = FIVE_MINUTES - 35
+RENEW_AFTER_S = FIVE_MINUTES - 30
 # The longer a pause has lasted, the likelier it is to be the end. On recorded pauses, further renewals stop paying
 # once they have cost about this share of the rewrite.
 _SHARE_OF_REWRITE = 0.3

@@ -19,6 +19,8 @@ from archive.pointer import encode
 from cortex.model.image_tokens import ImageSize
 from cortex.text.tokens import MESSAGE_TOKENS, estimate_tokens
 
+_LARGE_OPENING_TOKENS = 1_000
+
 
 class Role(StrEnum):
     SYSTEM = "system"
@@ -400,6 +402,11 @@ class Conversation:
     def tied_rounds(self) -> set[int]:
         """Those that refer to another, or that another refers to."""
         return set(self.references).union(*self.references.values())
+
+    @cached_property
+    def has_large_opening(self) -> bool:
+        """The user's first messages are worth a cache marker, as after a client's summary of earlier work."""
+        return sum([message.tokens for message in self.opening if message.role is Role.USER]) >= _LARGE_OPENING_TOKENS
 
     @property
     def unfinished(self) -> Round | None:

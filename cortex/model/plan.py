@@ -72,6 +72,8 @@ class Plan:
     """Text that is sent in place of a result's own."""
     recalls_in_text: bool = False
     """The packets tell the model to recall with a line of text, as it has no recall tool."""
+    unspent: int | None = None
+    """What the latest fold could have cost besides, without taking the bill past its risk. In uncached tokens."""
     keeps_head: bool = False
     """The tools and the system text are cached for an hour."""
     chat_cut: ChatCut | None = None
@@ -97,6 +99,7 @@ class Plan:
             hidden_from=max((plan.hidden_from for plan in revisions), default=0),
             shown={name: text for plan in revisions for name, text in plan.shown.items()},
             recalls_in_text=any(plan.recalls_in_text for plan in revisions),
+            unspent=next((plan.unspent for plan in latest if plan.unspent is not None), None),
             keeps_head=any(plan.keeps_head for plan in revisions),
             chat_cut=next((plan.chat_cut for plan in latest if plan.chat_cut), None),
             program=next((plan.program for plan in latest if plan.program), ""),

@@ -48,6 +48,10 @@ class Options:
     reply_is_stored: bool = False
     cache_lifetime: str = ""
     """As the request names it, such as "1h"."""
+    free_markers: int = 2
+    """How many more cache markers the request may have."""
+    head_is_marked: bool = False
+    """The tools or the system text have a cache marker."""
     background: bool = False
     """The reply is fetched later, by another route."""
     several_replies: bool = False

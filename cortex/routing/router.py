@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cortex.agents.textual import is_textual_agent
-from cortex.caching.lifetime import lifetime_of, priced_for, warmth_after
+from cortex.caching.lifetime import FIVE_MINUTES, LONG_LIFETIME, lifetime_of, priced_for, warmth_after
 from cortex.folding.excerpts import on_arrival, restore_referents
 from cortex.folding.fold import Draft
-from cortex.folding.policy import FoldLimits, decide_fold
+from cortex.folding.limits import FoldLimits
+from cortex.folding.policy import decide_fold
 from cortex.folding.thinking import retire_thinking
 from cortex.model.accounts import PromptSize
 from cortex.model.compose import compose, text_tokens
@@ -20,11 +21,11 @@ from cortex.model.view import Edited
 from cortex.routing.limits import prompt_limit, window_limit
 from cortex.routing.route import Decision, ModelContext, Recall, RequestKind, Route, own_history
 from cortex.selection import Refused, select_chat
+from cortex.settings.profiles import Profile
 from cortex.settings.tuning import Tuning
 from cortex.think import program_for_proxy
 
 _RECALL_TOOL_TOKENS = text_tokens(f"{RECALL_TOOL.name} {RECALL_TOOL.description} {RECALL_TOOL.schema}") + 12
-_TIER_MARGIN = 0.9
 _LEAST_SHARE_OF_LIMIT = 0.85
 
 
@@ -179,20 +180,34 @@ def _first_request(prompt: Prompt, draft: Draft, tuning: Tuning) -> tuple[Draft,
     return draft, ["a first request has nothing to fold"]
 
 
+def _own_markers(prompt: Prompt, profile: Profile) -> int | None:
+    client_marks = any(message.markers for message in prompt.conversation.messages[-3:])
+    if not (profile.cache_breakpoints or client_marks):
+        return None
+    return prompt.options.free_markers if profile.accepts_markers else 0
+
+
+def _head_premium(prompt: Prompt, model: ModelContext) -> float | None:
+    is_short = lifetime_of(prompt, model.profile).seconds == FIVE_MINUTES
+    if not (is_short and prompt.options.head_is_marked and model.profile.accepts_markers):
+        return None
+    return (priced_for(model.prices, LONG_LIFETIME).write - model.prices.write) * prompt.head_tokens
+
+
 def _fold_limits(prompt: Prompt, model: ModelContext, tuning: Tuning) -> FoldLimits:
     overhead = prompt.preamble_tokens + _RECALL_TOOL_TOKENS
     window = (model.window or math.inf) / model.ratio
     hard = prompt_limit(prompt, model, tuning)
     soft = min(window * tuning.fold_at, hard * max(tuning.fold_at, _LEAST_SHARE_OF_LIMIT))
-    tier = (model.prices.tier_start or math.inf) * _TIER_MARGIN / model.ratio
-    client_marks = any(message.markers for message in prompt.conversation.messages[-3:])
+    tier = (model.prices.tier_start or math.inf) / model.ratio
     return FoldLimits(
         tuning=tuning,
         prices=model.prices,
         warmth=model.warmth,
         binds_thinking=model.profile.binds_thinking,
         manual_thinking=prompt.options.manual_thinking,
-        caches_at_breakpoints=model.profile.cache_breakpoints or client_marks,
+        own_markers=_own_markers(prompt, model.profile),
+        head_premium=_head_premium(prompt, model),
         soft_limit=soft - overhead,
         hard_limit=hard - overhead,
         tier_limit=tier - overhead,

@@ -33,7 +33,7 @@ class Tuning(BaseModel):
         description="The most that a fold may add to the bill if the conversation ends at once. Higher folds sooner.",
     )
     log_rounds: Rounds = Field(
-        30, ge=1, description="How many of the newest rounds keep their lines in the prompt's log of folded work."
+        20, ge=1, description="How many of the newest rounds keep their lines in the prompt's log of folded work."
     )
     min_fold_tokens: Tokens = Field(8_000, ge=0, description="A fold that would remove less than this is not made.")
     fold_at: Share = Field(
@@ -55,7 +55,7 @@ class Tuning(BaseModel):
         True, description="Keep Anthropic's five-minute cache alive through a pause, while that is likely to pay."
     )
     renewal_risk: Share = Field(
-        0.06, ge=0, le=1, description="The most that keeping the cache alive may add to a conversation's bill."
+        0.055, ge=0, le=1, description="The most that keeping the cache alive may add to a conversation's bill."
     )
 
     thinking: Literal["auto", "pace", "off"] = Field(

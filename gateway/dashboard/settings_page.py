@@ -28,6 +28,7 @@ _COMMON = {
 }
 _RARE = {
     "When to fold": ("fold_at", "fold_risk", "fold_margin", "min_fold_tokens", "log_rounds"),
+    "Pauses": ("renew_cache", "renewal_risk"),
     "Large results": ("sandbox", "sandbox_general", "sandbox_read", "compact_json"),
     "Thinking": ("thinking", "thinking_keep", "thinking_batch", "think"),
     "Limits on recalls and repairs": ("extra_rounds", "extra_tokens", "extra_time", "expansions"),

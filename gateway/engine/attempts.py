@@ -190,7 +190,7 @@ class UpstreamAttempts:
         if entries is not None or hidden:
             history = self._prompt.conversation.messages if entries is None else entries
             entries = bridged([*history, *hidden], profile.alternates_roles)
-        return request.render(entries, self.route.recall is Recall.TOOL, profile)
+        return request.render(entries, self.route.recall is Recall.TOOL, profile, self.route.keeps_head)
 
     def _recover(self, rejection: Rejected) -> bool:
         """Learn from an error that names its cause. True if there is now something better to send."""

@@ -27,7 +27,9 @@ class TurnRequest(Protocol):
 
     def override(self, name: str, value: Any) -> None: ...
 
-    def render(self, entries: Sequence[Entry] | None, offer_recall: bool, profile: Profile) -> bytes: ...
+    def render(
+        self, entries: Sequence[Entry] | None, offer_recall: bool, profile: Profile, keeps_head: bool
+    ) -> bytes: ...
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,7 +33,7 @@ class _LoggedRequest:
     def override(self, name: str, value: object) -> None:
         self.is_overridden = True
 
-    def render(self, entries: Sequence[Entry] | None, offer_recall: bool, profile: Profile) -> bytes:
+    def render(self, entries: Sequence[Entry] | None, offer_recall: bool, profile: Profile, keeps_head: bool) -> bytes:
         return b""
 
 

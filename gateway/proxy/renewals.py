@@ -31,6 +31,8 @@ MOST_HELD_BYTES = 64 << 20
 _OVERHEAD_BYTES = 16 << 10
 # A renewal that arrives after the expiry would pay for a whole rewrite.
 _LATEST_S = FIVE_MINUTES - 5
+# The ledger is read well before the first renewal is due, so that a slow database cannot make that late.
+_DECIDE_AFTER_S = RENEW_AFTER_S - 40
 _ANSWER_S = 60
 _SUB_AGENT_HEADERS = (b"x-claude-code-agent-id", b"x-parent-session-id")
 
@@ -112,7 +114,7 @@ class Renewer:
     async def _keep_alive(self, pause: Pause, last: _LastRequest | None, cached_at: float) -> None:
         """Without a request, each renewal is only booked: that is observe mode's estimate."""
         try:
-            await asyncio.sleep(cached_at + RENEW_AFTER_S - time.time())
+            await asyncio.sleep(cached_at + _DECIDE_AFTER_S - time.time())
             count = await asyncio.to_thread(renewals_for, self._engine, pause, self._current_settings())
             for _ in range(count):
                 await asyncio.sleep(cached_at + RENEW_AFTER_S - time.time())

@@ -88,6 +88,7 @@ class Splicer(ABC):
 
 class Wire(ABC):
     name: ClassVar[str]
+    user_text_type: ClassVar[str] = "text"
     path: ClassVar[str]
     """Below the upstream's base URL."""
     side_paths: ClassVar[tuple[str, ...]] = ()

@@ -13,6 +13,7 @@ from gateway.wire.base import Wire
 from gateway.wire.content import markers_in
 from gateway.wire.dialects import with_first_signed, without_fields
 from gateway.wire.jsonio import Json, dumps, loads
+from gateway.wire.markers import with_marker
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +24,7 @@ class ItemWriter:
     profile: Profile
 
     def write(self, entries: Sequence[Entry], markers: Mapping[int, Json]) -> list[Raw]:
-        """`markers` go on the gateway's own entries, by position."""
+        """`markers` are the gateway's own, by position."""
         items = [self._item(entry, markers.get(at, {})) for at, entry in enumerate(entries)]
         if not self.wire.results_share_message or not any(type(entry) is Result for entry in entries):
             return [item for item in items if item is not None]
@@ -42,6 +43,8 @@ class ItemWriter:
         if isinstance(entry, Note):
             note = self.wire.write_note(entry, marker)
             return Raw(dumps(self._in_dialect(note) if entry.role is Role.ASSISTANT else note))
+        if marker and isinstance(entry, Message):
+            return Raw(dumps(with_marker(loads(self._source(entry)), marker, self.wire.user_text_type)))
         message = entry.message if isinstance(entry, Edited) else entry
         is_hidden = message.role is Role.ASSISTANT and message not in self.sources
         adapts = is_hidden and bool(self.profile.reasoning_field or self.profile.refused_fields)

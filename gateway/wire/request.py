@@ -17,7 +17,7 @@ from gateway.wire.base import Wire
 from gateway.wire.history import read_history
 from gateway.wire.items import ItemWriter
 from gateway.wire.jsonio import Json, dumps, loads, parse, split
-from gateway.wire.markers import ClientMarkers, own_markers, worth_marking
+from gateway.wire.markers import ClientMarkers, for_an_hour, opening_to_mark, own_markers, worth_marking
 from gateway.wire.openai_options import read_output_schema
 from gateway.wire.preamble import read_instructions, read_tools
 from gateway.wire.shapes import Malformed, as_object, depth_limited
@@ -40,7 +40,9 @@ class Request:
         tools = read_tools(wire, self._fields.get("tools"))
         if tools.tools and not isinstance(self._fields["tools"], list):
             raise Malformed("the tools are not a list")
-        self._preamble_markers = tools.markers + system.markers
+        self._markers = ClientMarkers(
+            tools.markers + system.markers, self.field("cache_control"), conversation.messages
+        )
         # Codex may put its tools in a leading item, whose tokens then count with the history.
         declaring = _system_items(conversation.opening, "additional_tools")
         self._tools_item = declaring[0] if declaring and not tools.tools else None
@@ -68,17 +70,24 @@ class Request:
             self._fields[name] = value
         self.is_overridden = True
 
-    def render(self, entries: Sequence[Entry] | None, offer_recall: bool, profile: Profile) -> bytes:
+    def render(
+        self, entries: Sequence[Entry] | None, offer_recall: bool, profile: Profile, keeps_head: bool = False
+    ) -> bytes:
         """The body with these entries as its history, or with its own for None. All else keeps its bytes."""
-        fields = dict(self._fields)
+        fields, conversation = dict(self._fields), self.prompt.conversation
+        if keeps_head:
+            for name in fields.keys() & {"tools", self.wire.system_field}:
+                fields[name] = for_an_hour(self.field(name))
         if offer_recall and self._tools_item is None:
             fields["tools"] = [*fields["tools"], _recall_definition(self.wire)]
+        # Only a conversation that may be folded has a use for a marker on its opening.
+        opening = opening_to_mark(conversation) if offer_recall else None
         lists_tools_in_history = self._tools_item is not None or self.prompt.options.tools_updated
-        if entries is None and ((offer_recall and lists_tools_in_history) or profile.signs_calls):
-            entries = self.prompt.conversation.messages
+        if entries is None and (opening or (offer_recall and lists_tools_in_history) or profile.signs_calls):
+            entries = conversation.messages
         if entries is not None:
             writer = ItemWriter(self.wire, self._sources(offer_recall), profile)
-            fields[self.wire.history_field] = writer.write(entries, self._own_markers(entries, profile))
+            fields[self.wire.history_field] = writer.write(entries, self._own_markers(entries, opening, profile))
         return dumps(fields)
 
     def _history_items(self) -> list[Raw]:
@@ -92,6 +101,7 @@ class Request:
 
     def _options(self, conversation: Conversation) -> Options:
         options = self.wire.read_options(self.field)
+        options = replace(options, free_markers=self._markers.free_slots, head_is_marked=self._markers.in_preamble > 0)
         if self._only_warms_cache():
             options = replace(options, only_warms_cache=True)
         # Each update holds until a later one changes the same setting.
@@ -124,12 +134,12 @@ class Request:
                     sources[message] = Raw(dumps(item))
         return sources
 
-    def _own_markers(self, entries: Sequence[Entry], profile: Profile) -> dict[int, Json]:
+    def _own_markers(self, entries: Sequence[Entry], opening: Message | None, profile: Profile) -> dict[int, Json]:
         if not profile.accepts_markers:
             return {}
-        wanted = worth_marking(entries, results_take_markers=self.wire.results_share_message)
-        client = ClientMarkers(self._preamble_markers, self.field("cache_control"), self.prompt.conversation.messages)
-        return own_markers(entries, wanted, client, takes_openais=profile.cache_breakpoints and self.wire.breakpoints)
+        wanted = worth_marking(entries, opening, results_take_markers=self.wire.results_share_message)
+        takes_openais = profile.cache_breakpoints and self.wire.breakpoints
+        return own_markers(entries, wanted, self._markers, takes_openais)
 
 
 def _system_items(messages: Sequence[Message], kind: str) -> list[Message]:

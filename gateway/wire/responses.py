@@ -124,6 +124,7 @@ def _write_message(item: Json, text: str) -> Json:
 
 class Responses(Wire):
     name = "responses"
+    user_text_type = "input_text"
     path = "/responses"
     side_paths = ("/responses/input_tokens", "/responses/compact")
     history_field = "input"

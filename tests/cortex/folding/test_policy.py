@@ -7,14 +7,18 @@ from hypothesis import strategies as st
 
 from cortex.model.accounts import Prices, modelled_usage
 from cortex.model.conversation import Thinking
+from cortex.model.prompt import Options
 from cortex.settings.profiles import Profile
 from cortex.settings.tuning import Tuning
 from tests.support.talk import PRICED, Talk, prose, text_of_entry
 
+BOUND = replace(PRICED, profile=Profile(binds_thinking=True))
+THOUGHT = (Thinking("A signed thought.", 200),)
 
-def savings(talk):
+
+def savings(talk, prices=PRICED.prices):
     """For each request, the share of the bill that was saved if the conversation ended there."""
-    bill = talk.model.prices.input_bill
+    bill = prices.input_bill
     direct = accumulate(bill(modelled_usage(routed.own)) for routed in talk.routes)
     through = accumulate(bill(modelled_usage(routed.size)) for routed in talk.routes)
     return [1 - paid / whole for whole, paid in zip(direct, through, strict=True)]
@@ -45,6 +49,12 @@ def test_no_ending_loses_more_than_the_risk(sizes, risk):
     assert all(saved >= floor - risk - 0.002 for saved, floor in zip(savings(talk), savings(unfolded), strict=True))
 
 
+def test_the_risk_holds_at_the_price_of_the_one_hour_cache():
+    short, long = (Talk(options=Options(cache_lifetime=name)).work(60) for name in ("", "1h"))
+    assert short.folds[0] < long.folds[0]
+    assert min(savings(long, Prices(read=0.1, write=2))[20:]) >= -Tuning().fold_risk - 0.005
+
+
 def test_more_risk_folds_sooner():
     careful, bold = (Talk(tuning=Tuning(fold_risk=risk, min_fold_tokens=0)).work(50) for risk in (0.04, 1))
     assert bold.folds[0] < careful.folds[0]
@@ -58,18 +68,41 @@ def test_a_cold_cache_makes_the_fold_free():
     assert talk.plan.frontier == 10
 
 
+@pytest.mark.parametrize("expires", [True, False])
+def test_a_lifetime_that_is_only_a_minimum_makes_no_fold_free(expires):
+    talk = Talk(replace(PRICED, profile=Profile(cache_lifetime=1_800, cache_expires=expires))).work(16)
+    assert bool(talk.ask(idle_s=1_860).revision) == expires
+
+
 def test_a_fold_comes_before_a_price_tier():
     talk = Talk(replace(PRICED, prices=Prices(write=1.25, tier_start=22_000))).work(40)
     assert max(routed.size.tokens for routed in talk.routes) < 22_000
 
 
-def test_bound_thinking_folds_at_the_users_turn_and_all_of_it_leaves():
-    thought = (Thinking("A signed thought.", 200),)
-    talk = Talk(replace(PRICED, profile=Profile(binds_thinking=True))).work(60, said=thought)
+@pytest.mark.parametrize("chance", [lambda talk: talk.turn("Done.", "Go on.", THOUGHT), lambda talk: talk.work(1)])
+def test_bound_thinking_folds_when_no_open_call_needs_it_and_all_of_it_leaves(chance):
+    talk = Talk(BOUND).work(60, said=THOUGHT)
     assert not talk.folds
-    talk.turn("Done.", "Go on.", thought)
+    assert "open call needs its thinking" in talk.last.reasons[0]
+    chance(talk)
     assert talk.folds == [60]
     assert all(entry.drop_thinking for entry in talk.entries if "A signed thought." in text_of_entry(entry))
+
+
+@settings(max_examples=10)
+@given(st.lists(st.booleans(), min_size=60, max_size=80))
+def test_the_call_being_answered_keeps_its_thinking_and_such_folds_are_rare(thinks):
+    talk = Talk(BOUND)
+    for has_thought in thinks:
+        talk.work(1, said=THOUGHT if has_thought else ())
+        assert talk.entries[-2] is talk.messages[-2] or not has_thought
+    assert len(talk.folds) <= len(thinks) / 10
+
+
+def test_a_thinking_budget_is_named_where_it_blocks_a_fold():
+    talk = Talk(BOUND, options=Options(manual_thinking=True)).work(1, said=THOUGHT).work(60)
+    assert not talk.folds
+    assert "thinking budget" in talk.last.reasons[0]
 
 
 @pytest.mark.parametrize(("mode", "retired"), [("pace", True), ("auto", False), ("off", False)])
