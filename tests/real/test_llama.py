@@ -3,6 +3,7 @@
 The model is too small to use tools, so the scripted provider plays the rounds that it inherits.
 """
 
+import random
 import subprocess
 from itertools import pairwise
 from pathlib import Path
@@ -75,3 +76,31 @@ def test_pi_completes_turns_and_the_server_reuses_the_folded_prefix(desk, llama,
     for before, after in pairwise(rows):
         if after.decision == "carry":
             assert after.detail.rounds[-1].usage.cache_read >= before.detail.rounds[-1].usage.input
+
+
+def test_the_server_reuses_most_of_each_prompt_of_a_chat_past_its_window(rig, llama):
+    rng = random.Random(0)
+
+    def subject():
+        thing = rng.choice(["boat", "roof", "garden", "piano", "ladder", "bridge", "engine", "market", "harbour"])
+        return f"the {thing} in {rng.choice(['London', 'Paris', 'Rome', 'Berlin', 'Madrid', 'Vienna', 'Dublin'])}"
+
+    rig.start(upstream=f"{llama}/v1")
+    messages, usages = [], []
+    turns_to_overflow = WINDOW // 50
+    for turn in range(turns_to_overflow + 40):
+        messages.append({"role": "user", "content": f"What do you know about {subject()}?"})
+        if turn >= turns_to_overflow:
+            answer = rig.post("chat", {"model": "local", "messages": messages, "max_tokens": 1}, timeout=600)
+            usages.append(answer.raise_for_status().json()["usage"])
+        facts = [f"People say that {subject()} is {rng.randint(2, 99)} years old." for _ in range(3)]
+        messages.append({"role": "assistant", "content": " ".join(facts)})
+
+    rows = rig.rows(at_least=40)
+    assert {(row.decision, row.window_tokens) for row in rows} == {("select", WINDOW)}
+    sent = [usage["prompt_tokens"] for usage in usages]
+    cached = [usage["prompt_tokens_details"]["cached_tokens"] for usage in usages]
+    extended = [turn for turn, row in enumerate(rows) if "extended the last prompt" in row.detail.reasons[0]]
+    print(f"The server reused {sum(cached):,} of {sum(sent):,} tokens; {len(extended)} prompts extended the last.")
+    assert sum(cached) >= 0.6 * sum(sent)
+    assert all(cached[turn] >= sent[turn - 1] for turn in extended)
