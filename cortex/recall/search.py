@@ -12,7 +12,7 @@ from cortex.recall.units import Span, blocks, units
 from cortex.text.ranking import Query, best
 from cortex.text.terms import searchable
 
-SEARCH_TOKENS = 1_450
+SEARCH_TOKENS = 1_400
 _NO_MATCH = "[Gateway: no archived text matches. Try other words, or run the tool again.]"
 _BEST_BLOCKS = 24
 _BEST_UNITS = 40
