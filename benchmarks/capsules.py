@@ -15,11 +15,12 @@ from collections.abc import Iterable, Sequence
 from itertools import cycle
 from pathlib import Path
 
+from cortex.text.names import names_in
+
 from capsule.continuation import Capsule, compile_capsule
 from capsule.extract import extract
 from capsule.passages import Source
 from cortex.model.conversation import Conversation, Message, Thinking, plain_text
-from cortex.text.names import names_in
 from cortex.text.tokens import estimate_tokens
 from gateway.transcripts import read_transcript
 

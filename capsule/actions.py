@@ -1,126 +1,157 @@
-"""Records of what the agent did: commands that failed, files that it changed, its to-do list, and refused calls."""
+"""Records of what the agent did: calls that failed or worked, files that it changed, its plans and its to-do list."""
 
-import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from capsule.passages import Passage, Source, one_line
+from capsule.passages import Passage, Source
 from capsule.records import Exactness, Kind, Quote, Record, Status, Voice
-from cortex.agents.actions import Action, with_awaited_commands
-from cortex.agents.calls import CallKind, argument, path_of
+from capsule.rounds import Step
+from cortex.agents.calls import CallKind, argument, programs_of, split_folder
 from cortex.agents.changes import same_file
 from cortex.agents.material import changes_by_file
-from cortex.agents.textual import written_call
 from cortex.agents.todos import todos_after
-from cortex.model.conversation import Call, Result
+from cortex.folding.file_log import logged_files
 
-_CHECKBOX = re.compile(r"^[ \t]*[-*] \[([ xX])\] (.+)$", re.MULTILINE)
 _TODO_STATUS = {"completed": Status.DONE, "in_progress": Status.STARTED}
 # A mistyped edit or a search that finds nothing teaches nothing.
-_ROUTINE = (CallKind.READ, CallKind.SEARCH, CallKind.EDIT)
+_ROUTINE = (CallKind.READ, CallKind.SEARCH, CallKind.EDIT, CallKind.TODO)
+_CHORES = ("git ", "cd ", "rm ", "mv ", "cp ", "mkdir ", "sleep ", "echo ", "cat ", "ls", "head", "tail", "grep ")
+_REASONS_CHARS = 400
+_LINE_CHARS = 160
+_PATH_CHARS = 300
+_ANSWER_CHARS = 600
+_SHORT_OUTPUT_CHARS = 200
+_ADDED_TOKENS = 150
 
 
-@dataclass(frozen=True)
-class QuotableAction:
-    """An action with the passages that hold it."""
-
-    action: Action
-    call: Passage
-    output: Passage | None = None
-
-    def quote(self, source: Source) -> Quote:
-        call = self.action.call
-        words = self.action.command or path_of(call) or argument(call, "plan")
-        return self.call.quote(source.mask(words) if words else one_line(self.call.text), 160)
+def _subject(step: Step) -> str:
+    """The same for each run of a command, whatever folder it starts in and whatever filters its output."""
+    command = split_folder(step.action.command)[1]
+    if "\n" not in command:
+        command = command.partition(" | ")[0].removesuffix(" 2>&1")
+    return command or step.call.original
 
 
-def quotable_actions(source: Source) -> list[QuotableAction]:
-    calls: list[tuple[Call, Passage]] = []
-    outputs: dict[int, tuple[Result, Passage]] = {}
-    waiting: dict[str, list[int]] = {}
-    before = None
-    for passage in source.passages:
-        if isinstance(passage.part, Call):
-            waiting.setdefault(passage.part.id, []).append(len(calls))
-            calls.append((passage.part, passage))
-        elif isinstance(passage.part, Result):
-            if unanswered := waiting.get(passage.part.call_id):
-                outputs[unanswered.pop(0)] = passage.part, passage
-            elif before and before.voice is Voice.ASSISTANT and (written := written_call(before.original)):
-                outputs[len(calls)] = passage.part, passage
-                calls.append((written[1], before))
-        before = passage
-    places = {id(call): passage for call, passage in calls}
-    answered = [outputs.get(at, (Result(call.id, ""), None)) for at, (call, _) in enumerate(calls)]
-    actions = with_awaited_commands(
-        Action(call, result) for (call, _), (result, _) in zip(calls, answered, strict=True)
-    )
-    return [
-        QuotableAction(action, places[id(action.call)], output)
-        for action, (_, output) in zip(actions, answered, strict=True)
-    ]
-
-
-def failures(source: Source, calls: Sequence[QuotableAction]) -> list[Record]:
-    """The last failure of each command, marked done if it passed later."""
-    latest: dict[str, Record] = {}
-    for each in calls:
-        action = each.action
-        if not each.output or action.kind in _ROUTINE or action.is_refused:
+def failures(source: Source, steps: Sequence[Step]) -> list[Record]:
+    """Each different failure with the lines that say why, marked done if its command passed later."""
+    by_subject: dict[str, dict[tuple[str, ...], Record]] = {}
+    for step in steps:
+        action = step.action
+        if not step.output or action.kind in _ROUTINE or action.is_refused:
             continue
-        key = action.command or each.call.original
-        if action.outcome.reasons:
-            reason = each.output.quote(source.mask(action.outcome.reasons[0]), 180)
-            latest[key] = Record(Kind.FAILURE, (each.quote(source), reason), Exactness.REGENERABLE)
-        elif key in latest and not action.failed and not action.output.session:
-            latest[key] = replace(latest[key], status=Status.DONE, exactness=Exactness.DISPOSABLE)
-    return list(latest.values())
+        earlier = by_subject.setdefault(_subject(step), {})
+        if action.failed:
+            reasons = step.quote_lines(source, action.outcome.reasons, _REASONS_CHARS)
+            quotes = (step.quote_call(source), *reasons)
+            earlier[action.outcome.reasons] = Record(Kind.FAILURE, quotes, Exactness.REGENERABLE)
+        elif not action.output.session:
+            for key, record in earlier.items():
+                earlier[key] = replace(record, status=Status.DONE, exactness=Exactness.DISPOSABLE)
+    return [record for of_subject in by_subject.values() for record in of_subject.values()]
 
 
-def answers(source: Source, calls: Sequence[QuotableAction]) -> Iterator[Record]:
-    """A person's refusals, answers and approvals, which clients deliver as tool results."""
+def commands(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
+    """The last run of each command that did more than a chore, unless it failed. Short output comes with it."""
+    ran = [step for step in steps if step.output and step.action.kind is CallKind.COMMAND]
+    runs = Counter(map(_subject, ran))
+    for subject, step in {_subject(step): step for step in ran}.items():
+        action = step.action
+        is_chore = all(program.startswith(_CHORES) for program in programs_of(action.command))
+        is_script = "\n" in action.command and runs[subject] == 1
+        if action.failed or action.output.session or action.changes or is_chore or is_script:
+            continue
+        printed = action.output.lines if len(action.output.text) <= _SHORT_OUTPUT_CHARS else []
+        quotes = (step.quote_call(source), *step.quote_lines(source, printed, _SHORT_OUTPUT_CHARS))
+        yield Record(Kind.COMMAND, quotes, Exactness.REGENERABLE)
+
+
+def reports(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
+    for step in steps:
+        if step.output and step.action.report:
+            yield Record(Kind.REPORT, (step.output.quote(source.mask(step.action.report)),), Exactness.SEMANTIC)
+
+
+def _users_reasons(source: Source, step: Step, said: Sequence[Passage]) -> tuple[Quote, ...]:
+    """What the user gave as the reason for stopping a call, or else typed straight after it."""
+    reply = step.action.user_reply
+    if not step.output or not reply:
+        return ()
+    if reply.words:
+        return (step.output.quote(source.mask(reply.words), _ANSWER_CHARS),)
+    at = bisect_left(said, step.output.message, key=lambda passage: passage.message)
+    if at < len(said) and said[at].message <= step.output.message + 2:
+        return (said[at].quote(said[at].text, _ANSWER_CHARS),)
+    return ()
+
+
+def user_replies(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
+    """A person's refusals and answers, which clients deliver as tool results."""
     said = source.spoken(Voice.USER)
-    for each in calls:
-        action, reply = each.action, each.action.user_reply
-        if not (output := each.output):
+    for step in steps:
+        reply, kind = step.action.user_reply, step.action.kind
+        if not reply:
             continue
-        if reply and reply.refuses and action.kind is not CallKind.QUESTION:
-            at = bisect_left(said, output.message, key=lambda passage: passage.message)
-            following = [words for words in said[at : at + 1] if words.message <= output.message + 2]
-            reasons = [words.quote(words.text, 200) for words in following]
-            if reply.words:
-                reasons = [output.quote(source.mask(reply.words), 300)]
-            yield Record(Kind.DEAD_END, (each.quote(source), *reasons), Exactness.EXACT)
-        elif reply and not reply.refuses:
-            yield Record(Kind.DECISION, (output.quote(source.mask(reply.words), 500),), Exactness.EXACT)
-        elif action.approved_plan:
-            yield Record(Kind.DECISION, (each.call.quote(source.mask(action.approved_plan), 400),), Exactness.EXACT)
+        reasons = _users_reasons(source, step, said)
+        if reply.refuses and kind not in (CallKind.QUESTION, CallKind.PLAN):
+            yield Record(Kind.DEAD_END, (step.quote_call(source), *reasons), Exactness.EXACT)
+        elif reply.words:
+            # Clients report any comment on a plan as its rejection, also one that accepts the rest.
+            yield Record(Kind.DECISION, reasons, Exactness.EXACT)
 
 
-def files(source: Source, calls: Sequence[QuotableAction]) -> Iterator[Record]:
-    answered = {each.action: each for each in calls if each.output}
+def latest_plan(source: Source, steps: Sequence[Step]) -> list[Record]:
+    """One that the user did not approve as it stood has the status STARTED, and their answer if there is one."""
+    for step in reversed(steps):
+        plan = argument(step.action.call, "plan") if step.action.kind is CallKind.PLAN else ""
+        if not plan.strip():
+            continue
+        quote = step.call.quote(source.mask(plan))
+        if step.output and step.action.approved_plan:
+            return [Record(Kind.PLAN, (quote,), Exactness.EXACT)]
+        answer = _users_reasons(source, step, source.spoken(Voice.USER))
+        return [Record(Kind.PLAN, (quote, *answer), Exactness.EXACT, Status.STARTED)]
+    return []
+
+
+def files(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
+    """Each changed file, at the last call that spelled its path in full."""
+    answered = {step.action: step for step in steps if step.output}
     for path, actions in changes_by_file(answered).items():
         changes = [change for action in actions for change in action.changes if same_file(change.path, path)]
         if all(change.deletes for change in changes) and actions[-1].kind is not CallKind.EDIT:
             continue  # Most of what `rm` names is scratch or build output.
-        naming = answered[next(it for it in reversed(actions) if any(change.path == path for change in it.changes))]
-        passage = naming.output if naming.output and path not in naming.call.original else naming.call
+        naming = [answered[action] for action in actions if any(change.path == path for change in action.changes)]
+        step = naming[-1]
+        passage = step.output if step.output and path not in step.call.original else step.call
         status = Status.DELETED if changes[-1].deletes else Status.ACTIVE
-        yield Record(Kind.FILE, (passage.quote(source.mask(path), 300),), Exactness.REGENERABLE, status)
+        yield Record(Kind.FILE, (passage.quote(source.mask(path), _PATH_CHARS),), Exactness.REGENERABLE, status)
 
 
-def todos(source: Source, calls: Sequence[QuotableAction]) -> list[Record]:
-    """The newest list: from a planning tool, or else the assistant's last check boxes."""
-    places = {each.action: each.call for each in calls}
-    if listed := todos_after(places):
-        return [_todo(places[todo.written_by].quote(source.mask(todo.text), 200), todo.status) for todo in listed]
-    for reply in reversed(source.spoken(Voice.ASSISTANT)):
-        if boxes := _CHECKBOX.findall(reply.text):
-            return [_todo(reply.quote(text, 200), "pending" if mark == " " else "completed") for mark, text in boxes]
-    return []
+def written_lines(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
+    """For each file, the new definitions, comments and one-line changes that a packet would show."""
+    edits = [step for step in steps if step.output and step.action.kind is CallKind.EDIT]
+    calls = {step.call.pointer: step.call for step in edits}
+    for file in logged_files((step.call.pointer, step.action) for step in edits):
+        if file.is_deleted:
+            continue
+        newest_first = [calls[pointer] for pointer in reversed(file.changes)]
+        quotes = []
+        for line in map(source.mask, file.telling_additions(_ADDED_TOKENS)):
+            # A line that the masked call lacks is part of a secret.
+            if call := next((call for call in newest_first if line in call.text), None):
+                quotes.append(call.quote(line, _LINE_CHARS))
+        path = source.mask(file.path)
+        naming = next((call for call in newest_first if path in call.text), None)
+        if quotes and naming:
+            yield Record(Kind.CHANGE, (naming.quote(path, _PATH_CHARS), *quotes), Exactness.REGENERABLE)
 
 
-def _todo(quote: Quote, status: str) -> Record:
-    state = _TODO_STATUS.get(status, Status.ACTIVE)
-    return Record(Kind.TODO, (quote,), Exactness.EXACT, state, mandatory=state is not Status.DONE)
+def todos(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
+    """The list as the planning tools left it."""
+    calls = {step.action: step.call for step in steps}
+    for todo in todos_after(calls):
+        status = _TODO_STATUS.get(todo.status, Status.ACTIVE)
+        quote = calls[todo.written_by].quote(source.mask(todo.text), _PATH_CHARS)
+        yield Record(Kind.TODO, (quote,), Exactness.EXACT, status, mandatory=status is not Status.DONE)

@@ -8,7 +8,7 @@ import msgspec
 from capsule.extract import in_order
 from capsule.passages import Passage, Source, clip, one_line
 from capsule.records import Exactness, Kind, Quote, Record, State, Voice
-from capsule.statements import superseded
+from capsule.supersession import superseded
 from cortex.text.tokens import estimate_tokens
 
 ATTEMPTS = 3

@@ -13,6 +13,9 @@ class CapsuleError(Exception):
 
 class Kind(StrEnum):
     GOAL = "goal"
+    PLAN = "plan"
+    FIRST_REQUEST = "first_request"
+    GIT = "git"
     BACKGROUND = "background"
     CONSTRAINT = "constraint"
     PREFERENCE = "preference"
@@ -23,14 +26,24 @@ class Kind(StrEnum):
     DEAD_END = "dead_end"
     FAILURE = "failure"
     FILE = "file"
+    CHANGE = "change"
+    """Some of the lines that were written to a file."""
+    COMMIT = "commit"
+    COMMAND = "command"
     PROGRESS = "progress"
+    """An answer of the assistant."""
+    REMARK = "remark"
+    """What the assistant said while it worked."""
+    REPORT = "report"
+    """A sub-agent's answer."""
     TODO = "todo"
     QUESTION = "question"
     NEXT = "next_action"
 
 
-NARRATIVE = (Kind.GOAL, Kind.BACKGROUND, Kind.REQUEST, Kind.PROGRESS, Kind.NEXT)
-"""Excerpts of whole messages, which grow and shrink with the budget."""
+DIALOGUE = (Kind.REQUEST, Kind.PROGRESS, Kind.REMARK)
+EXCERPTS = (*DIALOGUE, Kind.GOAL, Kind.PLAN, Kind.FIRST_REQUEST, Kind.BACKGROUND, Kind.REPORT, Kind.COMMIT, Kind.NEXT)
+"""The kinds whose text grows and shrinks with the budget."""
 
 
 class Status(StrEnum):
@@ -74,12 +87,12 @@ class Quote:
 class Record:
     kind: Kind
     quotes: tuple[Quote, ...]
-    """What the record is about, then its reason or outcome where the source gives one."""
+    """What the record is about, then its reason, its outcome or what it replies to, where the source gives one."""
     exactness: Exactness
     status: Status = Status.ACTIVE
     mandatory: bool = False
     summary: str = ""
-    """Words that are not the source's: a model's, or a goal given by hand."""
+    """Words that are not the source's: a model's, a goal given by hand, or what is known of git."""
     superseded_by: str | None = None
 
     @property
@@ -90,10 +103,14 @@ class Record:
     def message(self) -> int:
         return self.quotes[0].message if self.quotes else 0
 
+    @property
+    def voice(self) -> Voice:
+        return self.quotes[0].voice if self.quotes else Voice.OTHER
+
     @cached_property
     def id(self) -> str:
         """The same for the same statement in every capsule, whatever becomes of it."""
-        subject = self.quotes[0].pointer if self.kind in NARRATIVE and self.quotes else self.text
+        subject = self.quotes[0].pointer if self.kind in EXCERPTS and self.quotes else self.text
         return f"{self.kind}-{sha256(subject)[:5].hex()}"
 
 
@@ -101,7 +118,5 @@ class Record:
 class State:
     records: tuple[Record, ...]
     """In the order of the conversation."""
-    names: tuple[str, ...]
-    """The likeliest to be needed come first."""
     notes: tuple[str, ...] = ()
     """What the extraction knows that it missed."""

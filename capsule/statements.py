@@ -1,208 +1,164 @@
-"""Constraints, corrections, decisions and dead ends, found by their wording in what people and models say.
+"""Constraints, corrections, decisions, dead ends and open work, found by their wording in what was said.
 
-Only a person's own words make a constraint, and only a person can overrule what a person said.
+Only a person's own words make a constraint, a preference or a correction.
 """
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import pairwise, takewhile
 
+from capsule import wording
 from capsule.passages import Passage
-from capsule.records import Exactness, Kind, Record, Status, Voice
+from capsule.records import Exactness, Kind, Quote, Record, Status, Voice
+from capsule.wording import closing_questions, is_question, is_standing, plain, prose, sentences, terms
 from cortex.selection.cues import FOREIGN_CORRECTION, FOREIGN_RULE, sentences_of
 
-_LONGEST_SENTENCE = 400
+_SENTENCE_CHARS = 400
+_CONTEXT_CHARS = 260
 _LONGEST_TYPED = 1_200  # Longer messages are mostly pasted: logs, reviews, templates.
 _LONGEST_ASSENT = 40
-_LOOK_BACK = 200
+_SHORT_DEAD_END = 80
+_FEWEST_TERMS = 3
+_CHECKBOX = re.compile(r"^[ \t]*[-*] \[([ xX])\] (.+)$", re.MULTILINE)
+_LIST_ITEM = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+\S")
+_USERS_CUES = (
+    (wording.STANDING, Kind.CONSTRAINT),
+    (wording.PREFERENCE, Kind.PREFERENCE),
+    (wording.CORRECTION, Kind.CORRECTION),
+    (wording.RULE, Kind.CONSTRAINT),
+    (wording.DEAD_END, Kind.DEAD_END),
+    (wording.USER_CHOICE, Kind.DECISION),
+)
+_FOREIGN_CUES = ((FOREIGN_CORRECTION, Kind.CORRECTION), (FOREIGN_RULE, Kind.CONSTRAINT))
+_ASSISTANTS_CUES = (
+    (wording.DEAD_END, Kind.DEAD_END),
+    (wording.OWN_CHOICE, Kind.DECISION),
+    (wording.FINDING, Kind.FINDING),
+)
 
 
-def _cue(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern.replace("'", "['’]"), re.IGNORECASE)
-
-
-_CODE = re.compile(
-    r"^[ \t]*```.*?(?:^[ \t]*```|\Z)|<function=.*?(?:</function>|\Z)|^\|[-|: ]+$", re.DOTALL | re.MULTILINE
-)
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<!\d\.)\s+|(?<=[。！？])|\n")
-_BULLET = re.compile(r"^(?:[-*•]|\d+[.)]|THOUGHT:)\s+")
-_CLAUSE = r"(?:^|[,;:] |\b(?:please|but|and|also|just|so) )"
-_NOT_AN_ORDER = (
-    r"(?:mind|been|saw|heard|had|was|thought|knew|an?|good|great|here|there|\w{2,}[^e]ed|\w{3,}ing|\w+[^\Wsu]s)\b"
-)
-_GUESSED = r"(?:have|feel|love|say|admit|still|be (?:an?|so|such|quite|really|very|some\w*|why|\w+ing))\b"
-_STANDING = _cue(
-    rf"{_CLAUSE}(?:never|always) (?!{_NOT_AN_ORDER})"
-    rf"|(?<!there )(?<!that )(?<!^)\bmust(?:n't| (?!{_GUESSED}))(?!.{{0,200}}!$)"
-    r"|\b(?:from now on|going forward|under no circumstances|at all times|should (?:never|always)|must not)\b"
-    r"|^(?:constraint|invariant|requirement|stop condition|rule):"
-)
-_RULE = _cue(
-    rf"{_CLAUSE}(?:do not|don'?t|avoid|only use|use only|keep|no need to|remember)\b|\b(?:make sure|be sure to"
-    r"|should not|shouldn'?t|(?:i|we) (?:do not|don'?t) (?:want|need)|(?:has|have|needs?) to (?:be|stay|remain)"
-    r"|without (?:chang|break|touch|add)ing|no more than|at most|not allowed|(?:budget|deadline) is)\b"
-)
-_PREFERENCE = _cue(
-    r"\b(?:i(?:'d| would)? (?:prefer|rather)|ask (?:me )?(?:first|before)|check with me|be (?:brief|concise)|call me"
-    r"|(?:answers?|repl(?:y|ies)) (?:short|brief|in [a-z]+ish)|step by step|no emojis?)\b"
-)
-_CORRECTION = _cue(
-    r"^(?:(?:oh |ah |hmm,? )?no+[,.!]|(?:nope|wait|actually|wrong|correction|scratch that|supersedes)\b)"
-    r"|\b(?:that's (?:wrong|not|incorrect)|i meant|i said|not what i|changed my mind|change of plan|on second thought"
-    r"|revert|undo)\b|\b(?:use|let's|please|can (?:you|we)|should|want|make it|try)\b.{0,120}\binstead\b"
-    r"|^sorry,.{1,200}, not |\d[^,]{0,30}, not [$€£]?\d"
-)
-_CHOICE = (
-    r"\b(?:decided (?:to|on|against)|(?:go|going|went) with|settled? on|(?:i|we) (?:chose|opted|switched|picked)"
-    r"|(?:we'll|we will) (?:use|keep|switch|stick|move|drop)|switch(?:ing)? (?:to|from))\b"
-    r"|^\W{0,4}decision\W{0,3}:"
-)
-_USER_CHOICE = _cue(rf"{_CHOICE}|{_CLAUSE}use\b|\blet's (?:use|keep|switch|stick|move|drop)\b")
-_OWN_CHOICE = _cue(
-    rf"{_CHOICE}|\b(?:the (?:\w+ )?(?:fix|solution|approach|plan) (?:is|will be) to|i recommend)\b"
-    r"|\b(?:i'll|i will|let me|now) (?:use|uses|keep|store|stores)\b.{0,200}\b(?:instead|rather than|because)\b"
-)
-_DEAD_END = _cue(
-    r"\b(?:(?:did|does|wo|would)(?: not|n't) (?:work|help)|(?:will not|can't|cannot) work|dead end|ruled? out"
-    r"|(?:i|we) (?:reverted|abandoned|tried)|(?:let me|i'll) revert|not (?:viable|feasible))\b|^failed approach:"
-)
-_FINDING = _cue(
-    r"\b(?:root cause(?: is| was|\W{0,2}:)|the (?:real |actual |main |core )?(?:issue|problem|bug|cause|reason) "
-    r"(?:is|was)|turns out|is caused by|(?:fails?|failed|failing|happens) because)\b"
-)
-_PROPOSAL = _cue(r"\b(?:can|could) (?:you|we)\b.{0,200}\b(?:instead|revert|undo|make sure)\b")
-# A harness's rules for talking to it would mislead a model in another tool.
-_PROTOCOL = _cue(r"\b(?:responses?|blocks?|commands?|thought|interactive|indentation)\b")
-_ASSENT = _cue(r"(?:y(?:es|eah|ep|up)?|ok(?:ay)?|sure|no(?:pe)?|do it|go ahead|sounds good|option \w|\d)\b")
-_REPLACED = _cue(
-    r"\b(?:instead of|rather than|(?:switch|mov|migrat|chang)\w{0,3} (?:away )?from|no longer(?: use| need)?|scrap"
-    r"|forget(?: about)?|drop|(?:don'?t|do not|never|stop) us(?:e|ing)|supersedes:|replace|(?<=, )not) "
-    r"([^,;]{1,80}?)(?= (?:to|with|because|since|for|and|as|in|so)\b|[,;]|[.!]?$)"
-)
-_REASON = _cue(r"\b(?:because|since|so that) ")
-_TERM = re.compile(r"\w+(?:[.-]\w+)*")
-_COMMON = frozenset(
-    re.findall(
-        r"\w+",
-        "a an the it its this that these those to of for in on at as is are be we i you s ll t let will use using go "
-        "going with and or but so no not actually instead please wait just should decided decision switch our my "
-        "me want do don dont make change mean meant yes yeah ok okay like would shall can too wrong sorry",
-    )
-)
-_REVISABLE = (Kind.DECISION, Kind.CONSTRAINT, Kind.CORRECTION, Kind.PREFERENCE)
-
-
-def prose(text: str) -> str:
-    return _CODE.sub("\n", text).strip()
-
-
-def sentences(text: str) -> list[str]:
-    found = (_BULLET.sub("", piece.strip()) for piece in _SENTENCE_END.split(prose(text)))
-    return [sentence for sentence in found if sentence and not sentence.startswith(("|", ">", "#"))]
-
-
-def split_reason(text: str) -> tuple[str, str]:
-    found = _REASON.search(text, 1)
-    return (text[: found.start()].rstrip(" ,"), text[found.end() :]) if found else (text, "")
-
-
-def statements(passages: Sequence[Passage]) -> list[Record]:
-    records = [record for passage in passages for record in _statements_in(passage)]
-    for offer, answer in pairwise(passages):
-        if (
-            answer.voice is Voice.USER is not offer.voice
-            and len(answer.text) <= _LONGEST_ASSENT
-            and _ASSENT.match(answer.text)
-        ):
-            asked = closing_questions(offer.text)
-            # "Shall I do that?" and "this or that?" settle nothing that a reader could use.
-            if len(asked) == 1 and len(_terms(asked[0])) >= 3 and " or " not in asked[0]:
-                quotes = offer.quote(asked[0], _LONGEST_SENTENCE), answer.quote(answer.text, _LONGEST_ASSENT)
-                records.append(Record(Kind.DECISION, quotes, Exactness.EXACT))
+def statements(flow: Sequence[Passage]) -> list[Record]:
+    """`flow` is what both sides said, with the assistant's calls."""
+    records: list[Record] = []
+    last_of_assistant = None
+    for passage in flow:
+        if passage.voice is not Voice.CALL:
+            records += [_with_corrected(record, last_of_assistant) for record in _statements_in(passage)]
+        if passage.voice is not Voice.USER:
+            last_of_assistant = passage
+    for offer, answer in pairwise(flow):
+        if offer.voice is Voice.ASSISTANT and answer.voice is Voice.USER:
+            records += _answered_offer(offer, answer)
     return records
 
 
-def is_standing(rule: str) -> bool:
-    return bool(_STANDING.search(rule))
+def _with_corrected(record: Record, before: Passage | None) -> Record:
+    """A correction that does not name what it replaces comes with what the assistant last said or did."""
+    if record.kind is not Kind.CORRECTION or not before or wording.REPLACED.search(plain(record.text)):
+        return record
+    return replace(record, quotes=(*record.quotes, quote_as_context(before)))
 
 
-def closing_questions(text: str) -> list[str]:
-    return [sentence for sentence in sentences(text)[-4:] if sentence.endswith(("?", "？"))]
+def quote_as_context(passage: Passage) -> Quote:
+    """Enough of the assistant's words or call to show what a user's reply to it means."""
+    return passage.quote(prose(passage.text) or passage.text, _CONTEXT_CHARS)
+
+
+def _answered_offer(offer: Passage, answer: Passage) -> Iterator[Record]:
+    if len(answer.text) > _LONGEST_ASSENT or not wording.ASSENT.match(plain(answer.text)):
+        return
+    asked = closing_questions(offer.text)
+    # "Shall I do that?" and "this or that?" settle nothing that a reader could use.
+    if len(asked) == 1 and len(terms(asked[0])) >= _FEWEST_TERMS and " or " not in asked[0]:
+        quotes = offer.quote(asked[0], _SENTENCE_CHARS), answer.quote(answer.text)
+        yield Record(Kind.DECISION, quotes, Exactness.EXACT)
 
 
 def _statements_in(passage: Passage) -> Iterator[Record]:
     said = sentences(passage.text)
-    is_user, is_typed = passage.voice is Voice.USER, len(prose(passage.text)) <= _LONGEST_TYPED
-    for preceding, sentence, following in zip(["", *said], said, [*said[1:], ""], strict=False):
-        if sentence.endswith(("?", "？")) and not (is_user and _PROPOSAL.search(sentence)):
+    is_user = passage.voice is Voice.USER
+    is_typed = len(prose(passage.text)) <= _LONGEST_TYPED
+    for at, sentence in enumerate(said):
+        kind = users_kind(sentence, is_typed) if is_user else _assistants_kind(sentence)
+        if not kind:
             continue
-        if not (kind := _user_kind(sentence, is_typed) if is_user else _own_kind(sentence)):
-            continue
-        if sentence.endswith(":") or (len(sentence.split()) < 3 and sentence.isascii()):
-            # The substance is in what follows.
-            sentence += f"\n{following}"
-        elif kind is Kind.DEAD_END and len(sentence) < 80 and not _REASON.search(sentence):
-            sentence = f"{preceding}\n{sentence}"
-        if _terms(sentence):
-            mandatory = kind is Kind.CONSTRAINT and is_typed and is_standing(sentence)
-            quote = passage.quote(sentence, len(sentence) if mandatory else _LONGEST_SENTENCE)
+        words = _with_substance(said, at, kind)
+        if terms(words):
+            mandatory = kind is Kind.CONSTRAINT and is_typed and is_standing(words)
+            quote = passage.quote(words, None if mandatory else _SENTENCE_CHARS)
             yield Record(kind, (quote,), Exactness.EXACT if is_user else Exactness.SEMANTIC, mandatory=mandatory)
 
 
-def _user_kind(sentence: str, is_typed: bool) -> Kind | None:
+def _with_substance(said: Sequence[str], at: int, kind: Kind) -> str:
+    """The sentence, with its neighbour if it says too little alone."""
+    sentence = plain(said[at])
+    is_fragment = len(sentence.split()) < 3 and sentence.isascii()
+    is_bare_objection = kind is Kind.CORRECTION and len(terms(sentence)) < 2 and sentence.isascii()
+    if sentence.endswith(":") or is_fragment or is_bare_objection:
+        return "\n".join(said[at : at + 2])
+    if kind is Kind.DEAD_END and len(sentence) < _SHORT_DEAD_END and not wording.REASON.search(sentence):
+        return "\n".join(said[max(at - 1, 0) : at + 1])
+    return said[at]
+
+
+def users_kind(sentence: str, is_typed: bool = True) -> Kind | None:
+    words = plain(sentence)
+    if is_question(words) and not wording.PROPOSAL.search(words):
+        return None
     if not is_typed:
-        is_rule = (_STANDING.search(sentence) or _RULE.match(sentence)) and not _PROTOCOL.search(sentence)
-        return Kind.CONSTRAINT if is_rule else None
-    cues = (
-        (_STANDING, Kind.CONSTRAINT),
-        (_PREFERENCE, Kind.PREFERENCE),
-        (_CORRECTION, Kind.CORRECTION),
-        (_RULE, Kind.CONSTRAINT),
-        (_DEAD_END, Kind.DEAD_END),
-        (_USER_CHOICE, Kind.DECISION),
-    )
-    foreign = ((FOREIGN_CORRECTION, Kind.CORRECTION), (FOREIGN_RULE, Kind.CONSTRAINT))
-    kinds = chain(
-        (kind for cue, kind in cues if cue.search(sentence)),
-        (kind for wording, kind in foreign if wording.found_in(sentences_of(sentence))),
-    )
-    return next(kinds, None)
+        is_rule = wording.STANDING.search(words) or wording.RULE.match(words)
+        return Kind.CONSTRAINT if is_rule and not wording.PROTOCOL.search(words) else None
+    for cue, kind in _USERS_CUES:
+        if cue.search(words):
+            return kind
+    return next((kind for cue, kind in _FOREIGN_CUES if cue.found_in(sentences_of(words))), None)
 
 
-def _own_kind(sentence: str) -> Kind | None:
-    cues = ((_DEAD_END, Kind.DEAD_END), (_OWN_CHOICE, Kind.DECISION), (_FINDING, Kind.FINDING))
-    return next((kind for cue, kind in cues if cue.search(sentence)), None)
+def _assistants_kind(sentence: str) -> Kind | None:
+    words = plain(sentence)
+    if is_question(words):
+        return None
+    return next((kind for cue, kind in _ASSISTANTS_CUES if cue.search(words)), None)
 
 
-def _terms(text: str) -> set[str]:
-    return set(_TERM.findall(text.lower())) - _COMMON
-
-
-def with_supersessions(records: Sequence[Record]) -> list[Record]:
-    """Marks each choice that a later one names as dropped, or restates with another value."""
-    settled = list(records)
-    standing: list[tuple[int, set[str]]] = []
-    for at, new in enumerate(records):
-        if new.kind not in _REVISABLE or new.quotes[1:]:  # A question may name what its answer turned down.
+def stated_todos(talk: Sequence[Passage]) -> list[Record]:
+    """For a conversation without a planning tool: the newest list of open work, and what was named as open since."""
+    records: list[Record] = []
+    for passage in reversed(talk):
+        is_pasted = passage.voice is Voice.USER and len(passage.text) > _LONGEST_TYPED
+        if is_pasted:
             continue
-        claim = split_reason(new.text)[0]
-        dropped = [terms for found in _REPLACED.findall(claim) if (terms := _terms(found))]
-        kept = _terms(_REPLACED.sub("", claim))
-        mentioned = kept.union(*dropped) if new.kind is Kind.CORRECTION else set[str]().union(*dropped)
-        for earlier, terms in [each for each in standing[-_LOOK_BACK:] if not mentioned.isdisjoint(each[1])]:
-            old = settled[earlier]
-            may_overrule = new.quotes[0].voice is Voice.USER or old.quotes[0].voice is not Voice.USER
-            shared = len(kept & terms)
-            is_restated = new.kind is Kind.CORRECTION and shared and shared * 2 >= max(len(kept), len(terms))
-            # "Never use X" and "drop X" agree, so naming a thing does not lift a rule about it.
-            is_named = old.kind is not Kind.CONSTRAINT and any(each <= terms for each in dropped)
-            is_changed = is_named or (is_restated and kept - terms and terms - kept and not old.mandatory)
-            if may_overrule and is_changed and old.status is Status.ACTIVE and old.message < new.message:
-                settled[earlier] = superseded(old, new)
-        standing.append((at, kept))
-    return settled
+        listed = _checkboxes(passage) or _listed_todos(passage)
+        records = (listed or _single_todos(passage)) + records
+        if listed:
+            break
+    return records
 
 
-def superseded(old: Record, new: Record) -> Record:
-    return replace(old, status=Status.SUPERSEDED, superseded_by=new.id, exactness=Exactness.DISPOSABLE, mandatory=False)
+def _todo(passage: Passage, words: str, status: Status = Status.ACTIVE, mandatory: bool = False) -> Record:
+    return Record(Kind.TODO, (passage.quote(words, _CONTEXT_CHARS),), Exactness.EXACT, status, mandatory)
+
+
+def _checkboxes(passage: Passage) -> list[Record]:
+    if passage.voice is not Voice.ASSISTANT:
+        return []
+    return [
+        _todo(passage, words, mandatory=True) if mark == " " else _todo(passage, words, Status.DONE)
+        for mark, words in _CHECKBOX.findall(passage.text)
+    ]
+
+
+def _listed_todos(passage: Passage) -> list[Record]:
+    lines = [line for line in prose(passage.text).split("\n") if line.strip()]
+    for at, line in enumerate(lines):
+        is_heading = line.lstrip().startswith("#") or line.rstrip("* \r").endswith(":") or line.endswith("**")
+        if is_heading and wording.OPEN_WORK.search(plain(line)):
+            items = takewhile(_LIST_ITEM.match, lines[at + 1 :])
+            return [_todo(passage, wording.without_bullet(item)) for item in items]
+    return []
+
+
+def _single_todos(passage: Passage) -> list[Record]:
+    said = [sentence for sentence in sentences(passage.text) if wording.OPEN_WORK.search(plain(sentence))]
+    return [_todo(passage, sentence) for sentence in said if not is_question(sentence) and not sentence.endswith(":")]

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from anyascii import anyascii
 
-from capsule.continuation import by_importance
+from capsule.budget import by_importance
 from capsule.passages import clip, one_line
 from capsule.pcsf.syntax import CAPS, MAX_CHARS, UNSTATED, Entry, Pcsf
 from capsule.records import Kind, Record, State, Status, Voice
 from capsule.render import split_path
-from capsule.statements import split_reason
+from capsule.wording import split_reason
 
 _NOT_ASCII = re.compile(r"[^ -~]")
 _MARKUP = re.compile(r"^#+ |\*\*(?=\w)|(?<=[\w:])\*\*", re.MULTILINE)

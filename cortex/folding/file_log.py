@@ -30,7 +30,7 @@ _COMMENT = re.compile(r"(?://+|#|/?\*+|\"\"\"|--) ?\S+(?: \S+){3}")
 
 
 @dataclass
-class _File:
+class LoggedFile:
     path: str
     reads: list[Pointer] = field(default_factory=list)
     changes: list[Pointer] = field(default_factory=list)
@@ -74,14 +74,14 @@ def read_path(action: Action) -> str:
     return next((text.path for text in action.file_texts if text.text), "")
 
 
-def _files(calls: Iterable[tuple[Pointer, Action]]) -> list[_File]:
-    by_name: dict[str, list[_File]] = {}
+def logged_files(calls: Iterable[tuple[Pointer, Action]]) -> list[LoggedFile]:
+    by_name: dict[str, list[LoggedFile]] = {}
 
-    def file_at(path: str) -> _File:
+    def file_at(path: str) -> LoggedFile:
         namesakes = by_name.setdefault(re.split(r"[/\\]", path)[-1], [])
         file = next((file for file in namesakes if same_file(file.path, path)), None)
         if file is None:
-            namesakes.append(file := _File(path))
+            namesakes.append(file := LoggedFile(path))
         return file
 
     for pointer, action in calls:
@@ -102,7 +102,7 @@ def _files(calls: Iterable[tuple[Pointer, Action]]) -> list[_File]:
     return [file for namesakes in by_name.values() for file in namesakes if file.reads or file.changes]
 
 
-def _shared_folder(paths: Sequence[str]) -> str:
+def shared_folder(paths: Sequence[str]) -> str:
     """The folder that saves most by being written once."""
     counts = Counter(path[: end.end()] for path in paths for end in _SEPARATOR.finditer(path, 0, _PATH_CHARS))
     savings = {folder: len(folder) * (count - 1) for folder, count in counts.items()}
@@ -110,11 +110,11 @@ def _shared_folder(paths: Sequence[str]) -> str:
     return best if savings.get(best, 0) >= _LEAST_SAVED_CHARS else ""
 
 
-def _name(file: _File, folder: str) -> str:
+def _name(file: LoggedFile, folder: str) -> str:
     return clipped(file.path.removeprefix(folder), _PATH_CHARS)
 
 
-def _line(file: _File, folder: str, with_pointers: bool) -> str:
+def _line(file: LoggedFile, folder: str, with_pointers: bool) -> str:
     """It opens with the id of the last change, or else of the last read."""
     verb = "read"
     if file.changes:
@@ -132,8 +132,8 @@ def _line(file: _File, folder: str, with_pointers: bool) -> str:
 
 def write_file_log(calls: Iterable[tuple[Pointer, Action]], with_pointers: bool, added_tokens: int) -> list[str]:
     """`added_tokens` is the allowance of each file for its new definitions, comments and one-line changes."""
-    files = _files(calls)
-    folder = _shared_folder([file.path for file in files if _ABSOLUTE.match(file.path)])
+    files = logged_files(calls)
+    folder = shared_folder([file.path for file in files if _ABSOLUTE.match(file.path)])
     inside = [file for file in files if folder and file.path.startswith(folder)]
     outside = [file for file in files if not folder or not file.path.startswith(folder)]
     lines = []

@@ -69,7 +69,7 @@ def latest_transcript(home: Path | None, *, or_of_no_project: bool) -> Transcrip
 def state_of(transcript: Transcript, goal: str | None, masked: bool, model: Model | None) -> tuple[Source, State]:
     if transcript.format == "text" and _OPENS_JSON.match(transcript.messages[0].text):
         raise InputError(f"{transcript.name}: JSON, but not a conversation in any known format")
-    source = Source(transcript.messages, masked)
+    source = Source(transcript.messages, masked, transcript.session.git_branch)
     with about(transcript.name):
         state = extract(source, goal)
     return source, enrich(state, source, lambda prompt: model.ask(prompt).text) if model else state

@@ -1,0 +1,90 @@
+"""The repository as the conversation last saw it. Nothing here runs git."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from capsule.passages import Source, clip, one_line
+from capsule.records import Exactness, Kind, Record
+from capsule.render import split_path
+from capsule.rounds import Step
+from cortex.agents.material import changes_by_file
+from cortex.agents.tags import without_authority
+
+_GIT = re.compile(r"\bgit ")
+_STATUS = re.compile(r"(?:cd \S+ && )?git (?:-C \S+ )?status[^;&|\n]*")
+_PUBLISHES = re.compile(r"\b(?:git (?:-C \S+ )?push|gh pr (?:create|merge))\b")
+_PUBLISHED = re.compile(r" -> |/pull/\d|up.to.date|merged", re.IGNORECASE)
+_BRANCH = re.compile(r"^(?:On branch |Switched to (?:a new )?branch ')([^\s']+)", re.MULTILINE)
+_ADVICE = '(use "git'
+_OUTPUT_CHARS = 400
+
+
+def commits(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
+    """Each commit's message, with the hash where git printed it."""
+    for step in steps:
+        commit = step.action.commit
+        if not step.output or not commit:
+            continue
+        if commit.message:
+            quotes = [step.call.quote(source.mask(commit.message))]
+            if commit.hash:
+                quotes.append(step.output.quote(commit.hash))
+            yield Record(Kind.COMMIT, tuple(quotes), Exactness.EXACT)
+        elif commit.confirmation:
+            yield Record(Kind.COMMIT, (step.output.quote(source.mask(commit.confirmation)),), Exactness.EXACT)
+
+
+def git_state(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
+    """The branch, what was edited and published since the last commit, and a status that is still current."""
+    steps = [step for step in steps if step.output]
+    if branch := source.git_branch or _last_branch(steps):
+        yield _note(source, f"Branch: {branch}", mandatory=True)
+    commit_places = [at for at, step in enumerate(steps) if step.action.commit]
+    since_commit = steps[commit_places[-1] :] if commit_places else steps
+    if commit_places and (edited := changes_by_file(step.action for step in since_commit[1:])):
+        names = ", ".join(dict.fromkeys(split_path(path)[1] for path in edited))
+        yield _note(source, f"Changed after the last commit: {names}", mandatory=False)
+    elif branch and not commit_places and any(step.action.changes for step in steps):
+        yield _note(source, "The conversation shows no commit of its changes.", mandatory=False)
+    yield from _current_status(source, since_commit)
+    yield from _last_publication(source, since_commit)
+
+
+def _note(source: Source, text: str, mandatory: bool) -> Record:
+    summary = clip(one_line(without_authority(source.mask(text))), _OUTPUT_CHARS)
+    return Record(Kind.GIT, (), Exactness.REGENERABLE, mandatory=mandatory, summary=summary)
+
+
+def _last_branch(steps: Sequence[Step]) -> str:
+    for step in reversed(steps):
+        action = step.action
+        if action.commit and action.commit.branch:
+            return action.commit.branch
+        if _GIT.search(action.command) and (named := _BRANCH.findall(action.output.text)):
+            return str(named[-1])
+    return ""
+
+
+def _with_output(source: Source, step: Step, lines: Sequence[str]) -> Record:
+    quotes = (step.quote_call(source), *step.quote_lines(source, lines, _OUTPUT_CHARS))
+    return Record(Kind.GIT, quotes, Exactness.REGENERABLE)
+
+
+def _current_status(source: Source, steps: Sequence[Step]) -> list[Record]:
+    for step in reversed(steps):
+        action = step.action
+        if _STATUS.fullmatch(action.command) and not action.failed and action.output.lines:
+            return [_with_output(source, step, [line for line in action.output.lines if not line.startswith(_ADVICE)])]
+        if action.changes or action.commit or _PUBLISHES.search(action.command):
+            break
+    return []
+
+
+def _last_publication(source: Source, steps: Sequence[Step]) -> list[Record]:
+    for step in reversed(steps):
+        action = step.action
+        if _PUBLISHES.search(action.command) and not action.failed:
+            lines = [line for line in action.output.lines if _PUBLISHED.search(line)]
+            if quotes := step.quote_lines(source, lines[-2:], _OUTPUT_CHARS):
+                return [Record(Kind.GIT, quotes, Exactness.REGENERABLE)]
+    return []
