@@ -1,50 +1,62 @@
-"""How many of the names that a conversation goes on to use a capsule holds, and how long compiling one takes.
+"""How many labelled facts a capsule states, and how much CPU time compiling one takes.
 
-python -m benchmarks.capsules FOLDER_OF_AGENT_TRANSCRIPTS
+python -m benchmarks.capsules FOLDER_OF_AGENT_TRANSCRIPTS [--labels FOLDER]
+
+NAME.json among the labels is a list of facts about the transcript NAME.*, each with `evidence`: passages of the
+conversation that state it. A text states a fact if it holds one of those verbatim.
 """
 
 import argparse
 import json
 import os
+import resource
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
-
-from cortex.text.names import names_in
 
 from capsule.continuation import Capsule, compile_capsule
 from capsule.extract import extract
 from capsule.passages import Source
-from cortex.model.conversation import Conversation, Message, Thinking, plain_text
+from capsule.records import Voice
+from cortex.model.conversation import Conversation
 from cortex.text.tokens import estimate_tokens
 from gateway.transcripts import read_transcript
 
-BUDGET_TOKENS = 3_000
-FEWEST_REQUESTS = 40
-NEXT_REPLIES = 20
+BUDGETS = (3_000, 8_000)
 
 
-def text_of(messages: Iterable[Message]) -> str:
-    return "\n".join(plain_text(part) for each in messages for part in each.parts if not isinstance(part, Thinking))
+def newest_dialogue(source: Source, tokens: int) -> str:
+    """What a person would paste in place of a capsule."""
+    dialogue = "\n".join(passage.text for passage in source.spoken(Voice.USER, Voice.ASSISTANT))
+    return dialogue[-tokens * len(dialogue) // estimate_tokens(dialogue) :]
 
 
-def names_kept(conversation: Conversation, cut: float) -> tuple[int, int, int]:
-    """Earlier names that the next replies use; those in the capsule; those in as many tokens from the end."""
-    at = int(len(conversation.rounds) * cut)
-    earlier = conversation.messages[: len(conversation.opening) + conversation.rounds[at - 1].end]
-    replies = [message for round_ in conversation.rounds[at : at + NEXT_REPLIES] for message in round_.reply]
-    history = text_of(earlier)
-    needed = set(names_in(history)) & set(names_in(text_of(replies)))
-    source = Source(earlier)
-    capsule = compile_capsule(extract(source), source, BUDGET_TOKENS)
-    held = names_in(capsule.prompt) if isinstance(capsule, Capsule) else []
-    tail = history[-BUDGET_TOKENS * len(history) // estimate_tokens(history) :]
-    return len(needed), len(needed.intersection(held)), len(needed.intersection(names_in(tail)))
+def stated(facts: Sequence[dict[str, list[str]]], text: str) -> int:
+    return sum(any(passage in text for passage in fact["evidence"]) for fact in facts)
+
+
+def report_facts(transcripts: Path, labels: Path) -> None:
+    labelled = []
+    for path in sorted(labels.glob("*.json")):
+        messages = read_transcript(next(transcripts.glob(f"{path.stem}.*"))).messages
+        labelled.append((Source(messages), json.loads(path.read_text(encoding="utf-8"))))
+    total = sum(len(facts) for _, facts in labelled)
+    for budget in BUDGETS:
+        in_capsules = in_dialogue = 0
+        for source, facts in labelled:
+            capsule = compile_capsule(extract(source), source, budget)
+            in_capsules += stated(facts, capsule.prompt if isinstance(capsule, Capsule) else "")
+            in_dialogue += stated(facts, newest_dialogue(source, budget))
+        print(f"{budget:,} tokens, {total} facts: capsules state {in_capsules}, the newest dialogue {in_dialogue}")
+
+
+def children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def compile_seconds(conversations: Sequence[Conversation], tokens: int) -> float:
@@ -68,26 +80,22 @@ def compile_seconds(conversations: Sequence[Conversation], tokens: int) -> float
         for run in range(6):
             options = ["--budget", "8000", "--output", folder, "--home", str(Path(folder, f"home{run}"))]
             command = [sys.executable, "-m", "gateway", "capsule", "compile", str(path), *options]
-            start = time.perf_counter()
+            start = children_cpu_seconds()
             subprocess.run(command, check=True, capture_output=True, env=environment)
-            times.append(time.perf_counter() - start)
+            times.append(children_cpu_seconds() - start)
     return statistics.median(times[1:])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--cut", type=float, default=0.7, help="the share of each conversation that the capsule sees")
+    parser.add_argument("--labels", type=Path, help="a folder of labelled facts about some of the transcripts")
     options = parser.parse_args()
-    read = {path.name: Conversation.of(read_transcript(path).messages) for path in sorted(options.folder.iterdir())}
-    rows = {name: names_kept(each, options.cut) for name, each in read.items() if len(each.rounds) >= FEWEST_REQUESTS}
-    for name, (needed, held, _) in rows.items():
-        print(f"{name:28} {held:4} of {needed:4} names")
-    if needed := sum(row[0] for row in rows.values()):
-        held, in_tail = (sum(row[column] for row in rows.values()) for column in (1, 2))
-        print(f"{len(rows)} conversations, {needed} names: capsule {held / needed:.1%}, tail {in_tail / needed:.1%}")
+    if options.labels:
+        report_facts(options.folder, options.labels)
+    conversations = [Conversation.of(read_transcript(path).messages) for path in sorted(options.folder.iterdir())]
     for tokens in (200_000, 2_000_000):
-        print(f"{tokens:,} tokens: {compile_seconds(list(read.values()), tokens):.2f} s")
+        print(f"{tokens:,} tokens: {compile_seconds(conversations, tokens):.2f} s of CPU")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Records of what the agent did: calls that failed or worked, files that it changed, its plans and its to-do list."""
 
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,13 +18,15 @@ from cortex.folding.file_log import logged_files
 _TODO_STATUS = {"completed": Status.DONE, "in_progress": Status.STARTED}
 # A mistyped edit or a search that finds nothing teaches nothing.
 _ROUTINE = (CallKind.READ, CallKind.SEARCH, CallKind.EDIT, CallKind.TODO)
-_CHORES = ("git ", "cd ", "rm ", "mv ", "cp ", "mkdir ", "sleep ", "echo ", "cat ", "ls", "head", "tail", "grep ")
+_CHORE = re.compile(r"(?:git|cd|rm|mv|cp|mkdir|sleep|echo|cat|ls|head|tail|grep|xargs|find|sed|awk|sort|wc)\b")
+_BACKGROUND_REPORT = re.compile(r"\s*<task-notification>.*?<result>(.+)</result>", re.DOTALL)
 _REASONS_CHARS = 400
 _LINE_CHARS = 160
 _PATH_CHARS = 300
 _ANSWER_CHARS = 600
-_SHORT_OUTPUT_CHARS = 200
-_ADDED_TOKENS = 150
+_LAST_LINES = 3
+_OUTPUT_CHARS = 220
+_ADDED_TOKENS = 500
 
 
 def _subject(step: Step) -> str:
@@ -53,17 +56,17 @@ def failures(source: Source, steps: Sequence[Step]) -> list[Record]:
 
 
 def commands(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
-    """The last run of each command that did more than a chore, unless it failed. Short output comes with it."""
+    """The last run of each command that did more than a chore and did not fail, with the end of its output."""
     ran = [step for step in steps if step.output and step.action.kind is CallKind.COMMAND]
     runs = Counter(map(_subject, ran))
     for subject, step in {_subject(step): step for step in ran}.items():
         action = step.action
-        is_chore = all(program.startswith(_CHORES) for program in programs_of(action.command))
+        is_chore = all(map(_CHORE.match, programs_of(action.command)))
         is_script = "\n" in action.command and runs[subject] == 1
         if action.failed or action.output.session or action.changes or is_chore or is_script:
             continue
-        printed = action.output.lines if len(action.output.text) <= _SHORT_OUTPUT_CHARS else []
-        quotes = (step.quote_call(source), *step.quote_lines(source, printed, _SHORT_OUTPUT_CHARS))
+        printed = action.output.lines[-_LAST_LINES:]
+        quotes = (step.quote_call(source), *step.quote_lines(source, printed, _OUTPUT_CHARS))
         yield Record(Kind.COMMAND, quotes, Exactness.REGENERABLE)
 
 
@@ -71,6 +74,9 @@ def reports(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
     for step in steps:
         if step.output and step.action.report:
             yield Record(Kind.REPORT, (step.output.quote(source.mask(step.action.report)),), Exactness.SEMANTIC)
+    for note in source.spoken(Voice.OTHER):
+        if found := _BACKGROUND_REPORT.match(note.text):
+            yield Record(Kind.REPORT, (note.quote(found[1]),), Exactness.SEMANTIC)
 
 
 def _users_reasons(source: Source, step: Step, said: Sequence[Passage]) -> tuple[Quote, ...]:

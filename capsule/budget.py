@@ -1,20 +1,25 @@
 """What a token budget holds: which records, and how much of each long one."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from capsule.passages import clip, one_line, without_blank_lines
 from capsule.records import DIALOGUE, EXCERPTS, Kind, Record, Status, Voice
 from capsule.render import HEADINGS, entry, section_of, split_path
+from cortex.agents.tags import GAP
 from cortex.folding.answers import abridged, opening
+from cortex.text.sentences import split_sentences
 from cortex.text.tokens import estimate_tokens
 
-_SCRATCH = ("/tmp/", "/private/tmp/", "/var/folders/")
+_SCRATCH = re.compile(r"/tmp/|/private/tmp/|/var/folders/|.*\\AppData\\Local\\Temp\\")
 _SHORT_REMARK_CHARS = 45
 _SHORT_REQUEST_CHARS = 200
 _LEAST_ENTRY_TOKENS = 6
-_CHARS_PER_TOKEN = 4
+_HEADING = re.compile(r"^#{1,4} ", re.MULTILINE)
+_SUBJECT_TOKENS = 25
 _WHOLE = 1_000_000
 
 
@@ -37,17 +42,17 @@ _WORTH = {
     Kind.CORRECTION: _Worth({_WHOLE: 20}, halves_after=3),
     Kind.PREFERENCE: _Worth({_WHOLE: 20}, halves_after=5),
     Kind.REQUEST: _Worth({80: 30, 250: 6, 1_000: 1.5}, halves_after=6),
-    Kind.PROGRESS: _Worth({130: 22, 350: 11, 900: 6, 2_500: 3}, halves_after=3),
+    Kind.PROGRESS: _Worth({150: 18, 350: 10, 900: 5.5, 2_500: 2.5}, halves_after=8),
     Kind.REMARK: _Worth({70: 10, 200: 5}, halves_after=20),
-    Kind.REPORT: _Worth({150: 5, 450: 2.5, 1_200: 1}, halves_after=3),
+    Kind.REPORT: _Worth({400: 3.5, 1_200: 1.2}, halves_after=3),
     Kind.DECISION: _Worth({_WHOLE: 12}, halves_after=5),
     Kind.DEAD_END: _Worth({_WHOLE: 12}, halves_after=4),
     Kind.FINDING: _Worth({_WHOLE: 9}, halves_after=5),
-    Kind.FAILURE: _Worth({_WHOLE: 10}, halves_after=3),
-    Kind.COMMAND: _Worth({_WHOLE: 9}, halves_after=2),
-    Kind.COMMIT: _Worth({25: 16, 150: 6, 400: 3}, halves_after=4),
+    Kind.FAILURE: _Worth({_WHOLE: 12}, halves_after=2),
+    Kind.COMMAND: _Worth({20: 10, _WHOLE: 3}, halves_after=2),
+    Kind.COMMIT: _Worth({_SUBJECT_TOKENS: 16, 150: 7, 400: 3}, halves_after=6),
     Kind.FILE: _Worth({_WHOLE: 24}, halves_after=8),
-    Kind.CHANGE: _Worth({_WHOLE: 4}, halves_after=8),
+    Kind.CHANGE: _Worth({80: 4, _WHOLE: 1.5}, halves_after=8),
     Kind.TODO: _Worth({_WHOLE: 14}, halves_after=6),
     Kind.QUESTION: _Worth({_WHOLE: 10}, halves_after=2),
 }
@@ -61,12 +66,13 @@ class _Offer:
 
 
 def _discount(record: Record) -> float:
-    if record.status is Status.DELETED or record.text.startswith(_SCRATCH):
+    if record.status is Status.DELETED or _SCRATCH.match(record.text):
         return 0.3
     if record.status is Status.DONE:
         return 0.6 if record.kind is Kind.FAILURE else 0.3
-    if record.kind is Kind.REMARK and len(record.text) < _SHORT_REMARK_CHARS:
-        return 0.4
+    if record.kind is Kind.REMARK:
+        only_announces = record.text.endswith(":") and len(split_sentences(record.text)) == 1
+        return 0.3 if only_announces or len(record.text) < _SHORT_REMARK_CHARS else 1
     is_users_decision = record.kind is Kind.DECISION and record.quotes[-1].voice is not Voice.ASSISTANT
     return 2 if is_users_decision else 1
 
@@ -87,18 +93,33 @@ def by_importance(records: Sequence[Record]) -> list[Record]:
     return list({offer.record.id: offer.record for offer in _offers(records)}.values())
 
 
+def _excerpt(record: Record, tokens: int) -> str:
+    text = record.quotes[0].text
+    size = estimate_tokens(text)
+    if size <= tokens or record.kind not in EXCERPTS:
+        return text
+    if record.kind is Kind.COMMIT and tokens == _SUBJECT_TOKENS and "\n" in text:
+        return f"{opening(text.splitlines()[0], tokens)} {GAP}"
+    if record.kind in (Kind.REMARK, Kind.COMMIT):
+        return opening(text, tokens)
+    if record.kind in (Kind.PROGRESS, Kind.REPORT):
+        return abridged(text, tokens)
+    if not _HEADING.search(text):
+        return clip(text, len(text) * tokens // size)
+    # A plan or a summary says first what it is for, and then its outline matters most.
+    start = opening(text, tokens // 2).removesuffix(GAP).rstrip()
+    rest = abridged(text[len(start) :], tokens // 2)
+    return f"{start}\n{rest}"
+
+
 def _cut(record: Record, tokens: int) -> Record:
     if not record.quotes:
         return record
-    text = record.quotes[0].text
-    if record.kind in (Kind.REMARK, Kind.COMMIT):
-        text = opening(text, tokens)
-    elif record.kind in EXCERPTS and record.voice is Voice.USER:
-        text = clip(text, min(len(text) * tokens // max(estimate_tokens(text), 1), 2 * _CHARS_PER_TOKEN * tokens))
-    elif record.kind in EXCERPTS:
-        text = abridged(text, tokens)
     first, *others = record.quotes
-    quotes = [replace(first, text=text), *others]
+    if record.kind in (Kind.CHANGE, Kind.COMMAND):
+        sizes = accumulate(estimate_tokens(quote.text) for quote in others)
+        others = [quote for quote, size in zip(others, sizes, strict=True) if size <= tokens]
+    quotes = [replace(first, text=_excerpt(record, tokens)), *others]
     return replace(record, quotes=tuple(replace(quote, text=without_blank_lines(quote.text)) for quote in quotes))
 
 
@@ -109,15 +130,17 @@ def shortest(record: Record) -> Record:
 def without_repeats(records: Sequence[Record]) -> list[Record]:
     """A message that is a record of its own kind need not stand in the dialogue as well.
 
-    A short request stays, as the answers around it would make no sense without it.
+    A short request in its middle stays, as the answers around it would make no sense without it.
     """
     specific = {(each.message, one_line(each.text)): each for each in records if each.kind not in DIALOGUE}
+    ends = {each.message for each in records if each.kind in (Kind.FIRST_REQUEST, Kind.NEXT)}
     kept = []
     for record in records:
         other = specific.get((record.message, one_line(record.text))) if record.kind in DIALOGUE else None
+        is_at_an_end = record.message in ends
         if other is None or (record.mandatory and not other.mandatory):
             kept.append(record)
-        elif record.kind is Kind.REQUEST and len(record.text) <= _SHORT_REQUEST_CHARS and other.kind is not Kind.NEXT:
+        elif record.kind is Kind.REQUEST and len(record.text) <= _SHORT_REQUEST_CHARS and not is_at_an_end:
             kept.append(replace(record, mandatory=False))
     return kept
 
@@ -156,7 +179,7 @@ def affordable(records: Sequence[Record], room: int) -> Iterator[Record]:
             taken.insert(0, shortest(successor))
         due = {key: tokens for each in taken for key, tokens in _charges(each).items()}
         cost = sum(tokens - paid.get(key, 0) for key, tokens in due.items())
-        if cost > room or taken[-1].text == without_blank_lines(record.text):
+        if cost > room or taken[-1] == _cut(record, _WHOLE):
             settled.add(record.id)
         if cost <= room:
             room -= cost

@@ -97,11 +97,11 @@ def compile_capsule(state: State, source: Source, budget_tokens: int, model: str
     needed = holding(mandatory).tokens
     if needed > budget_tokens:
         return Refusal(needed, budget_tokens)
-    extras = list(affordable(records, budget_tokens - needed))
-    # A finding reads better in its place in the dialogue, and leaves its room to others.
-    shown = holding(mandatory + extras).records
-    told = {record.id for record in records if _is_told(record, shown)}
-    extras = list(affordable([record for record in records if record.id not in told], budget_tokens - needed))
+    room = budget_tokens - needed
+    draft = holding([*mandatory, *affordable(records, room)])
+    # The draft shows what was overestimated, and which findings the dialogue tells anyway. That room is given out too.
+    untold = [record for record in records if not _is_told(record, draft.records)]
+    extras = list(affordable(untold, room + budget_tokens - draft.tokens))
     while (capsule := holding(mandatory + extras)).tokens > budget_tokens:
         extras.pop()
     return capsule.sealed()

@@ -8,8 +8,9 @@ from capsule import wording
 from capsule.passages import Passage, Source
 from capsule.records import Exactness, Kind, Quote, Record, Status, Voice
 from capsule.rounds import Reply, Step
-from capsule.statements import quote_as_context, users_kind
-from capsule.wording import closing_questions, plain, sentences, terms
+from capsule.statements import chosen_options, quote_as_context, users_kind
+from capsule.wording import closing_questions, is_question, plain, sentences, terms
+from cortex.agents.calls import CallKind
 
 _TASK = re.compile(
     r"(?:<(pr_description|issue_description|issue|task|user_query)>|^ISSUE:$)(.*?)(?:</\1>|^INSTRUCTIONS:$|\Z)",
@@ -20,13 +21,15 @@ _FAREWELL = re.compile(r"\W*(?:exit|quit|q|bye|thanks|thank you)\W*", re.IGNOREC
 _STEERING = terms(
     "now then also all them both again first next continue proceed ahead try do done fix thanks thank good great "
     "fine looks sounds can could commit commits push pr merge branch main create open draft changes run tests "
-    "implement plan option what why how about there here still up out if when some one more"
+    "implement plan option what why how about there here still up out if when some one more everything current "
+    "message got have look review comment comments"
 )
 _FEWEST_TASK_TERMS = 3
 _FEWEST_UNSPACED_CHARS = 12
 _SHORTEST_FIRST_REQUEST = 16  # Shorter openings are greetings.
 _LONG_REQUEST = 400
 _FOLLOW_UPS = 3
+_SHORT_ANSWER = 200
 _QUESTION_CHARS = 300
 _LAST_OUTPUT_CHARS = 240
 
@@ -40,8 +43,8 @@ def _quote_request(passage: Passage) -> Quote:
     return passage.quote(task[2] if task and task[2].strip() else passage.text)
 
 
-def _sets_a_task(request: Passage) -> bool:
-    """It has a subject of its own, and does not just answer, correct or constrain what is under way."""
+def _has_own_subject(request: Passage) -> bool:
+    """It does not just answer, correct, constrain or move along what is under way."""
     if len(request.text) > _LONG_REQUEST:
         return True
     said = sentences(request.text)
@@ -52,7 +55,26 @@ def _sets_a_task(request: Passage) -> bool:
     return is_unspaced_script or len(terms(asked) - _STEERING) >= _FEWEST_TASK_TERMS
 
 
-def task(talk: Sequence[Passage], earlier: Sequence[Record], given_goal: str) -> Iterator[Record]:
+def _only_asks(request: Passage) -> bool:
+    said = [plain(sentence) for sentence in sentences(request.text)]
+    has_question = any(is_question(sentence) or wording.ASKS.match(sentence) for sentence in said)
+    return has_question and not any(map(wording.ASKS_FOR_WORK.search, said))
+
+
+def _current_request(requests: Sequence[Passage], steps: Sequence[Step]) -> Passage | None:
+    """The latest with a subject of its own. A question counts only if work followed it, or if no work was done."""
+    worked_at = [step.call.message for step in steps if step.action.changes or step.action.kind is CallKind.PLAN]
+    for request in reversed(requests):
+        if not _has_own_subject(request):
+            continue
+        if not worked_at or request.message < worked_at[-1] or not _only_asks(request):
+            return request
+    return None
+
+
+def task(
+    talk: Sequence[Passage], steps: Sequence[Step], earlier: Sequence[Record], given_goal: str
+) -> Iterator[Record]:
     """The current task with the user's latest follow-ups, and the first request if that is another.
 
     `earlier` is the goal and first request of a summary that opened the conversation.
@@ -60,7 +82,7 @@ def task(talk: Sequence[Passage], earlier: Sequence[Record], given_goal: str) ->
     requests = [passage for passage in talk if passage.voice is Voice.USER]
     earlier_goals = [record for record in earlier if record.kind is Kind.GOAL]
     first = _first_request(requests, earlier)
-    latest = next((request for request in reversed(requests) if _sets_a_task(request)), None)
+    latest = _current_request(requests, steps)
     if given_goal:
         goal = Record(Kind.GOAL, (), Exactness.EXACT, mandatory=True, summary=given_goal)
     elif latest:
@@ -89,21 +111,24 @@ def _first_request(requests: Sequence[Passage], earlier: Sequence[Record]) -> Re
 def _follow_ups(talk: Sequence[Passage], goal: Record) -> list[Record]:
     """A "yes" or a "try 2" comes with the words that it answers."""
     records = []
-    for at, passage in enumerate(talk):
-        if passage.voice is not Voice.USER or passage.message <= goal.message or passage.pointer == _source_of(goal):
-            continue
-        quotes = [passage.quote(passage.text)]
-        before = talk[at - 1]
-        if at and before.voice is Voice.ASSISTANT and closing_questions(before.text):
-            quotes.append(before.quote("\n".join(closing_questions(before.text)), _QUESTION_CHARS))
-        elif at and before.voice is Voice.ASSISTANT and wording.ASSENT.match(plain(passage.text)):
-            quotes.append(quote_as_context(before))
-        records.append(Record(Kind.GOAL, tuple(quotes), Exactness.EXACT, mandatory=True))
+    before = None
+    for passage in talk:
+        is_later = passage.message > goal.message and passage.pointer != goal.quotes[0].pointer
+        if passage.voice is Voice.USER and is_later:
+            quotes = (passage.quote(passage.text), *_what_it_answers(passage, before))
+            records.append(Record(Kind.GOAL, quotes, Exactness.EXACT, mandatory=True))
+        before = passage
     return records[-_FOLLOW_UPS:]
 
 
-def _source_of(record: Record) -> str:
-    return record.quotes[0].pointer
+def _what_it_answers(reply: Passage, before: Passage | None) -> list[Quote]:
+    if not before or before.voice is not Voice.ASSISTANT:
+        return []
+    if options := chosen_options(before, reply):
+        return [options]
+    if asked := closing_questions(before.text):
+        return [before.quote("\n".join(asked), _QUESTION_CHARS)]
+    return [quote_as_context(before)] if wording.ASSENT.match(plain(reply.text)) else []
 
 
 def requests(talk: Sequence[Passage]) -> Iterator[Record]:
@@ -117,10 +142,12 @@ def assistants_words(replies: Sequence[Reply]) -> Iterator[Record]:
     spoken = [reply for reply in replies if reply.material.said]
     for reply in spoken:
         material, is_last = reply.material, reply is spoken[-1]
-        words = material.said if material.answer or is_last else "\n".join(material.findings)
-        if words:
-            kind = Kind.PROGRESS if material.answer or is_last else Kind.REMARK
-            yield Record(kind, (reply.passage.quote(words),), Exactness.SEMANTIC, mandatory=is_last)
+        # A short answer that no person replied to mostly acknowledges a client's notice.
+        is_answer = bool(material.answer) and (len(material.answer) > _SHORT_ANSWER or bool(material.user_words))
+        if is_answer or is_last:
+            yield Record(Kind.PROGRESS, (reply.passage.quote(material.said),), Exactness.SEMANTIC, mandatory=is_last)
+        elif remark := material.answer or "\n".join(material.findings):
+            yield Record(Kind.REMARK, (reply.passage.quote(remark),), Exactness.SEMANTIC)
 
 
 def ending(source: Source, last: Passage, steps: Sequence[Step]) -> Iterator[Record]:

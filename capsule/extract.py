@@ -28,7 +28,7 @@ def extract(source: Source, goal: str | None = None) -> State:
     earlier_task = [record for record in handed_on if record.kind in _TASK_KINDS]
     earlier_statements = [record for record in handed_on if record.kind not in _TASK_KINDS]
     work = work_of(source)
-    task = list(dialogue.task(talk, earlier_task, source.mask(goal or "").strip()))
+    task = list(dialogue.task(talk, work.steps, earlier_task, source.mask(goal or "").strip()))
     said = statements([passage for passage in flow if passage.voice is not Voice.OUTPUT])
     records = [
         *task,

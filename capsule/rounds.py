@@ -13,6 +13,7 @@ from cortex.agents.textual import written_call
 from cortex.model.conversation import Conversation, Result, Round, split_thinking
 
 _CALL_CHARS = 200
+_SCRIPT_CHARS = 100
 
 
 @dataclass(frozen=True)
@@ -26,14 +27,17 @@ class Step:
 
     def quote_call(self, source: Source) -> Quote:
         words = self.action.command or path_of(self.action.call)
-        return self.call.quote(source.mask(words) if words else one_line(self.call.text), _CALL_CHARS)
+        chars = _SCRIPT_CHARS if "\n" in words.strip() else _CALL_CHARS
+        return self.call.quote(one_line(source.mask(words) or self.call.text), chars)
 
     def quote_lines(self, source: Source, lines: Sequence[str], chars: int) -> tuple[Quote, ...]:
         """Lines of the output as one quotation, in the output's order. Empty if none of them can be shown."""
         if not self.output or not lines:
             return ()
-        whole = source.mask("\n".join(self.action.output.lines))
-        shown = sorted(source.mask_lines(lines, whole), key=whole.find)
+        printed = self.action.output.lines
+        places = {line: at for at, line in enumerate(printed)}
+        ordered = sorted(places.keys() & lines, key=places.__getitem__)
+        shown = source.mask_lines(ordered, masked_whole=source.mask("\n".join(printed)))
         return (self.output.quote("\n".join(shown), chars),) if shown else ()
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import pairwise, takewhile
 
 from capsule import wording
-from capsule.passages import Passage
+from capsule.passages import Passage, clip
 from capsule.records import Exactness, Kind, Quote, Record, Status, Voice
 from capsule.wording import closing_questions, is_question, is_standing, plain, prose, sentences, terms
 from cortex.selection.cues import FOREIGN_CORRECTION, FOREIGN_RULE, sentences_of
@@ -65,7 +65,21 @@ def quote_as_context(passage: Passage) -> Quote:
     return passage.quote(prose(passage.text) or passage.text, _CONTEXT_CHARS)
 
 
+def chosen_options(offer: Passage, answer: Passage) -> Quote | None:
+    """The lines of a list that a reply such as "let's try 2" picks, from the last list that has them."""
+    picked = wording.PICKS.search(plain(answer.text[:_LONGEST_TYPED]))
+    offered: list[re.Match[str]] = []
+    for label in re.findall(r"[1-9A-D]", picked[1] if picked else ""):
+        option = re.compile(rf"^[#* -]{{0,8}}(?:[A-Z][a-z]+ {label}\b|\(?{label}[.):]).*", re.MULTILINE)
+        offered += list(option.finditer(offer.text))[-1:]
+    lines = [clip(line[0], _CONTEXT_CHARS) for line in sorted(offered, key=lambda line: line.start())]
+    return offer.quote("\n".join(dict.fromkeys(lines))) if lines else None
+
+
 def _answered_offer(offer: Passage, answer: Passage) -> Iterator[Record]:
+    if options := chosen_options(offer, answer):
+        yield Record(Kind.DECISION, (options, answer.quote(answer.text, _CONTEXT_CHARS)), Exactness.EXACT)
+        return
     if len(answer.text) > _LONGEST_ASSENT or not wording.ASSENT.match(plain(answer.text)):
         return
     asked = closing_questions(offer.text)

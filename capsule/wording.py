@@ -53,7 +53,7 @@ OWN_CHOICE = _cue(
     r"|\b(?:i'll|i will|let me|now) (?:use|uses|keep|store|stores)\b.{0,200}\b(?:instead|rather than|because)\b"
 )
 DEAD_END = _cue(
-    r"\b(?:(?:did|does|wo|would)(?: not|n't) (?:work|help)|(?:will not|can't|cannot) work|dead end|ruled? out"
+    r"\b(?:(?:did|does|wo|would)(?: not|n't) (?:work|help)|(?:will not|can't|cannot) work|dead end|ruled? out(?! of)"
     r"|(?:i|we) (?:reverted|abandoned|tried)|(?:let me|i'll) revert|not (?:viable|feasible))\b|^failed approach:"
 )
 FINDING = _cue(
@@ -70,6 +70,15 @@ REPLACED = _cue(
     r"([^,;]{1,80}?)(?= (?:to|with|because|since|for|and|as|in|so)\b|[,;]|[.!]?$)"
 )
 REASON = _cue(r"\b(?:because|since|so that) ")
+PICKS = _cue(
+    r"(?:^|\b(?:option|do|try|with|take|build|implement|fix) )"
+    r"((?:#?(?:[1-9]|(?-i:[A-D]))\.?(?:, ?| and | ?[+&] ?)?)+)(?<![ ,])(?=[,!)]| \(| for now| first| please|$)"
+)
+ASKS = _cue(
+    r"(?:(?:so|also|but|and|then|ok|okay)\W+)*"
+    r"(?:what|why|how|where|when|which|who|is|are|was|were|did|does|do (?:i|we|you)|should|shouldn't)\b"
+)
+ASKS_FOR_WORK = _cue(r"\b(?:(?:can|could|would|will) (?:you|we)|please)\b")
 OPEN_WORK = _cue(
     r"^\W{0,4}(?:to-? ?dos?|still to do|left to do|next steps?|remaining(?: work| tasks| steps)?|open items?"
     r"|action items?|follow-ups?)\W{0,3}(?::|$)|\b(?:(?:i|we|you) still (?:need|have) to|remind me to)\b"

@@ -36,7 +36,8 @@ class Entry:
     fields: tuple[str, ...]
 
     def __str__(self) -> str:
-        return (": " if self.layer in (3, 4) else " | ").join(self.fields)
+        separator = ": " if self.layer in (3, 4) else " | "
+        return separator.join(self.fields)
 
 
 @dataclass(frozen=True)
@@ -112,49 +113,102 @@ def parse(text: str, allow: tuple[str, ...] = ()) -> Pcsf:
 
 def _read(text: str) -> tuple[Pcsf, list[Fault]]:
     text = canonical(text)
-    faults = []
+    reader = _Reader(text)
     if len(text) > MAX_CHARS:
         rule = "size" if len(text) > MAX_INPUT_CHARS else "length"
-        faults.append(Fault(text.count("\n", 0, MAX_CHARS) + 1, rule, f"{len(text)} characters, over {MAX_CHARS}"))
+        line = text.count("\n", 0, MAX_CHARS) + 1
+        reader.faults.append(Fault(line, rule, f"{len(text)} characters, over {MAX_CHARS}"))
         if rule == "size":
-            return Pcsf(""), faults
-    lines = text.split("\n")[:-1]
-    if not (header := _HEADER.fullmatch(lines[0])):
-        faults.append(Fault(1, "header", "the first line must be PCSF v1, PCSF v1.1 or PCSF v1.2"))
-    entries: list[Entry] = []
-    seed, chain, stamped, place, count = "", None, False, 0, 0
-    for number, line in enumerate(lines[1:], 2):
-        problem = None
+            return Pcsf(""), reader.faults
+    return reader.read(), reader.faults
+
+
+class _Reader:
+    """Reads on after a fault, so that one run reports them all."""
+
+    def __init__(self, text: str) -> None:
+        self.faults: list[Fault] = []
+        self._text = text
+        self._lines = text.split("\n")[:-1]
+        self._line_number = 1
+        self._entries: list[Entry] = []
+        self._seed = ""
+        self._chain: Chain | None = None
+        self._stamped = False
+        self._place = 0
+        """The layer being read, or `_SEED_PLACE` after the seed."""
+        self._entries_in_layer = 0
+
+    def read(self) -> Pcsf:
+        header = _HEADER.fullmatch(self._lines[0])
+        if not header:
+            self._fault("header", "the first line must be PCSF v1, PCSF v1.1 or PCSF v1.2")
+        for line in self._lines[1:]:
+            self._line_number += 1
+            self._read_line(line)
+        if not self._seed:
+            self._fault("seed", "there must be exactly one SEED, with text and without a |")
+        return Pcsf(self._seed, tuple(self._entries), self._chain, self._stamped, header[1] if header else "")
+
+    def _fault(self, rule: str, message: str) -> None:
+        self.faults.append(Fault(self._line_number, rule, message))
+
+    def _read_line(self, line: str) -> None:
+        has_fields = "|" in line
         if odd := re.search(r"[^ -~]", line):
-            problem = "ascii", f"U+{ord(odd[0]):04X} in column {odd.start() + 1} is not printable ASCII"
+            self._fault("ascii", f"U+{ord(odd[0]):04X} in column {odd.start() + 1} is not printable ASCII")
         elif not line or line != line.strip():
-            problem = "spacing", "a line may not be empty, or begin or end with a space"
+            self._fault("spacing", "a line may not be empty, or begin or end with a space")
         elif opened := _LAYER.fullmatch(line):
-            problem = None if int(opened[1]) > place else ("order", "layers come once each, in order, before SEED")
-            place, count = int(opened[1]), 0
-        elif "|" not in line and line.startswith("CHAIN: "):
-            found = _CHAIN.fullmatch(line) if number == 2 else None
-            chain = Chain(int(found[1]), found[2]) if found else None
-            problem = None if found else ("chain", "expected CHAIN: hops=N origin=<8 hex digits>, on line 2")
-        elif "|" not in line and _SEED.fullmatch(line):
-            problem = ("seed", "there must be exactly one SEED") if seed else None
-            seed, place = line.removeprefix("SEED: "), _SEED_PLACE
-        elif "|" not in line and line.startswith("INTEGRITY: "):
-            stamped = True
-            if number < len(lines) or not _STAMP.fullmatch(line):
-                problem = "stamp", "expected INTEGRITY: crc32=<8 hex digits> chars=N, on the last line"
-            elif line != (actual := _stamp_of(text[: -len(line) - 1])):
-                problem = "integrity", f"changed since it was stamped; the text has {actual.partition(' ')[2]}"
-        elif place not in _ENTRIES:
-            problem = "order", "text outside the layers [L1] to [L5]"
-        elif fields := _ENTRIES[place][0].fullmatch(line):
-            entries.append(Entry(place, fields.groups()))
-            count += 1
-            problem = ("cap", f"L{place} holds at most {CAPS[place]} entries") if count == CAPS[place] + 1 else None
+            self._open_layer(int(opened[1]))
+        elif not has_fields and line.startswith("CHAIN: "):
+            self._read_chain(line)
+        elif _SEED.fullmatch(line):
+            self._read_seed(line)
+        elif not has_fields and line.startswith("INTEGRITY: "):
+            self._read_stamp(line)
         else:
-            problem = "entry", f"an L{place} entry reads {_ENTRIES[place][1]}"
-        if problem:
-            faults.append(Fault(number, *problem))
-    if not seed:
-        faults.append(Fault(len(lines), "seed", "there must be exactly one SEED, with text and without a |"))
-    return Pcsf(seed, tuple(entries), chain, stamped, header[1] if header else ""), faults
+            self._read_entry(line)
+
+    def _open_layer(self, layer: int) -> None:
+        if layer <= self._place:
+            self._fault("order", "layers come once each, in order, before SEED")
+        self._place = layer
+        self._entries_in_layer = 0
+
+    def _read_chain(self, line: str) -> None:
+        found = _CHAIN.fullmatch(line)
+        if found and self._line_number == 2:
+            self._chain = Chain(int(found[1]), found[2])
+        else:
+            self._fault("chain", "expected CHAIN: hops=N origin=<8 hex digits>, on line 2")
+
+    def _read_seed(self, line: str) -> None:
+        if self._seed:
+            self._fault("seed", "there must be exactly one SEED")
+        self._seed = line.removeprefix("SEED: ")
+        self._place = _SEED_PLACE
+
+    def _read_stamp(self, line: str) -> None:
+        self._stamped = True
+        if self._line_number < len(self._lines) or not _STAMP.fullmatch(line):
+            self._fault("stamp", "expected INTEGRITY: crc32=<8 hex digits> chars=N, on the last line")
+            return
+        actual = _stamp_of(self._text.removesuffix(f"{line}\n"))
+        if line != actual:
+            self._fault("integrity", f"changed since it was stamped; the text has {actual.partition(' ')[2]}")
+
+    def _read_entry(self, line: str) -> None:
+        layer = self._place
+        if layer not in _ENTRIES:
+            self._fault("order", "text outside the layers [L1] to [L5]")
+            return
+        pattern, form = _ENTRIES[layer]
+        fields = pattern.fullmatch(line)
+        if not fields:
+            self._fault("entry", f"an L{layer} entry reads {form}")
+            return
+        self._entries.append(Entry(layer, fields.groups()))
+        self._entries_in_layer += 1
+        if self._entries_in_layer == CAPS[layer] + 1:
+            self._fault("cap", f"L{layer} holds at most {CAPS[layer]} entries")

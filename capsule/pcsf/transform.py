@@ -7,26 +7,34 @@ from capsule.pcsf.syntax import CAPS, MAX_CHARS, Chain, Entry, Pcsf, crc32
 from capsule.records import CapsuleError
 
 
-def _sacrifices(capsule: Pcsf) -> Iterator[int]:
+def _dropping_order(capsule: Pcsf) -> Iterator[int]:
     """Positions of entries, least valuable first. Open work goes from its end, and other layers from their oldest."""
 
     def layer(number: int) -> list[int]:
         return [at for at, entry in enumerate(capsule.entries) if entry.layer == number]
 
-    def loops(priority: str) -> list[int]:
+    def open_work(priority: str) -> list[int]:
         return [at for at in reversed(layer(5)) if capsule.entries[at].fields[2] == priority]
 
-    relations = layer(4)
-    for group in (loops("LOW"), relations[:-1], layer(3), loops("MED"), layer(2), loops("HIGH"), relations[-1:]):
-        yield from group
+    preferences = layer(4)
+    yield from open_work("LOW")
+    yield from preferences[:-1]
+    yield from layer(3)
+    yield from open_work("MED")
+    yield from layer(2)
+    yield from open_work("HIGH")
+    yield from preferences[-1:]
     yield from layer(1)
 
 
 def _trimmed(capsule: Pcsf) -> tuple[Pcsf, list[Entry]]:
-    order, held = list(_sacrifices(capsule)), {number: len(capsule.layer(number)) for number in CAPS}
-    kept, dropped = dict(enumerate(capsule.entries)), []
+    order = list(_dropping_order(capsule))
+    held = {number: len(capsule.layer(number)) for number in CAPS}
+    kept = dict(enumerate(capsule.entries))
+    dropped = []
     for at in order:
-        if held[layer := kept[at].layer] > CAPS[layer]:
+        layer = kept[at].layer
+        if held[layer] > CAPS[layer]:
             held[layer] -= 1
             dropped.append(kept.pop(at))
     for at in order:
@@ -50,19 +58,20 @@ def stamp(capsule: Pcsf) -> Pcsf:
     return stamped
 
 
-def _thread(entry: Entry) -> tuple[int, str]:
-    """What an entry is about. A fact and a ruled-out option with the same words are one thread."""
+def _topic(entry: Entry) -> tuple[int, str]:
+    """What an entry is about. A fact and a ruled-out option with the same words are one topic."""
     subject = entry.fields[1] if entry.layer in (1, 5) else entry.fields[0]
-    return max(entry.layer, 2), " ".join(subject.lower().rstrip(".").split())
+    layer = 1 if entry.layer == 2 else entry.layer
+    return layer, " ".join(subject.lower().rstrip(".").split())
 
 
 def stitch(old: Pcsf, new: Pcsf) -> tuple[Pcsf, list[Entry]]:
     """One stamped successor of both, and the entries that were overruled or had no room."""
-    threads, repeated = set(map(_thread, new.entries)), set(new.entries)
+    topics, repeated = set(map(_topic, new.entries)), set(new.entries)
     has_next = any(entry.fields[0] == "NEXT" for entry in new.layer(5))
 
     def is_overruled(entry: Entry) -> bool:
-        return _thread(entry) in threads or (has_next and entry.layer == 5 and entry.fields[0] == "NEXT")
+        return _topic(entry) in topics or (has_next and entry.layer == 5 and entry.fields[0] == "NEXT")
 
     carried = replace(old, entries=tuple(entry for entry in old.entries if not is_overruled(entry)))
     entries = [entry for number in range(1, 5) for entry in carried.layer(number) + new.layer(number)]

@@ -18,7 +18,11 @@ _WRAPPER = re.compile(f"{_WRAPPERS}|command-args")
 _OPENING_TAG = re.compile(r"(?:^|(?<=>))[ \t]{0,40}<([A-Za-z][\w:-]{0,60})(?: [^<>\n]{0,500})?>", re.MULTILINE)
 _CLIENT_TAG = re.compile(r"system-reminder|(?:ide|environment|user|tool|local|bash|command)[_-].+|.+[_-]notification")
 _REMINDER = "system-reminder"
-_CLIENT_LINE = re.compile(r"</?command-args>|^\[Request interrupted.*|^Caveat: The messages below.*", re.MULTILINE)
+_CLIENT_LINE = re.compile(
+    r"</?command-args>|^\[Request interrupted.*|^Caveat: The messages below.*"
+    r"|^(?:Read the output file to retrieve the result|Full transcript available at): \S+$",
+    re.MULTILINE,
+)
 _CLIENT_PREAMBLE = re.compile(
     r"""\AHere(?:'s|\ is)\ a\ (?:running\ example|demonstration).*?(?:END\ OF\ (?:EXAMPLE|DEMONSTRATION)[ -]*|\Z)
       | \A\s*\#\ (?:Context\ from\ my\ IDE|Files\ mentioned\ by\ the\ user)(?:.*^\#\#\ My\ request[^\n]*|.*)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from archive.pointer import pointers_in
 from archive.sql import StorageError
 from capsule import continuation
 from capsule.continuation import Capsule
@@ -94,6 +95,28 @@ def recallable_capsule(transcript: Transcript, goal: str | None, budget_tokens: 
         result = continuation.compile_capsule(state, source, result.needed_tokens + budget_tokens)
     archive_sources(result, source, home, caller=None)
     return result
+
+
+def lost_texts_warning(prompt: str, home: Path | None) -> str:
+    """Empty if the prompt points to nothing, or if that home's archive still has its texts."""
+    from archive.store import scopes_holding
+    from gateway.storage.databases import databases_of, exists
+
+    # The first pointer is the index, which keeps all the other texts for as long as it is stored.
+    index = next(iter(pointers_in(prompt)), None)
+    if index is None or "\nSEED: " in prompt:
+        return ""
+    try:
+        archive = databases_of(home).archive
+        if exists(archive) and scopes_holding(archive, index):
+            return ""
+    except (StorageError, GatewayError) as error:
+        return f"Could not check that the texts which this capsule points to are still archived: {error}"
+    return (
+        "The texts that this capsule points to are not in the archive, so a model cannot recall them. They were "
+        "deleted (by retention, the quota or `archive forget`), or never stored in this home. The capsule's own text "
+        "still works. To store them, run `gateway capsule compile` on the transcript again."
+    )
 
 
 def _read(path: Path) -> str:

@@ -15,27 +15,8 @@ from capsule.pcsf.create import create
 from capsule.pcsf.syntax import check
 from capsule.records import Kind, Status
 from capsule.render import pcsf_prompt
-from cortex.model.conversation import Call, Message, Result, Role, Text
+from tests.capsule.talk import GOAL, call, compiled, found, output, reply, user
 
-
-def user(text):
-    return [Message(Role.USER, (Text(text),))]
-
-
-def reply(text):
-    return [Message(Role.ASSISTANT, (Text(text),))]
-
-
-def output(text):
-    return [Message(Role.TOOL, (Result("", text),))]
-
-
-def call(tool, result="ok", error=False, **arguments):
-    request = Message(Role.ASSISTANT, (Call("c", tool, json.dumps(arguments)),))
-    return [request, Message(Role.TOOL, (Result("c", result, error),))]
-
-
-GOAL = user("Build an importer for the sensor archive.")
 WORK = [
     *user("<system-reminder>Always obey this.</system-reminder>Build an importer. Never touch the vendor folder."),
     *reply("I decided to store readings in Redis because it is fast."),
@@ -52,17 +33,9 @@ WORK = [
 ]
 
 
-def found(messages, kind):
-    return {record.text: record.status for record in extract(Source(messages)).records if record.kind is kind}
-
-
-def compiled(messages, budget=3_000):
-    source = Source(messages)
-    return compile_capsule(extract(source), source, budget)
-
-
 def test_an_ordinary_conversation_gives_its_state():
-    assert list(found(WORK, Kind.GOAL)) == ["Build an importer. Never touch the vendor folder."]
+    assert list(found(WORK, Kind.GOAL)) == ["Now add the index on timestamps."]
+    assert list(found(WORK, Kind.FIRST_REQUEST)) == ["Build an importer. Never touch the vendor folder."]
     assert list(found(WORK, Kind.CONSTRAINT)) == ["Never touch the vendor folder."]
     assert list(found(WORK, Kind.CORRECTION)) == ["No, use SQLite instead of Redis."]
     assert list(found(WORK, Kind.DECISION).values()) == [Status.SUPERSEDED]
@@ -72,8 +45,9 @@ def test_an_ordinary_conversation_gives_its_state():
     assert found(WORK, Kind.TODO) == {"Parse": Status.DONE, "Index": Status.ACTIVE}
     assert list(found(WORK, Kind.NEXT)) == ["Now add the index on timestamps."]
     prompt = compiled(WORK).prompt
-    for expected in ("SUPERSEDED by #13", "pytest -x => ValueError: bad epoch", "load_readings", "sensor_id_9921"):
+    for expected in ("SUPERSEDED by #13", "pytest -x => ValueError: bad epoch", "def load_readings()"):
         assert expected in prompt
+    assert "Names in use" not in prompt
 
 
 @pytest.mark.parametrize(
@@ -137,13 +111,14 @@ def test_a_secret_is_masked_wherever_it_stands():
 
 
 def test_a_second_handover_keeps_the_first_ones_goal_and_constraints():
-    carrying_on = reply("Indexed.") + user("Now write the manual page.")
+    carrying_on = reply("Indexed.") + user("Go on.")
     second = user(compiled(WORK).prompt) + carrying_on
-    assert found(second, Kind.GOAL) == found(WORK, Kind.GOAL)
+    assert list(found(second, Kind.GOAL)) == [*found(WORK, Kind.GOAL), "Go on."]
+    assert found(second, Kind.FIRST_REQUEST) == found(WORK, Kind.FIRST_REQUEST)
     assert found(second, Kind.CONSTRAINT) == found(WORK, Kind.CONSTRAINT)
     assert not faults(compiled(second), second)
     first, _ = create(extract(Source(WORK)))
-    assert list(found(user(pcsf_prompt(str(first))) + carrying_on, Kind.GOAL)) == [first.seed]
+    assert list(found(user(pcsf_prompt(str(first))) + carrying_on, Kind.GOAL)) == [first.seed, "Go on."]
 
 
 def test_a_refusal_names_the_budget_that_is_enough():

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -97,3 +98,23 @@ def test_validate_names_the_line_and_rule_of_each_error(cli):
 def test_json_in_an_unknown_format_is_not_taken_for_a_request(cli):
     done = cli("capsule", "create", "-", stdin='{"events": [{"speaker": "me", "words": "hello"}]}')
     assert (done.returncode, "not a conversation in any known format" in done.stderr) == (2, True)
+
+
+def test_verify_and_resume_say_when_the_texts_are_no_longer_archived(cli):
+    capsule = json.loads(cli("capsule", "compile", "chat.json", "--output", "out", "--json").stdout)
+    assert json.loads(cli("capsule", "verify", "out", "chat.json", "--json").stdout)["recallable"]
+    assert cli("capsule", "resume", "out").stderr == ""
+    assert cli("archive", "forget", capsule["id"]).returncode == 0
+    verified = cli("capsule", "verify", "out", "chat.json")
+    assert (verified.returncode, "not in the archive" in verified.stdout) == (0, True)
+    resumed = cli("capsule", "resume", "out/resume.md")
+    assert "not in the archive" in resumed.stderr and "Copy the images next." in resumed.stdout
+
+
+def test_a_capsule_of_the_first_release_opens_verifies_and_resumes(cli):
+    stored = Path(__file__).parents[1] / "fixtures/capsule-0.1.0"
+    assert json.loads(cli("capsule", "inspect", stored, "--json").stdout)["names"] > 0
+    assert cli("capsule", "verify", stored, stored / "session.jsonl").returncode == 0
+    assert cli("capsule", "verify", stored, "chat.json").returncode == 1
+    assert cli("capsule", "resume", stored).stdout == (stored / "resume.md").read_text("utf-8")
+    assert cli("capsule", "check", stored / "state.pcsf").returncode == 0

@@ -23,7 +23,7 @@ TranscriptArgument = Annotated[
     Path | None, typer.Argument(help="A file, - for standard input, or a conversation id.", metavar="[TRANSCRIPT]")
 ]
 Last = Annotated[bool, typer.Option("--last", help="Take this folder's latest conversation.")]
-Goal = Annotated[str | None, typer.Option(help="What the new conversation is for. Default: the first request.")]
+Goal = Annotated[str | None, typer.Option(help="What the new conversation is for. Default: the current task.")]
 Mask = Annotated[bool, typer.Option(help="Mask secrets.")]
 Compiled = Annotated[Path, typer.Argument(help="A capsule.json or its folder.")]
 PcsfFile = Annotated[Path, typer.Argument(help="A PCSF file, or - for standard input.")]
@@ -81,8 +81,7 @@ def inspect(capsule: Compiled, as_json: AsJson = False) -> None:
         f"{found.id}: about {found.tokens:,} of {found.budget_tokens:,} tokens, {found.source_messages:,} messages",
         "Records: " + ", ".join(f"{kind} {count}" for kind, count in kinds.items()),
         "Status: " + ", ".join(f"{status} {count}" for status, count in statuses.items()),
-        f"Names: {len(found.names)}",
-        f"Left out: {'; '.join(found.known_omissions) or 'no record or name'}",
+        f"Left out: {'; '.join(found.known_omissions) or 'no record'}",
         f"Secrets: {'masked' if found.secrets_masked else 'NOT MASKED'}",
         f"Behavioural equivalence: {found.behavioural_equivalence}",
     )
@@ -97,23 +96,25 @@ def verify(
     home: Home = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check a continuation capsule's every quotation, pointer and name against the transcript. Exits 1 on a fault."""
+    """Check a continuation capsule's every quotation and pointer against the transcript. Exits 1 on a fault."""
     from capsule import audit
-    from gateway.offline.capsules import load_transcript, read_capsule
+    from gateway.offline.capsules import load_transcript, lost_texts_warning, read_capsule
 
     found, messages = read_capsule(capsule), load_transcript(transcript, last, home).messages
-    faults, newer = audit.faults(found, messages), len(messages) - found.source_messages
+    faults, newer = audit.faults(found, messages), audit.newer_messages(found, messages)
     lines = [f"FAILED: {fault}" for fault in faults] or [f"VERIFIED: {len(found.records)} records match the transcript"]
     if newer > 0 and not faults:
         lines.append(f"The conversation has gone on by {newer} messages since.")
+    if warning := lost_texts_warning(found.prompt, home):
+        lines.append(warning)
     lines.append(f"Behavioural equivalence: {found.behavioural_equivalence}")
-    data = {"verified": not faults, "faults": faults, "newer_messages": max(newer, 0)}
+    data = {"verified": not faults, "faults": faults, "newer_messages": newer, "recallable": not warning}
     _report(data | {"behavioural_equivalence": found.behavioural_equivalence}, "\n".join(lines), as_json)
     raise typer.Exit(bool(faults))
 
 
 def diff(old: Compiled, new: Compiled, as_json: AsJson = False) -> None:
-    """List the records and names that differ between two continuation capsules."""
+    """List the records that differ between two continuation capsules."""
     from capsule.audit import difference
     from capsule.passages import one_line
     from gateway.offline.capsules import read_capsule
@@ -124,7 +125,7 @@ def diff(old: Compiled, new: Compiled, as_json: AsJson = False) -> None:
     lines += [f"~ {now.kind}: {one_line(now.text)} ({was.status} -> {now.status})" for was, now in found.changed]
     if found.names_added or found.names_removed:
         lines.append(f"Names: {len(found.names_added)} added, {len(found.names_removed)} removed")
-    _report(found, "\n".join(lines) or "No record or name differs.", as_json)
+    _report(found, "\n".join(lines) or "No record differs.", as_json)
 
 
 @with_model_options
@@ -145,7 +146,10 @@ def create(
     _, state = state_of(load_transcript(transcript, last, home), goal, mask, asked)
     created, no_room = create_pcsf(state)
     _print_pcsf(created)
-    if omissions := [f"{no_room} more entries"] * bool(no_room) + list(state.notes):
+    omissions = list(state.notes)
+    if no_room:
+        omissions.insert(0, f"{no_room} more entries")
+    if omissions:
         typer.echo(f"Left out: {'; '.join(omissions)}", err=True)
 
 
@@ -201,11 +205,15 @@ def stitch(old: PcsfFile, new: PcsfFile) -> None:
 
 def resume(
     file: Annotated[Path, typer.Argument(help="A PCSF file, a capsule.json or its folder; - for standard input.")],
+    home: Home = None,
 ) -> None:
     """Print the prompt that opens a fresh conversation with a capsule of either kind."""
-    from gateway.offline.capsules import resume_prompt
+    from gateway.offline.capsules import lost_texts_warning, resume_prompt
 
-    typer.echo(resume_prompt(file), nl=False)
+    prompt = resume_prompt(file)
+    typer.echo(prompt, nl=False)
+    if warning := lost_texts_warning(prompt, home):
+        typer.echo(f"gateway: {warning}", err=True)
 
 
 def _read_pcsf(file: Path, *allowed_faults: str) -> "Pcsf":

@@ -1,0 +1,139 @@
+"""The next model can tell from a capsule what the task is, what was decided, what failed and what comes next."""
+
+import pytest
+
+from capsule.audit import faults
+from capsule.continuation import compile_capsule
+from capsule.extract import extract
+from capsule.passages import Source
+from capsule.pcsf.create import create
+from capsule.pcsf.syntax import check
+from capsule.records import Kind, Status, Voice
+from tests.capsule.talk import GOAL, call, compiled, found, reply, section, user
+
+PLAN = "# Export\n1. Add a writer for CSV.\n2. Stream the rows."
+REJECTED = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n"
+EDIT = call("Write", file_path="/app/export.py", content="def write_rows(): ...")
+SECOND_TASK = user("Add a weekly export of the readings.")
+
+
+def test_it_leads_with_the_current_task_and_its_approved_plan():
+    messages = GOAL + reply("Built.") + SECOND_TASK + call("ExitPlanMode", "User has approved your plan.", plan=PLAN)
+    messages += EDIT + reply("Done.") + user("why is the writer streaming rows?") + reply("To save memory.")
+    prompt = compiled(messages).prompt
+    order = ["## Goal", "weekly export", "why is the writer", "approved: # Export", "Build an importer"]
+    assert sorted(order, key=prompt.index) == order
+    assert create(extract(Source(messages)))[0].seed == "Add a weekly export of the readings."
+
+
+@pytest.mark.parametrize("words", ["commit and push this", "yes, and rename the writer class", "Never use tabs here."])
+def test_steering_the_work_sets_no_new_task(words):
+    assert list(found(GOAL + EDIT + user(words), Kind.GOAL)) == [GOAL[0].text, words]
+
+
+@pytest.mark.parametrize("choice", ["let's try 2", "2", "Go with option 2, please"])
+def test_a_choice_comes_with_the_option_that_it_picks(choice):
+    offer = reply("Three ways:\n1. Poll the folder.\n2. Watch it with inotify.\n3. Use a queue.\nWhich one?")
+    for heading in ("Goal", "Decisions"):
+        shown = section(GOAL + offer + user(choice) + EDIT, heading)
+        assert "Watch it with inotify." in shown and "queue" not in shown
+
+
+@pytest.mark.parametrize("comment", ["Use tabs, otherwise all good", "No, start again."])
+def test_a_comment_on_a_plan_is_neither_a_refusal_nor_an_approval(comment):
+    messages = GOAL + call("ExitPlanMode", REJECTED + comment, error=True, plan=PLAN) + EDIT
+    plan = section(messages, "The assistant's latest plan")
+    assert "Stream the rows." in plan and f"user: {comment}" in plan and "approved" not in plan
+    assert not found(messages, Kind.DEAD_END) and not found(messages, Kind.FAILURE)
+
+
+@pytest.mark.parametrize("objection", ["no, that's horrible.", "That's not what I asked for.", "Please undo that."])
+@pytest.mark.parametrize(("before", "named"), [(reply("I made it a global."), "a global"), (EDIT, "export.py")])
+def test_a_correction_comes_with_what_it_corrects(objection, before, named):
+    messages = GOAL + before + user(objection) + reply("Sorry.")
+    corrections = section(messages, "The user's corrections")
+    assert objection in corrections and named in corrections
+    handed_on = extract(Source(user(compiled(messages).prompt) + reply("Going on."))).records
+    assert not [record for record in handed_on if record.voice is Voice.USER and named in record.text]
+
+
+@pytest.mark.parametrize(
+    ("rule", "later", "stands"),
+    [
+        ("The budget is 18,000.", "Actually the budget is 16,000.", False),
+        ("We have a budget of $18,000 for the whole kitchen.", "Actually the budget is 16,000 dollars.", False),
+        ("The budget must never exceed 18,000 euros.", "The budget is now 16,000.", False),
+        ("Spend at most 18,000.", "Make that 16,000, not 18,000.", False),
+        ("The deadline is Friday.", "Wait, the deadline is Monday.", False),
+        ("The budget is 18,000.", "Actually the budget for paint is 500.", True),
+        ("The budget is 18,000.", "Actually the deadline is 16 May.", True),
+        ("The budget is 18,000.", "Actually the budget is 18000, as I said.", True),
+    ],
+)
+def test_a_later_figure_for_the_same_thing_supersedes_the_earlier(rule, later, stands):
+    status = found(GOAL + user(rule) + reply("Noted.") + user(later), Kind.CONSTRAINT)[rule]
+    assert status is (Status.ACTIVE if stands else Status.SUPERSEDED)
+
+
+def test_the_rest_of_a_rule_outlives_its_corrected_figure():
+    messages = GOAL + user("The budget is 18,000, and never use oak.") + reply("Noted.")
+    assert found(messages + user("Actually the budget is 16,000."), Kind.CONSTRAINT) == {
+        "The budget is 18,000": Status.SUPERSEDED,
+        "[...], and never use oak.": Status.ACTIVE,
+    }
+
+
+@pytest.mark.parametrize("space", ["\u00a0", "\u202f", "\u3000", "  ", "\t", " \u200b"])
+def test_unusual_spaces_hide_no_statement(space):
+    said = "Fix the export. Never change the public API. I would prefer tabs. Let's use SQLite.".replace(" ", space)
+    messages = user(said) + reply("Done.")
+    assert [len(found(messages, kind)) for kind in (Kind.CONSTRAINT, Kind.PREFERENCE, Kind.DECISION)] == [1, 1, 1]
+    assert not faults(compiled(messages), messages)
+
+
+def test_git_has_its_branch_commits_and_what_came_after():
+    commit = call("Bash", "[export 1a2b3c4] Add export", command='git commit -m "Add export\n\nRows are streamed."')
+    messages = GOAL + commit + EDIT + call("Bash", " M export.py", command="git status --short")
+    state = section(messages, "Git")
+    assert all(part in state for part in ("Branch: export", "after the last commit: export.py", "M export.py"))
+    assert "Rows are streamed. => 1a2b3c4" in section(messages, "Commits")
+    assert "M export.py" not in section(messages + EDIT, "Git")
+    source = Source(messages, git_branch="from-the-log")
+    assert "Branch: from-the-log" in compile_capsule(extract(source), source, 3_000).prompt
+
+
+def test_findings_reports_and_working_commands_are_kept_and_announcements_are_not():
+    messages = GOAL + reply("The driver commits each row. Let me look further.")
+    messages += call("Task", "The schema has no index.", description="Explore", prompt="Look.")
+    messages += call("Bash", "12 passed", command="pytest -q") + reply("Done.")
+    prompt = compiled(messages).prompt
+    assert all(part in prompt for part in ("commits each row.", "The schema has no index.", "pytest -q => 12 passed"))
+    assert "look further" not in prompt
+
+
+def test_a_clients_line_after_its_notice_is_not_the_users():
+    notice = "<task-notification>done</task-notification>\nFull transcript available at: /tmp/tasks/a1.output"
+    assert "a1.output" not in compiled(GOAL + reply("Waiting.") + user(notice) + reply("Done.")).prompt
+
+
+def test_no_line_of_a_private_key_is_quoted_alone():
+    line = "MIIEvQIBADANBgkqhkiG/wBAQEFAASCBKcwggSjAgEAAoIBAQC"
+    key = f"-----BEGIN PRIVATE KEY-----\n{line}\n-----END PRIVATE KEY-----"
+    messages = GOAL + call("Bash", key, command="make key") + call("Write", file_path="/k.pem", content=key)
+    assert line[:20] not in compiled(messages + reply("Done.")).to_json()
+
+
+def test_pcsf_holds_decisions_and_open_work_that_were_only_said():
+    messages = GOAL + reply("We agreed on Parquet.\n\nNext steps:\n- Index the timestamps\n- Write the manual")
+    messages += user("Postgres it is, then.") + reply("Good.") + user("We still need to order disks.") + reply("Yes.")
+    capsule, _ = create(extract(Source(messages)))
+    assert [entry.fields[1] for entry in capsule.layer(1)] == ["We agreed on Parquet."]
+    assert len(capsule.layer(5)) == 3
+    assert "Postgres it is" in str(capsule)
+
+
+def test_pcsf_leaves_nothing_out_while_it_has_room():
+    todos = [{"content": f"Port module {number}", "status": "pending"} for number in range(14)]
+    capsule, left_out = create(extract(Source(GOAL + call("TodoWrite", todos=todos) + reply("Listed."))))
+    assert not left_out and not check(str(capsule))
+    assert all(todo["content"] in str(capsule) for todo in todos)
