@@ -20,6 +20,7 @@ _TODO_STATUS = {"completed": Status.DONE, "in_progress": Status.STARTED}
 _ROUTINE = (CallKind.READ, CallKind.SEARCH, CallKind.EDIT, CallKind.TODO)
 _CHORE = re.compile(r"(?:git|cd|rm|mv|cp|mkdir|sleep|echo|cat|ls|head|tail|grep|xargs|find|sed|awk|sort|wc)\b")
 _BACKGROUND_REPORT = re.compile(r"\s*<task-notification>.*?<result>(.+)</result>", re.DOTALL)
+_NEVER_RAN = re.compile(r"(?:<tool_use_error>)?Sibling tool call errored|\[Request interrupted by user")
 _REASONS_CHARS = 400
 _LINE_CHARS = 160
 _PATH_CHARS = 300
@@ -42,7 +43,7 @@ def failures(source: Source, steps: Sequence[Step]) -> list[Record]:
     by_subject: dict[str, dict[tuple[str, ...], Record]] = {}
     for step in steps:
         action = step.action
-        if not step.output or action.kind in _ROUTINE or action.is_refused:
+        if not step.output or action.kind in _ROUTINE or action.is_refused or _NEVER_RAN.match(action.output.text):
             continue
         earlier = by_subject.setdefault(_subject(step), {})
         if action.failed:

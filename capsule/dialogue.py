@@ -22,13 +22,14 @@ _STEERING = terms(
     "now then also all them both again first next continue proceed ahead try do done fix thanks thank good great "
     "fine looks sounds can could commit commits push pr merge branch main create open draft changes run tests "
     "implement plan option what why how about there here still up out if when some one more everything current "
-    "message got have look review comment comments"
+    "message got have look review comment comments much work"
 )
 _FEWEST_TASK_TERMS = 3
 _FEWEST_UNSPACED_CHARS = 12
 _SHORTEST_FIRST_REQUEST = 16  # Shorter openings are greetings.
 _LONG_REQUEST = 400
 _FOLLOW_UPS = 3
+_SHORTEST_REMARK = 10
 _SHORT_ANSWER = 200
 _QUESTION_CHARS = 300
 _LAST_OUTPUT_CHARS = 240
@@ -48,7 +49,9 @@ def _has_own_subject(request: Passage) -> bool:
     if len(request.text) > _LONG_REQUEST:
         return True
     said = sentences(request.text)
-    if not said or wording.ASSENT.match(plain(said[0])) or users_kind(said[0]) is Kind.CORRECTION:
+    if not said or users_kind(said[0]) is Kind.CORRECTION:
+        return False
+    if wording.ASSENT.match(plain(said[0])) or wording.ADDS.match(plain(said[0])):
         return False
     asked = plain(" ".join(sentence for sentence in said if not users_kind(sentence)))
     is_unspaced_script = not asked.isascii() and " " not in asked and len(asked) >= _FEWEST_UNSPACED_CHARS
@@ -61,15 +64,28 @@ def _only_asks(request: Passage) -> bool:
     return has_question and not any(map(wording.ASKS_FOR_WORK.search, said))
 
 
-def _current_request(requests: Sequence[Passage], steps: Sequence[Step]) -> Passage | None:
+def _current_request(talk: Sequence[Passage], steps: Sequence[Step]) -> Passage | None:
     """The latest with a subject of its own. A question counts only if work followed it, or if no work was done."""
     worked_at = [step.call.message for step in steps if step.action.changes or step.action.kind is CallKind.PLAN]
-    for request in reversed(requests):
-        if not _has_own_subject(request):
+    said = [passage for passage in talk if passage.voice is Voice.USER]
+    while said:
+        request = said.pop()
+        is_side_question = bool(worked_at) and request.message > worked_at[-1] and _only_asks(request)
+        if is_side_question or not _has_own_subject(request):
             continue
-        if not worked_at or request.message < worked_at[-1] or not _only_asks(request):
+        if not said or not _has_own_subject(said[-1]) or _follows_an_answer(request, talk, steps):
             return request
+        # A request adds to the one before it if that has had neither an answer nor any work yet.
+        has_had_work = any(said[-1].message < at < request.message for at in worked_at)
+        return request if has_had_work else said[-1]
     return None
+
+
+def _follows_an_answer(request: Passage, talk: Sequence[Passage], steps: Sequence[Step]) -> bool:
+    before = [passage for passage in talk if passage.message < request.message]
+    if not before or before[-1].voice is not Voice.ASSISTANT:
+        return False
+    return not any(before[-1].message <= step.call.message < request.message for step in steps)
 
 
 def task(
@@ -82,7 +98,7 @@ def task(
     requests = [passage for passage in talk if passage.voice is Voice.USER]
     earlier_goals = [record for record in earlier if record.kind is Kind.GOAL]
     first = _first_request(requests, earlier)
-    latest = _current_request(requests, steps)
+    latest = _current_request(talk, steps)
     if given_goal:
         goal = Record(Kind.GOAL, (), Exactness.EXACT, mandatory=True, summary=given_goal)
     elif latest:
@@ -111,21 +127,23 @@ def _first_request(requests: Sequence[Passage], earlier: Sequence[Record]) -> Re
 def _follow_ups(talk: Sequence[Passage], goal: Record) -> list[Record]:
     """A "yes" or a "try 2" comes with the words that it answers."""
     records = []
-    before = None
-    for passage in talk:
-        is_later = passage.message > goal.message and passage.pointer != goal.quotes[0].pointer
-        if passage.voice is Voice.USER and is_later:
-            quotes = (passage.quote(passage.text), *_what_it_answers(passage, before))
-            records.append(Record(Kind.GOAL, quotes, Exactness.EXACT, mandatory=True))
-        before = passage
+    offers = []
+    for at, passage in enumerate(talk):
+        if passage.voice is not Voice.USER:
+            continue
+        is_reply = at > 0 and talk[at - 1].voice is Voice.ASSISTANT
+        if is_reply:
+            offers.append(talk[at - 1])
+        if passage.message > goal.message and passage.pointer != goal.quotes[0].pointer:
+            answered = _what_it_answers(passage, offers) if is_reply else []
+            records.append(Record(Kind.GOAL, (passage.quote(passage.text), *answered), Exactness.EXACT, mandatory=True))
     return records[-_FOLLOW_UPS:]
 
 
-def _what_it_answers(reply: Passage, before: Passage | None) -> list[Quote]:
-    if not before or before.voice is not Voice.ASSISTANT:
-        return []
-    if options := chosen_options(before, reply):
+def _what_it_answers(reply: Passage, offers: Sequence[Passage]) -> list[Quote]:
+    if options := chosen_options(offers, reply):
         return [options]
+    before = offers[-1]
     if asked := closing_questions(before.text):
         return [before.quote("\n".join(asked), _QUESTION_CHARS)]
     return [quote_as_context(before)] if wording.ASSENT.match(plain(reply.text)) else []
@@ -144,9 +162,10 @@ def assistants_words(replies: Sequence[Reply]) -> Iterator[Record]:
         material, is_last = reply.material, reply is spoken[-1]
         # A short answer that no person replied to mostly acknowledges a client's notice.
         is_answer = bool(material.answer) and (len(material.answer) > _SHORT_ANSWER or bool(material.user_words))
+        remark = material.answer or "\n".join(material.findings)
         if is_answer or is_last:
             yield Record(Kind.PROGRESS, (reply.passage.quote(material.said),), Exactness.SEMANTIC, mandatory=is_last)
-        elif remark := material.answer or "\n".join(material.findings):
+        elif len(remark.encode(errors="replace")) >= _SHORTEST_REMARK:
             yield Record(Kind.REMARK, (reply.passage.quote(remark),), Exactness.SEMANTIC)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from capsule.passages import one_line
 from capsule.records import DIALOGUE, Kind, Quote, Record, Status, Voice
 from cortex.agents.tags import GAP, without_authority
+from cortex.folding.file_log import shared_folder
 
 TITLE = "# Handover from an earlier conversation"
 INDENT = "    "
@@ -88,21 +89,27 @@ def _by_folder(files: Sequence[Record]) -> list[str]:
     for record in files:
         folder, name = split_path(one_line(record.text))
         folders.setdefault(folder, []).append(f"{name} (deleted)" if record.status is Status.DELETED else name)
-    lines = []
+    root = shared_folder(list(folders))
+    inside, outside = [], []
     for folder, names in folders.items():
         listed = names[0] if len(names) == 1 else "{" + ", ".join(names) + "}"
-        lines.append(f"- {folder}{listed}")
-    return lines
+        if root and folder.startswith(root):
+            inside.append(f"{INDENT}{folder.removeprefix(root)}{listed}")
+        else:
+            outside.append(f"- {folder}{listed}")
+    return [f"- In {root}", *inside, *outside] if inside else outside
 
 
 def entry(record: Record, successor: int | None = None) -> str:
     """`successor` is the message that superseded the record."""
     if record.kind is Kind.TODO:
-        text = _TODO_MARKS.get(record.status, "") + _shown(record.quotes[0]) if record.quotes else record.text
+        text = _TODO_MARKS.get(record.status, "") + record.text
     elif not record.quotes:
         text = record.text
     elif record.kind is Kind.CHANGE:
-        text = "\n".join(["/".join(record.text.split("/")[-2:]), *map(_shown, record.quotes[1:])])
+        folder, name = split_path(record.text)
+        last_folder = split_path(folder[:-1])[1] + folder[-1:]
+        text = "\n".join([last_folder + name, *map(_shown, record.quotes[1:])])
     else:
         text = _quoting_entry(record, successor)
     # Indented, no quoted line can pass for a heading or an entry.

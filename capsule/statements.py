@@ -12,6 +12,7 @@ from capsule import wording
 from capsule.passages import Passage, clip
 from capsule.records import Exactness, Kind, Quote, Record, Status, Voice
 from capsule.wording import closing_questions, is_question, is_standing, plain, prose, sentences, terms
+from cortex.agents.tags import GAP
 from cortex.selection.cues import FOREIGN_CORRECTION, FOREIGN_RULE, sentences_of
 
 _SENTENCE_CHARS = 400
@@ -22,6 +23,7 @@ _SHORT_DEAD_END = 80
 _FEWEST_TERMS = 3
 _CHECKBOX = re.compile(r"^[ \t]*[-*] \[([ xX])\] (.+)$", re.MULTILINE)
 _LIST_ITEM = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+\S")
+_OPTION = re.compile(r"^[#* -]{0,8}(?:[A-Z][a-z]+ |\()?(?P<label>[1-9A-D])(?:[.):*]| [—(-])(?!\d).*", re.MULTILINE)
 _USERS_CUES = (
     (wording.STANDING, Kind.CONSTRAINT),
     (wording.PREFERENCE, Kind.PREFERENCE),
@@ -47,9 +49,11 @@ def statements(flow: Sequence[Passage]) -> list[Record]:
             records += [_with_corrected(record, last_of_assistant) for record in _statements_in(passage)]
         if passage.voice is not Voice.USER:
             last_of_assistant = passage
+    offers = []
     for offer, answer in pairwise(flow):
         if offer.voice is Voice.ASSISTANT and answer.voice is Voice.USER:
-            records += _answered_offer(offer, answer)
+            offers.append(offer)
+            records += _answered_offer(offers, answer)
     return records
 
 
@@ -65,21 +69,28 @@ def quote_as_context(passage: Passage) -> Quote:
     return passage.quote(prose(passage.text) or passage.text, _CONTEXT_CHARS)
 
 
-def chosen_options(offer: Passage, answer: Passage) -> Quote | None:
-    """The lines of a list that a reply such as "let's try 2" picks, from the last list that has them."""
+def chosen_options(offers: Sequence[Passage], answer: Passage) -> Quote | None:
+    """The lines of a list that a reply such as "let's try 2" picks.
+
+    `offers` are the assistant's words that the user replied to so far. A question may have come between.
+    """
     picked = wording.PICKS.search(plain(answer.text[:_LONGEST_TYPED]))
-    offered: list[re.Match[str]] = []
-    for label in re.findall(r"[1-9A-D]", picked[1] if picked else ""):
-        option = re.compile(rf"^[#* -]{{0,8}}(?:[A-Z][a-z]+ {label}\b|\(?{label}[.):]).*", re.MULTILINE)
-        offered += list(option.finditer(offer.text))[-1:]
-    lines = [clip(line[0], _CONTEXT_CHARS) for line in sorted(offered, key=lambda line: line.start())]
-    return offer.quote("\n".join(dict.fromkeys(lines))) if lines else None
+    if not picked:
+        return None
+    labels = set(re.findall(r"[1-9A-D]", picked[1]))
+    for offer in reversed(offers[-2:]):
+        last_by_label = {line["label"]: line for line in _OPTION.finditer(offer.text) if line["label"] in labels}
+        if last_by_label:
+            lines = sorted(last_by_label.values(), key=lambda line: line.start())
+            return offer.quote("\n".join(clip(line[0], _CONTEXT_CHARS) for line in lines))
+    return None
 
 
-def _answered_offer(offer: Passage, answer: Passage) -> Iterator[Record]:
-    if options := chosen_options(offer, answer):
+def _answered_offer(offers: Sequence[Passage], answer: Passage) -> Iterator[Record]:
+    if options := chosen_options(offers, answer):
         yield Record(Kind.DECISION, (options, answer.quote(answer.text, _CONTEXT_CHARS)), Exactness.EXACT)
         return
+    offer = offers[-1]
     if len(answer.text) > _LONGEST_ASSENT or not wording.ASSENT.match(plain(answer.text)):
         return
     asked = closing_questions(offer.text)
@@ -105,7 +116,7 @@ def _statements_in(passage: Passage) -> Iterator[Record]:
 
 
 def _with_substance(said: Sequence[str], at: int, kind: Kind) -> str:
-    """The sentence, with its neighbour if it says too little alone."""
+    """The sentence, with its neighbour if it says too little alone, or only its rules if it is very long."""
     sentence = plain(said[at])
     is_fragment = len(sentence.split()) < 3 and sentence.isascii()
     is_bare_objection = kind is Kind.CORRECTION and len(terms(sentence)) < 2 and sentence.isascii()
@@ -113,6 +124,10 @@ def _with_substance(said: Sequence[str], at: int, kind: Kind) -> str:
         return "\n".join(said[at : at + 2])
     if kind is Kind.DEAD_END and len(sentence) < _SHORT_DEAD_END and not wording.REASON.search(sentence):
         return "\n".join(said[max(at - 1, 0) : at + 1])
+    if kind is Kind.CONSTRAINT and len(sentence) > _SENTENCE_CHARS:
+        # A whole task may be one sentence, of which only some clauses are rules.
+        rules = [clause for clause in said[at].split("; ") if users_kind(clause) is Kind.CONSTRAINT]
+        return f" {GAP} ".join(rules) or said[at]
     return said[at]
 
 

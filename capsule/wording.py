@@ -29,7 +29,8 @@ STANDING = _cue(
 )
 RULE = _cue(
     rf"{_CLAUSE}(?:do not|don'?t|avoid|only use|use only|keep|no need to|remember)\b|\b(?:make sure|be sure to"
-    r"|should not|shouldn'?t|(?:i|we) (?:do not|don'?t) (?:want|need)|(?:has|have|needs?) to (?:be|stay|remain)"
+    r"|should not|shouldn'?t(?! (?:it|we|i|you|this|that|there|they)\b)"
+    r"|(?:i|we) (?:do not|don'?t) (?:want|need)|(?:has|have|needs?) to (?:be|stay|remain)"
     r"|without (?:chang|break|touch|add)ing|no more than|at most|not allowed|(?:budget|deadline|limit) (?:is|of))\b"
 )
 PREFERENCE = _cue(
@@ -38,7 +39,8 @@ PREFERENCE = _cue(
 )
 CORRECTION = _cue(
     r"^(?:(?:oh |ah |hmm,? )?no+[,.!]|(?:nope|wait|actually|wrong|correction|scratch that|supersedes)\b)"
-    r"|\b(?:that's (?:wrong|not|incorrect)|i meant|i said|not what i|changed my mind|change of plan|on second thought"
+    r"|\b(?:that's (?:wrong|incorrect|not(?! an? (?:issue|problem)))|i meant|i said|not what i"
+    r"|changed my mind|change of plan|on second thought"
     r"|revert|undo)\b|\b(?:use|let's|please|can (?:you|we)|should|want|make it|try)\b.{0,120}\binstead\b"
     r"|^sorry,.{1,200}, not |\d[^,]{0,30}, not [$€£]?\d"
 )
@@ -74,6 +76,7 @@ PICKS = _cue(
     r"(?:^|\b(?:option|do|try|with|take|build|implement|fix) )"
     r"((?:#?(?:[1-9]|(?-i:[A-D]))\.?(?:, ?| and | ?[+&] ?)?)+)(?<![ ,])(?=[,!)]| \(| for now| first| please|$)"
 )
+ADDS = _cue(r"(?:also|and|but|or|plus)\b")
 ASKS = _cue(
     r"(?:(?:so|also|but|and|then|ok|okay)\W+)*"
     r"(?:what|why|how|where|when|which|who|is|are|was|were|did|does|do (?:i|we|you)|should|shouldn't)\b"

@@ -137,3 +137,15 @@ def test_pcsf_leaves_nothing_out_while_it_has_room():
     capsule, left_out = create(extract(Source(GOAL + call("TodoWrite", todos=todos) + reply("Listed."))))
     assert not left_out and not check(str(capsule))
     assert all(todo["content"] in str(capsule) for todo in todos)
+
+
+def test_a_choice_finds_its_option_behind_a_question_about_it():
+    messages = GOAL + reply("1. Poll the folder.\n2. Watch it.") + user("how much work is 2?")
+    messages += reply("Maybe 2-3 hours.") + user("let's do 2") + EDIT
+    assert "Watch it. => user: let's do 2" in section(messages, "Decisions")
+
+
+def test_a_request_that_adds_to_one_under_way_does_not_replace_it():
+    addition = user("The file names need the week number.")
+    messages = GOAL + reply("Built.") + SECOND_TASK + call("Grep", pattern="week") + addition + EDIT
+    assert list(found(messages, Kind.GOAL)) == [SECOND_TASK[0].text, addition[0].text]
