@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from capsule.passages import Passage, Source
 from capsule.records import Exactness, Kind, Quote, Record, Status, Voice
@@ -21,6 +22,9 @@ _ROUTINE = (CallKind.READ, CallKind.SEARCH, CallKind.EDIT, CallKind.TODO)
 _CHORE = re.compile(r"(?:git|cd|rm|mv|cp|mkdir|sleep|echo|cat|ls|head|tail|grep|xargs|find|sed|awk|sort|wc)\b")
 _BACKGROUND_REPORT = re.compile(r"\s*<task-notification>.*?<result>(.+)</result>", re.DOTALL)
 _NEVER_RAN = re.compile(r"(?:<tool_use_error>)?Sibling tool call errored|\[Request interrupted by user")
+_PROGRAM_NAME = re.compile(r"[a-z][\w:-]*+(?: [a-z][\w:-]*+(?!\S))*+")
+_WHOLE_RUN = re.compile(rf"(?P<name>{_PROGRAM_NAME.pattern})(?: (?:-\S+|\.|\./\.\.\.|2>&1))*")
+_LOOK_BACK = 20
 _REASONS_CHARS = 400
 _LINE_CHARS = 160
 _PATH_CHARS = 300
@@ -30,6 +34,7 @@ _OUTPUT_CHARS = 220
 _ADDED_TOKENS = 500
 
 
+@lru_cache(maxsize=64)
 def _subject(step: Step) -> str:
     """The same for each run of a command, whatever folder it starts in and whatever filters its output."""
     command = split_folder(step.action.command)[1]
@@ -38,22 +43,40 @@ def _subject(step: Step) -> str:
     return command or step.call.original
 
 
+@lru_cache(maxsize=64)
+def _programs(step: Step) -> list[str]:
+    return [program for program in programs_of(step.action.command) if not _CHORE.match(program)]
+
+
+def _is_covered(failed: Step, passed: Step) -> bool:
+    """The same command passed, or its programs did on the whole project, as `go test ./...` covers `go test ./a`."""
+    if _subject(failed) == _subject(passed):
+        return True
+    whole_runs = {found["name"] for found in map(_WHOLE_RUN.fullmatch, _programs(passed)) if found}
+    names = [_PROGRAM_NAME.match(program) for program in _programs(failed)]
+    same_folder = split_folder(failed.action.command)[0] == split_folder(passed.action.command)[0]
+    return bool(names) and same_folder and all(name and name[0] in whole_runs for name in names)
+
+
 def failures(source: Source, steps: Sequence[Step]) -> list[Record]:
     """Each different failure with the lines that say why, marked done if its command passed later."""
-    by_subject: dict[str, dict[tuple[str, ...], Record]] = {}
+    latest: dict[tuple[str, tuple[str, ...]], Record] = {}
+    unresolved: dict[tuple[str, tuple[str, ...]], Step] = {}
     for step in steps:
         action = step.action
         if not step.output or action.kind in _ROUTINE or action.is_refused or _NEVER_RAN.match(action.output.text):
             continue
-        earlier = by_subject.setdefault(_subject(step), {})
         if action.failed:
+            key = (_subject(step), action.outcome.reasons)
             reasons = step.quote_lines(source, action.outcome.reasons, _REASONS_CHARS)
-            quotes = (step.quote_call(source), *reasons)
-            earlier[action.outcome.reasons] = Record(Kind.FAILURE, quotes, Exactness.REGENERABLE)
+            latest[key] = Record(Kind.FAILURE, (step.quote_call(source), *reasons), Exactness.REGENERABLE)
+            unresolved[key] = step
         elif not action.output.session:
-            for key, record in earlier.items():
-                earlier[key] = replace(record, status=Status.DONE, exactness=Exactness.DISPOSABLE)
-    return [record for of_subject in by_subject.values() for record in of_subject.values()]
+            for key, failed in list(unresolved.items())[-_LOOK_BACK:]:
+                if _is_covered(failed, step):
+                    latest[key] = replace(latest[key], status=Status.DONE, exactness=Exactness.DISPOSABLE)
+                    del unresolved[key]
+    return list(latest.values())
 
 
 def commands(source: Source, steps: Sequence[Step]) -> Iterator[Record]:

@@ -20,6 +20,8 @@ _SHORT_REQUEST_CHARS = 200
 _LEAST_ENTRY_TOKENS = 6
 _HEADING = re.compile(r"^#{1,4} ", re.MULTILINE)
 _SUBJECT_TOKENS = 25
+_MANDATORY_TOKENS = 150
+_CUT_TOKENS = 20  # A cut costs its marks and a pointer.
 _WHOLE = 1_000_000
 
 
@@ -32,7 +34,7 @@ class _Worth:
 
 
 _WORTH = {
-    Kind.GOAL: _Worth({220: 100, 600: 12, 1_500: 5, 4_000: 2}, halves_after=10),
+    Kind.GOAL: _Worth({250: 100, 600: 12, 1_500: 5, 4_000: 2}, halves_after=10),
     Kind.NEXT: _Worth({150: 100}, halves_after=1),
     Kind.FIRST_REQUEST: _Worth({120: 100, 400: 8, 1_200: 3}, halves_after=1),
     Kind.PLAN: _Worth({250: 20, 700: 9, 2_000: 3}, halves_after=1),
@@ -42,15 +44,15 @@ _WORTH = {
     Kind.CORRECTION: _Worth({_WHOLE: 20}, halves_after=3),
     Kind.PREFERENCE: _Worth({_WHOLE: 20}, halves_after=5),
     Kind.REQUEST: _Worth({80: 30, 250: 6, 1_000: 1.5}, halves_after=6),
-    Kind.PROGRESS: _Worth({150: 18, 350: 10, 900: 5.5, 2_500: 2.5}, halves_after=8),
-    Kind.REMARK: _Worth({70: 10, 200: 5}, halves_after=20),
+    Kind.PROGRESS: _Worth({300: 18, 900: 9, 2_500: 3}, halves_after=8),
+    Kind.REMARK: _Worth({100: 10, 250: 5}, halves_after=30),
     Kind.REPORT: _Worth({400: 3.5, 1_200: 1.2}, halves_after=3),
     Kind.DECISION: _Worth({_WHOLE: 12}, halves_after=5),
     Kind.DEAD_END: _Worth({_WHOLE: 12}, halves_after=4),
     Kind.FINDING: _Worth({_WHOLE: 9}, halves_after=5),
     Kind.FAILURE: _Worth({_WHOLE: 12}, halves_after=2),
-    Kind.COMMAND: _Worth({20: 10, _WHOLE: 3}, halves_after=2),
-    Kind.COMMIT: _Worth({_SUBJECT_TOKENS: 16, 150: 7, 400: 3}, halves_after=6),
+    Kind.COMMAND: _Worth({20: 10, _WHOLE: 2}, halves_after=1),
+    Kind.COMMIT: _Worth({_SUBJECT_TOKENS: 16, 150: 8, 400: 3}, halves_after=6),
     Kind.FILE: _Worth({_WHOLE: 24}, halves_after=8),
     Kind.CHANGE: _Worth({80: 4, _WHOLE: 1.5}, halves_after=8),
     Kind.TODO: _Worth({_WHOLE: 14}, halves_after=6),
@@ -96,7 +98,7 @@ def by_importance(records: Sequence[Record]) -> list[Record]:
 def _excerpt(record: Record, tokens: int) -> str:
     text = record.quotes[0].text
     size = estimate_tokens(text)
-    if size <= tokens or record.kind not in EXCERPTS:
+    if size <= tokens + _CUT_TOKENS or record.kind not in EXCERPTS:
         return text
     if record.kind is Kind.COMMIT and tokens == _SUBJECT_TOKENS and "\n" in text:
         return f"{opening(text.splitlines()[0], tokens)} {GAP}"
@@ -124,7 +126,7 @@ def _cut(record: Record, tokens: int) -> Record:
 
 
 def shortest(record: Record) -> Record:
-    return _cut(record, min(_WORTH[record.kind].by_size))
+    return _cut(record, min(_MANDATORY_TOKENS, *_WORTH[record.kind].by_size))
 
 
 def without_repeats(records: Sequence[Record]) -> list[Record]:

@@ -16,7 +16,7 @@ _CALL_CHARS = 200
 _SCRIPT_CHARS = 100
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Step:
     """An action with the passages that hold it."""
 

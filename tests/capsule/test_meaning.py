@@ -149,3 +149,18 @@ def test_a_request_that_adds_to_one_under_way_does_not_replace_it():
     addition = user("The file names need the week number.")
     messages = GOAL + reply("Built.") + SECOND_TASK + call("Grep", pattern="week") + addition + EDIT
     assert list(found(messages, Kind.GOAL)) == [SECOND_TASK[0].text, addition[0].text]
+
+
+@pytest.mark.parametrize(
+    ("later", "status"),
+    [
+        ("go test ./store | tail -5", Status.DONE),
+        ("go vet ./... && go test -race ./... 2>&1", Status.DONE),
+        ("go test ./api", Status.ACTIVE),
+        ("go test -run TestOne ./...", Status.ACTIVE),
+        ("go vet ./...", Status.ACTIVE),
+    ],
+)
+def test_a_failure_is_over_only_when_a_run_that_covers_it_passes(later, status):
+    messages = GOAL + call("Bash", "FAIL store", error=True, command="go test ./store") + call("Bash", command=later)
+    assert found(messages, Kind.FAILURE) == {"go test ./store": status}
