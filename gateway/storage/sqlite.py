@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from archive.sql import BadValue, Row, Schema, Statement, StorageError
-from gateway.logs import log
 from gateway.storage.schema import LOCK_WAIT_MS, SHORT_LOCK_WAIT_MS
 
 _JOURNAL_BYTES = 16 << 20
@@ -161,6 +160,8 @@ class Sqlite:
     def _current_file(self) -> _File:
         with self._opening:
             if self._file and not self._file.is_in_place:
+                from gateway.logs import log  # Slow to load, and a short command seldom has anything to log.
+
                 log.warning("database_replaced", what=self._schema.name)
                 self._file.give_way(self._damaged_at is not None)
                 self._file = self._damaged_at = None
