@@ -19,7 +19,9 @@ import httpx
 
 from benchmarks.processes import GatewayProcess
 from cortex.model.prompt import Usage
+from cortex.spending.causes import Cause, Share
 from gateway.access.secret import ensure_secret
+from gateway.ledger.listing import Selection, conversation_page, request_page
 from gateway.ledger.rows import Detail, LedgerRow, Purpose, UpstreamRound, write_rows
 from gateway.storage.databases import HOME_CALLER, in_files
 
@@ -27,12 +29,24 @@ from gateway.storage.databases import HOME_CALLER, in_files
 _BATCH = 300
 _REPEATS = 5
 _LONG_CONVERSATION = "cv_long"
+_SELECTIONS = {
+    "page 100": Selection(page=100),
+    "dearest first": Selection(order="spent"),
+    "largest first": Selection(order="tokens"),
+    "a common word": Selection(search="client"),
+    "a rare word": Selection(search="project-7"),
+    "an unknown word": Selection(search="jam"),
+    "an unknown project": Selection(project="jam"),
+}
 
 
 def _row(number: int, at: float, draw: random.Random) -> LedgerRow:
     own = draw.randrange(5_000, 200_000)
     features = {"rounds": number % 100, "own_tokens": own, "view_tokens": own // 2, "token_ratio": 1.0}
     rounds = [UpstreamRound(Purpose.ANSWER, own // 2, 200, 900, Usage(own // 2, own // 3, 0, 200))]
+    parts = [(Cause.HISTORY, f"tool-{tool}") for tool in draw.sample(range(12), 6)]
+    parts += [(cause, "") for cause in (Cause.SYSTEM_TEXT, Cause.TOOL_DEFINITIONS, Cause.NEW_TEXT, Cause.OUTPUT)]
+    causes = [Share(cause, name, own / 150) for cause, name in parts]
     return LedgerRow(
         f"rq_{number:021x}",
         at,
@@ -49,7 +63,9 @@ def _row(number: int, at: float, draw: random.Random) -> LedgerRow:
         bill_without=own / 8,
         usd_per_token=3e-6,
         cost=own * 2e-7,
-        detail=Detail(["carrying old rounds has cost less than a rewrite"], features, rounds=rounds),
+        client=f"client-{number // 100 % 3}",
+        project=f"project-{number // 100 % 20}",
+        detail=Detail(["carrying old rounds has cost less than a rewrite"], features, rounds=rounds, causes=causes),
     )
 
 
@@ -91,13 +107,18 @@ def main() -> None:
         skipped = ("GATEWAY_", "PYTHONDONTWRITEBYTECODE")
         environment = {name: value for name, value in os.environ.items() if not name.startswith(skipped)}
         environment["GATEWAY_HOME"] = str(home)
-        for command in ("--help", "report", "report --json", "report --since 7d", "inspect --last 20"):
+        breakdowns = [f"report --by {by}" for by in ("project", "cause", "conversation")]
+        for command in ("--help", "report", "report --json", "report --since 7d", *breakdowns, "inspect --last 20"):
             line = [sys.executable, "-m", "gateway", *command.split()]
             show(
                 f"gateway {command}",
                 partial(subprocess.run, line, env=environment, capture_output=True, check=True),
                 lambda: os.times().children_user + os.times().children_system,
             )
+        ledger = in_files(home).ledger
+        for page_of in (conversation_page, request_page):
+            for name, selection in _SELECTIONS.items():
+                show(f"{page_of.__name__}, {name}", partial(page_of, ledger, selection), time.process_time)
         pages = ["?range=1h", "?range=7d", "?range=all", f"conversations/{_LONG_CONVERSATION}", f"requests/rq_{0:021x}"]
         # Nothing here is relayed, so the upstream is never called.
         with GatewayProcess(home, "http://upstream.invalid") as gateway, httpx.Client(trust_env=False) as http:
