@@ -59,12 +59,21 @@ def _events(section: Section) -> str:
     return ", ".join(events) + "."
 
 
+def _saving_or_loss(mode: str, totals: Totals) -> str:
+    if round(totals.bill_saved, 3) >= 0:
+        return saving(mode, totals)
+    added = "Would have added" if mode == "observe" else "Added"
+    money = f": {dollars(-totals.usd_saved)}" if totals.usd_saved and totals.weighed_in_dollars else ""
+    shares = f"{percent(-totals.bill_saved)} to the input bill ({percent(-totals.whole_bill_saved)} with output)"
+    return f"{added} an estimated {shares}{money}."
+
+
 def summary(section: Section) -> str:
     totals, is_observed = section.totals, section.mode == "observe"
     heading = f"{section.mode.title()} mode, {count(totals.requests, 'request')}"
     if totals.priced:
         heading += f", {dollars(totals.usd_spent)} spent"
-    lines = [f"{heading} (nothing was changed)" if is_observed else heading, saving(section.mode, totals)]
+    lines = [f"{heading} (nothing was changed)" if is_observed else heading, _saving_or_loss(section.mode, totals)]
     if totals.renewals:
         cost = "would have cost" if is_observed else "cost"
         lines.append(f"That is after {count(totals.renewals, 'cache renewal')}, which {cost} {renewal_cost(totals)}.")

@@ -65,7 +65,7 @@ def test_what_observe_would_have_saved_is_no_saving(ledger, cli):
     assert (found["intervene"]["bill_saved"], found["observe"]["bill_would_save"]) == pytest.approx((-0.2, 0.4))
     assert not [key for key in found["observe"] if key.endswith("_saved")]
     text = cli("report").stdout
-    assert "Saved an estimated -20.0%" in text and "Would have saved an estimated 40.0%" in text
+    assert "Added an estimated 20.0% to the input bill" in text and "Would have saved an estimated 40.0%" in text
 
 
 def test_a_saving_on_a_cheap_model_is_weighed_by_its_price(ledger):
