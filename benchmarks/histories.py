@@ -38,6 +38,16 @@ def _text(size: int) -> Callable[[random.Random], Json]:
     return block
 
 
+def _table(size: int) -> Callable[[random.Random], Json]:
+    """Full of commas and quotes, which a reader of JSON cannot skip as it does words."""
+
+    def block(chance: random.Random) -> Json:
+        lines = (json.dumps([number, *chance.choices(_WORDS, k=6)]) for number in range(size // 75))
+        return {"type": "text", "text": "\n".join(lines)}
+
+    return block
+
+
 def _screenshot(chance: random.Random) -> Json:
     png = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", 1280, 800) + chance.randbytes(230_000)
     source = {"type": "base64", "media_type": "image/png", "data": base64.b64encode(png).decode()}
@@ -50,6 +60,7 @@ class Load:
     rounds: int
     result: Callable[[random.Random], Json]
     requests: int
+    first_result: Callable[[random.Random], Json] | None = None
 
 
 LOADS = {
@@ -59,6 +70,8 @@ LOADS = {
     "three-hundred": Load(300, 36, _text(8_800), 600),
     "three-hundred-of-small-rounds": Load(300, 165, _text(1_800), 600),
     "screenshots": Load(1, 60, _screenshot, 10),
+    "huge-text": Load(1, 1, _text(1_800), 20, first_result=_text(28_000_000)),
+    "huge-table": Load(1, 1, _text(1_800), 20, first_result=_table(28_000_000)),
 }
 
 
@@ -66,18 +79,19 @@ class _Agent:
     def __init__(self, number: int, load: Load) -> None:
         self._chance, self._result = random.Random(number), load.result
         self._items = [dumps({"role": "user", "content": f"Task {number}."})]
-        for _ in range(load.rounds):
-            self._add_round()
+        self._add_round(load.first_result or load.result)
+        for _ in range(load.rounds - 1):
+            self._add_round(load.result)
 
-    def _add_round(self) -> None:
+    def _add_round(self, content: Callable[[random.Random], Json]) -> None:
         call_id = f"toolu_{self._chance.getrandbits(96):024x}"
         call = {"type": "tool_use", "id": call_id, "name": "look", "input": {"at": len(self._items)}}
-        result = {"type": "tool_result", "tool_use_id": call_id, "content": [self._result(self._chance)]}
+        result = {"type": "tool_result", "tool_use_id": call_id, "content": [content(self._chance)]}
         self._items += [dumps({"role": "assistant", "content": [call]}), dumps({"role": "user", "content": [result]})]
 
     def ask(self, client: httpx.Client) -> int:
         """The size of the request."""
-        self._add_round()
+        self._add_round(self._result)
         head = dumps({"model": "claude-opus-5", "max_tokens": 999, "tools": [_TOOL]})
         body = head[:-1] + b',"messages":[' + b",".join(self._items) + b"]}"
         client.post("/v1/messages", content=body).raise_for_status()

@@ -6,15 +6,9 @@ from typing import Any
 import msgspec
 
 from gateway.wire.shapes import Json, Malformed, TooManyValues, as_object
+from gateway.wire.value_limit import MAX_VALUES, has_too_many_values
 
-__all__ = ["MAX_VALUES", "Json", "dumps", "loads", "parse", "parse_object", "split"]
-
-MAX_VALUES = 1_000_000
-"""Commas and opening brackets outside the strings of a request. Each can become an object of 100 times its size."""
-
-_MOST_QUOTES = 4 * (MAX_VALUES + 1)  # A value and its key have two each.
-_UNCOUNTED_BYTES = bytes(set(range(256)) - set(b',[{"'))
-_BLOCK_BYTES = 16 << 10
+__all__ = ["Json", "dumps", "loads", "parse", "parse_object", "split"]
 
 _decode = msgspec.json.Decoder().decode
 _Shallow = list[msgspec.Raw] | dict[str, msgspec.Raw] | str | int | float | bool | None
@@ -50,34 +44,12 @@ def parse_object(data: bytes | msgspec.Raw) -> Json:
 
 def split(body: bytes) -> Json:
     """An object's fields, with what is inside its lists and objects left as `Raw` bytes."""
-    if _has_too_many_values(body):
+    if has_too_many_values(body):
         raise TooManyValues(f"it holds more than {MAX_VALUES:,} JSON values")
     try:
         return _split(body)
     except (msgspec.DecodeError, UnicodeError):
         return {key: _shallow(value) for key, value in parse_object(body).items()}
-
-
-def _has_too_many_values(body: bytes) -> bool:
-    """Counts without parsing, and finds out what is inside strings only if the count with them is too high."""
-    if len(body) <= MAX_VALUES or _count_marks(body) <= MAX_VALUES:
-        return False
-    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = unescaped.translate(None, _UNCOUNTED_BYTES)
-    if marks.count(b'"') > _MOST_QUOTES:
-        return True
-    outside_strings = marks.split(b'"')[::2]
-    return sum(map(len, outside_strings)) > MAX_VALUES
-
-
-def _count_marks(body: bytes) -> int:
-    """At least the commas and opening brackets, in strings too. Searching first is a quick way past base64."""
-    count = 0
-    for start in range(0, len(body), _BLOCK_BYTES):
-        block = body[start : start + _BLOCK_BYTES]
-        if b"," in block or b"[" in block or b"{" in block:
-            count += len(block.translate(None, _UNCOUNTED_BYTES))
-    return count
 
 
 def _shallow(value: Any) -> Any:

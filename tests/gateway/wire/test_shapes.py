@@ -13,9 +13,10 @@ from cortex.model.conversation import Call
 from cortex.model.prompt import Amendment, Usage
 from gateway.demo.answers import BODIES, Answer, Say, frames
 from gateway.wire import WIRES, sse
-from gateway.wire.jsonio import MAX_VALUES, split
+from gateway.wire.jsonio import split
 from gateway.wire.request import Request
 from gateway.wire.shapes import Malformed, TooManyValues
+from gateway.wire.value_limit import MAX_VALUES, has_too_many_values
 from tests.gateway.wire.test_unknown_fields import TOOLS
 from tests.support.rig import call, hello
 
@@ -85,6 +86,20 @@ def test_json_of_the_wrong_shape_raises_malformed_and_nothing_else(wire, read):
 def test_what_is_inside_strings_does_not_count_as_values(text):
     body = json.dumps({"first": "\\", "messages": [text * MAX_VALUES]}).encode()
     assert len(split(body)["messages"]) == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_limit_on_values_is_exact_among_escapes_and_when_a_body_comes_again(seed):
+    chance = random.Random(seed)
+    texts = ["".join(chance.choices('\\\\\\",[', k=300_000)) for _ in range(3)] + ["\\" * 300_001]
+
+    def body(values):
+        """The object, its second field and the two lists count too."""
+        return json.dumps({"texts": texts, "zeros": [0] * (values - len(texts) - 2)}).encode()
+
+    for _ in range(2):
+        assert not has_too_many_values(body(MAX_VALUES))
+        assert has_too_many_values(body(MAX_VALUES + 1))
 
 
 @pytest.mark.parametrize("value", ["0", '"\\\\"', '"\\""', "[]"])
