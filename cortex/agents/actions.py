@@ -4,13 +4,13 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 from cortex.agents.calls import CallKind, argument, command_of, kind_of, target_of
 from cortex.agents.changes import FileChange, changes_of
 from cortex.agents.files import FileText, file_texts
 from cortex.agents.outcomes import Outcome, Output, Verdict, outcome_of, output_of
 from cortex.agents.replies import UserReply, user_reply
+from cortex.model.cached import cached_property
 from cortex.model.conversation import Call, Result
 
 _COMMITTED = re.compile(r"^\[(?P<branch>[^\]\n]+?)(?: \(root-commit\))? (?P<hash>[0-9a-f]{7,40})\] .*", re.MULTILINE)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from posixpath import join, normpath
 
 from cortex.agents.calls import (
@@ -19,6 +18,7 @@ from cortex.agents.calls import (
     path_of,
     split_folder,
 )
+from cortex.model.cached import cached_property
 from cortex.model.conversation import Call
 from cortex.text.tokens import estimate_tokens
 

@@ -6,13 +6,13 @@ All of it is verbatim, and none of it comes from the model's reasoning.
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 from cortex.agents.actions import Action, Commit
 from cortex.agents.authors import Author, Authored, authors_of
 from cortex.agents.calls import CallKind
 from cortex.agents.changes import same_file
 from cortex.agents.textual import textual_exchange
+from cortex.model.cached import cached_property
 from cortex.model.conversation import Call, Role, Round, split_thinking, text_of
 from cortex.model.memo import per_round
 from cortex.text.sentences import split_sentences

@@ -10,12 +10,12 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property
 from typing import Any, assert_never
 
 from xxhash import xxh3_128_digest
 
 from archive.pointer import encode
+from cortex.model.cached import cached_property
 from cortex.model.image_tokens import ImageSize
 from cortex.text.tokens import MESSAGE_TOKENS, estimate_tokens
 
@@ -153,6 +153,9 @@ def part_tokens(part: Part) -> int:
     return size + MESSAGE_TOKENS
 
 
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
+
+
 def _identity(part: Part) -> str:
     match part:
         case Text():
@@ -160,7 +163,7 @@ def _identity(part: Part) -> str:
         case Thinking():
             return ""  # Some clients drop old thinking; the history is still the same one.
         case Call():
-            return f"\0{part.id}\0{part.name}\0{json.dumps(part.value, sort_keys=True)}"
+            return f"\0{part.id}\0{part.name}\0{_sorted_json(part.value)}"
         case Result():
             return f"\0{part.call_id}\0{part.text}" + "".join(map(_identity, part.attachments))
         case Opaque():
@@ -290,13 +293,13 @@ class Round:
     def outside_names(self) -> tuple[str, ...]:
         """What may be ids of an earlier round: those of late results, and any that its items name."""
         names = {name for message in self.reply + self.inputs for name in message.links.names}
-        names.update(result.call_id for result in self.results)
-        return tuple(names.difference(call.id for call, _ in self.exchanges))
+        names.update([result.call_id for result in self.results])
+        return tuple(names.difference([call.id for call, _ in self.exchanges]))
 
     @cached_property
     def hides_earlier(self) -> bool:
-        parts = (part for message in self.reply + self.inputs for part in message.parts)
-        return any(isinstance(part, Opaque) and part.hides_earlier for part in parts)
+        blocks = [part for message in self.reply + self.inputs for part in message.parts if isinstance(part, Opaque)]
+        return any(block.hides_earlier for block in blocks)
 
     @cached_property
     def exchanges(self) -> tuple[tuple[Call, Result | None], ...]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from archive.sql import StorageError
+from cortex.model.cached import cached_property
 from cortex.model.conversation import Part
 from cortex.model.identity import name_of, origin_of
 from cortex.model.plan import Hidden, Plan, State

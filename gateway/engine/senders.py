@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import PureWindowsPath
 
 from cortex.model.conversation import Role, Text
@@ -60,13 +61,19 @@ def _system_texts(prompt: Prompt) -> Iterator[str]:
     yield from (message.text for message in prompt.conversation.opening if message.role is Role.SYSTEM)
 
 
-def _folder_in(prompt: Prompt) -> str:
-    """As the client's own text states it. What a user has typed is not searched."""
-    texts = list(_system_texts(prompt))
+@lru_cache(maxsize=64)
+def _folder_in_system(texts: tuple[str, ...]) -> str:
     for pattern in _FOLDER_IN_SYSTEM_TEXT:
         for text in texts:
             if found := pattern.search(text):
                 return found[1].strip()
+    return ""
+
+
+def _folder_in(prompt: Prompt) -> str:
+    """As the client's own text states it. What a user has typed is not searched."""
+    if folder := _folder_in_system(tuple(_system_texts(prompt))):
+        return folder
     said = [part.text for message in prompt.conversation.opening for part in message.parts if isinstance(part, Text)]
     for text in said:
         if text.startswith("<environment_context>") and (found := _FOLDER_IN_CODEX_CONTEXT.search(text)):

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from msgspec import Raw
 from xxhash import xxh3_128_intdigest
@@ -17,7 +17,7 @@ from gateway.wire.jsonio import parse
 from gateway.wire.media import priced
 
 _CACHE_BYTES = 124 << 20
-_BYTES_PER_ITEM = 2_650
+_BYTES_PER_ITEM = 1_750
 """What the objects that are made of one item weigh, beside its text."""
 _IDLE_S = 600
 _CHANCE_OF_ENTRY = 0.1
@@ -84,7 +84,7 @@ def _read_item(wire: Wire, item: Raw, image_rule: ImageRule) -> Message:
     parts = tuple([priced(part, image_rule) for part in message.parts])
     # Results are most of a history, and every request brings their bytes again.
     source = b"" if any(map(is_result, parts)) else bytes(item)
-    return replace(message, parts=parts, source=source)
+    return Message(message.role, parts, source, message.markers, message.time, message.links)
 
 
 def read_history(wire: Wire, items: Sequence[Raw], image_rule: ImageRule) -> Conversation:

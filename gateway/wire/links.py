@@ -36,8 +36,9 @@ def links_of(blocks: Sequence[Json], role: Role) -> Links:
         if kind != "tool_use":
             gives += [block[key] for key in own_keys if _is_id(block.get(key))]
         if kind not in _OWN_WORDS:
-            skipped = (*_NO_IDS, *_CALLS_AND_RESULTS.get(kind, ()))
-            names += islice(_possible_ids([block[key] for key in block if key not in skipped]), _MOST_NAMED)
+            skipped = _NO_IDS + _CALLS_AND_RESULTS.get(kind, ())
+            if others := [block[key] for key in block if key not in skipped]:
+                names += islice(_possible_ids(others), _MOST_NAMED)
     return Links.of(gives, names)
 
 
