@@ -5,6 +5,7 @@ from enum import StrEnum
 from functools import lru_cache
 
 from cortex.model.conversation import Call
+from cortex.model.memo import per_call
 
 PATH_KEYS = ("file_path", "filepath", "path", "notebook_path", "target_file", "absolute_path", "filename")
 READS_FILE = re.compile(r"read|view|open", re.IGNORECASE)
@@ -81,6 +82,7 @@ def argument(call: Call, *keys: str) -> str:
     return next((value for wanted in keys for key, value in fields if key == wanted), "")
 
 
+@per_call
 def path_of(call: Call) -> str:
     return argument(call, *PATH_KEYS)
 
@@ -130,6 +132,7 @@ def _only_looks(command: str) -> bool:
     return all(_LOOKING_PROGRAM.match(program) and not _REDIRECTS.search(program) for program in programs_of(command))
 
 
+@per_call
 def kind_of(call: Call) -> CallKind:
     if kind := _kind_by_name(call.name[:_LONGEST_NAME]):
         return kind

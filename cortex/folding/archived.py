@@ -15,7 +15,7 @@ from cortex.agents.material import material_of
 from cortex.agents.tags import claims_authority
 from cortex.folding.attachments import attachments_by_call
 from cortex.model.conversation import Call, Round, Thinking, split_thinking, text_of
-from cortex.model.memo import per_round
+from cortex.model.memo import per_call, per_round
 
 _FOLDER = re.compile(r"(?<![\w./\\:~-])(?:[A-Za-z]:|~)?(?:[/\\][\w.@-]+){3,30}(?=[/\\])")
 _PATHS_CHARS = 400
@@ -57,6 +57,7 @@ def short_paths(text: str) -> str:
     return _FOLDER.sub(last_folder, text[:_PATHS_CHARS]) + text[_PATHS_CHARS:]
 
 
+@per_call
 def short_target(call: Call) -> str:
     short = short_paths(target_of(call))
     return short if len(short) <= _TARGET_CHARS else short[:_TARGET_CHARS] + "..."

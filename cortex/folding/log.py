@@ -200,8 +200,9 @@ def _call(pointer: Pointer, action: Action, detail: Detail) -> _Entry | None:
 def _media(pointer: Pointer, action: Action, number: int, detail: Detail) -> _Entry | None:
     """For a call whose point was the image or document that it gave. No two show the same, so each has a line."""
     labels = [it.archivable.label for it in action.result.attachments if it.archivable and it.archivable.is_media]
-    has_more = action.failed or action.changes or action.report or possible_user_words(action.call, action.result)
-    if not labels or has_more or detail not in _ALLOWANCES:
+    if not labels or detail not in _ALLOWANCES:
+        return None
+    if action.failed or action.changes or action.report or possible_user_words(action.call, action.result):
         return None
     given = ", ".join(dict.fromkeys(labels))
     heading = f"{pointer} {clipped(action.call.name, _TOOL_CHARS)} gave {given} in round {number + 1}"

@@ -59,6 +59,11 @@ class Call:
         except (ValueError, RecursionError):
             return self.arguments
 
+    @cached_property
+    def memo(self) -> dict[object, Any]:
+        """What `per_call` functions have worked out."""
+        return {}
+
     def fields(self) -> tuple[tuple[str, str], ...]:
         """Every scalar in the arguments as plain text, with the key that it stands under."""
         return self._fields
