@@ -39,7 +39,12 @@ class Thread:
     def __init__(self, transcript: Transcript, requests: Sequence[LoggedRequest], assumed: Assumptions) -> None:
         self._transcript, self._requests, self._assumed = transcript, requests, assumed
         self._called = {call.name for request in requests for message in request.reply for call in message.calls}
-        self._sizes = [sum([message.tokens for message in request.history]) for request in requests]
+        self._added = [None, *[later.after.added_since(earlier.after) for earlier, later in pairwise(requests)]]
+        """What each request adds to the one before it, if it only adds."""
+        self._sizes: list[int] = []
+        for request, added in zip(requests, self._added, strict=True):
+            tokens = sum([message.tokens for message in (request.history if added is None else added)])
+            self._sizes.append(tokens if added is None else self._sizes[-1] + tokens)
 
     @property
     def is_subagent(self) -> bool:
@@ -58,20 +63,21 @@ class Thread:
 
     def __iter__(self) -> Iterator[Received]:
         tools, preamble, ratios = self._tools(), self._assumed_preamble(), self._ratios()
-        as_sent = cache(_as_sent)
-        has_bare_output = any(map(_is_bare_output, self._transcript.messages))
+        as_sent = cache(_as_sent)  # The engine reuses its work on the very same messages.
         conversation = None
-        before: tuple[Message, ...] = ()
-        for request, size in zip(self._requests, self._sizes, strict=True):
-            history = tuple(map(as_sent, request.history)) if has_bare_output else request.history
+        history: tuple[Message, ...] = ()
+        for request, added, size in zip(self._requests, self._added, self._sizes, strict=True):
+            if added is None:
+                history = tuple(map(as_sent, request.history))
+            else:
+                history += tuple(map(as_sent, added))
             conversation = Conversation.of(history, conversation)
             ratio = ratios.get(request.model, 1.0)
             if request.usage:
                 ratio = min(ratio, request.usage.input / max(size, 1))
                 preamble = max(round(request.usage.input / ratio) - size, 0)
             prompt = Prompt(self._assumed.model or request.model or "", conversation, tools, preamble_tokens=preamble)
-            yield Received(request, prompt, bool(before) and history[: len(before)] == before, ratio)
-            before = history
+            yield Received(request, prompt, added is not None, ratio)
 
     def _tools(self) -> tuple[Tool, ...]:
         """The router asks only whether there are tools, and whether one has the recall tool's name."""
@@ -120,12 +126,8 @@ def _weighted_median(values: list[tuple[float, int]]) -> float:
     return 1.0
 
 
-def _is_bare_output(message: Message) -> bool:
-    return message.role is Role.TOOL and [result.call_id for result in message.results] == [""]
-
-
 def _as_sent(message: Message) -> Message:
     """An agent without function calling sends its command's output as a user message."""
-    if not _is_bare_output(message):
+    if message.role is not Role.TOOL or [result.call_id for result in message.results] != [""]:
         return message
     return replace(message, role=Role.USER, parts=(Text(message.results[0].text),))

@@ -50,6 +50,18 @@ class Step:
                 newest_first.append(step.message)
         return tuple(reversed(newest_first))
 
+    def added_since(self, earlier: Step) -> tuple[Message, ...] | None:
+        """How this history extends that of an earlier step, or None if it does not."""
+        newest_first: list[Message] = []
+        for step in self.back_to_root():
+            if step is earlier:
+                return tuple(reversed(newest_first))
+            if step.replacement is not None:
+                break
+            if step.message:
+                newest_first.append(step.message)
+        return None
+
     def messages_from(self, first: Step | None) -> list[Message]:
         """The messages from `first` down to this step, or none if `first` is not on its branch."""
         newest_first: list[Message] = []
