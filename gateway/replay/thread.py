@@ -77,6 +77,7 @@ class ThreadReplay:
         self._has_thought = self._has_thought or any(isinstance(part, Thinking) for part in parts)
         options = Options(
             cache_lifetime="1h" if buys_hour else "",
+            head_is_marked=model.profile.renews_cache,  # Agents mark their system text for Claude.
             manual_thinking=self._has_thought and bool(_THINKS_ON_A_BUDGET.search(name)),
         )
         prompt = replace(received.prompt, options=options)
@@ -99,7 +100,7 @@ class ThreadReplay:
             self._misses = Misses()
         if route.revision.packets:
             self._misses.forget_recalls()
-        sent = usages.with_gateway(without, self._misses.carried_tokens)
+        sent = usages.with_gateway(without, self._misses.carried_tokens, self._pause_s)
         recalled = self._misses.recall(prompt.conversation.messages, route.entries, logged.reply)
         recalls = [usages.recall_round(sent, recalled, self._thread.has_cache)] if recalled else []
 
