@@ -65,7 +65,8 @@ def title_of(sql: Sql, caller: str, conversation: str) -> str:
     """The first words that the user typed, with secrets masked."""
     opening = [message for message in _messages(sql, caller, conversation, 0, 0) if message.role is Role.USER]
     typed = (authored.typed for message in opening for authored in authors_of(message))
-    words = next(filter(None, typed), "")[: 100 * _TITLE_CHARS]
+    # A text that opens with a tag is most likely the client's own, so it is the last choice.
+    words = min(filter(None, typed), key=lambda text: text.startswith("<"), default="")[: 100 * _TITLE_CHARS]
     return " ".join(mask_secrets(words).split())[:_TITLE_CHARS]
 
 
