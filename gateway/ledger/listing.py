@@ -21,6 +21,7 @@ CONVERSATION_ORDERS = {
 REQUEST_ORDERS = {"time": "time", "spent": "COALESCE(cost, 0)", "tokens": "input_tokens", "latency": "latency_ms"}
 _SEARCHED = "LOWER(conversation || ' ' || session || ' ' || project || ' ' || client || ' ' || model || ' ' || caller)"
 _MOST_WORDS = 10
+_MOST_SORTED = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +81,15 @@ def conversation_page(sql: Sql, selection: Selection) -> Page[ConversationTotals
     return Page(list(map(read_conversation, page.items)), page.has_more)
 
 
+def _in_matching_conversations(sql: Sql, search: str) -> Where:
+    where, values = _matching(search)
+    [(matches,)] = sql.query(f"SELECT COALESCE(SUM(requests), 0) FROM conversation_totals WHERE {where}", values)
+    # SQLite would fetch and sort every match. Where they are many, it is quicker to read in order until the page is
+    # full, and an expression in place of the column makes it do that.
+    column = "conversation || ''" if matches > _MOST_SORTED else "conversation"
+    return f"{column} IN (SELECT conversation FROM conversation_totals WHERE {where})", values
+
+
 def request_page(
     sql: Sql, selection: Selection, status: str | None = None, decision: str | None = None
 ) -> Page[LedgerRow]:
@@ -88,8 +98,7 @@ def request_page(
     if (search := selection.search.strip()).startswith("rq_"):
         parts.append(("id = ?", [search.replace("\0", "")]))
     elif search:
-        where, values = _matching(search)
-        parts.append((f"conversation IN (SELECT conversation FROM conversation_totals WHERE {where})", values))
+        parts.append(_in_matching_conversations(sql, search))
     order = REQUEST_ORDERS[selection.order], "id"
     page = _page(sql, f"SELECT {', '.join(COLUMNS)} FROM requests", _all_of(*parts), order, selection)
     return Page(list(map(read_row, page.items)), page.has_more)
