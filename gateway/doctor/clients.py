@@ -12,8 +12,9 @@ from gateway.doctor.finding import Finding, Level
 from gateway.errors import InputError
 from gateway.launch import claude
 from gateway.launch.base import CHATGPT, OPENAI, table
-from gateway.launch.standing import LocalUrl, as_local, ask_health, health_at, local_url
+from gateway.launch.standing import LocalUrl, as_local, ask_health, health_at, overruled_provider
 from gateway.settings import Settings
+from gateway.settings.in_force import local_url
 from gateway.setup.clients import CLIENTS, codex_backend
 from gateway.setup.documents import Document
 from gateway.setup.record import Record
@@ -76,9 +77,21 @@ def _check_pointers(home: Path, settings: Settings, urls: list[_BaseUrl]) -> Ite
         if not (local := as_local(base.url, settings)):
             continue
         if local.port == settings.port:
-            yield _check_pointer(base, local, ask_health(settings))
+            yield _check_pointer(base, local, ask_health(home, settings))
         elif local.upstream_name or local.origin == set_up_origin:  # Any other local URL may be a model server's.
             yield _check_pointer(base, local, health_of(local.origin))
+
+
+def _check_claude(variables: dict[str, Any], settings: Settings) -> Iterator[Finding]:
+    """`variables` are the shell's, with those of Claude Code's settings over them."""
+    if variables.get(claude.ATTESTATION_SWITCH):
+        message = f"{claude.ATTESTATION_SWITCH} is set, so a folded request may be billed as extra usage"
+        yield Finding("clients", Level.PROBLEM, message, "remove it from your shell and from Claude Code's settings")
+    name = claude.URL_VARIABLE
+    if provider := overruled_provider(os.environ.get(name, ""), str(variables.get(name, "")), settings):
+        message = f"{_CLAUDE}'s settings beat {name} in this shell, so a key meant for that URL goes to {provider}"
+        cure = "unset the variable and its key, or start it with: gateway run --upstream URL -- claude"
+        yield Finding("clients", Level.PROBLEM, message, cure)
 
 
 def check_clients(home: Path, settings: Settings) -> Iterator[Finding]:
@@ -93,9 +106,7 @@ def check_clients(home: Path, settings: Settings) -> Iterator[Finding]:
         urls += _urls_in(client, values)
         if client == _CLAUDE:
             claude_variables |= table(values, "env")
-    if claude_variables.get(claude.ATTESTATION_SWITCH):
-        message = f"{claude.ATTESTATION_SWITCH} is set, so a folded request may be billed as extra usage"
-        yield Finding("clients", Level.PROBLEM, message, "remove it from your shell and from Claude Code's settings")
+    yield from _check_claude(claude_variables, settings)
     try:
         findings = dict.fromkeys(_check_pointers(home, settings, urls))
     except InputError as error:

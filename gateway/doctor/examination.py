@@ -13,7 +13,7 @@ from gateway.doctor.running import check_port
 from gateway.doctor.traffic import check_traffic, recent_rows
 from gateway.doctor.upstreams import check_upstream
 from gateway.errors import InputError
-from gateway.launch.standing import ask_health
+from gateway.launch.standing import ask_health, runs_on_home
 from gateway.ledger.rollups import DAY
 from gateway.settings import Settings, UpstreamSettings, load_settings
 from gateway.storage.databases import exists, open_databases
@@ -28,12 +28,15 @@ def _examine(
     yield (archive := check_database("archive", databases.archive))
     if archive.level is Level.OK:
         yield from check_quota(databases, settings)
-    yield from check_port(settings, health := ask_health(settings))
+    health = ask_health(home, settings)
+    yield from check_port(home, settings, health)
 
     readable = ledger.level is Level.OK and exists(databases.ledger)
     rows = recent_rows(databases.ledger, time.time() - DAY, caller) if readable else []
     last_models = {row.upstream: row.requested_model for row in rows if row.requested_model and row.http_status == 200}
-    running = {name: UpstreamSettings(url=url) for name, url in (health or {}).get("upstreams", {}).items()}
+    # A stranger on the port must not choose where the checks and probes go.
+    served = health.get("upstreams", {}) if health and runs_on_home(home, settings) else {}
+    running = {name: UpstreamSettings(url=url) for name, url in served.items()}
     if not (upstreams := running | settings.all_upstreams()):
         yield Finding("upstream", Level.WARNING, "none is set", "gateway setup, or gateway config set upstream URL")
     for name, upstream in upstreams.items():

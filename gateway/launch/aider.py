@@ -86,14 +86,14 @@ def point(launch: Launch) -> None:
         else:
             url = launch.routes.to(upstream)
         urls |= dict.fromkeys(names, url)
-    ours = [f"{name}={url}" for name, url in urls.items()]
     if launch.values("--set-env"):
-        launch.add(*(f"--set-env={assignment}" for assignment in ours))
+        launch.add(*(f"--set-env={name}={launch.routes.for_arguments(url)}" for name, url in urls.items()))
     else:
         # The option would hide the config's own assignments, and would show their secrets if it repeated them.
+        ours = [f"{name}={url}" for name, url in urls.items()]
         launch.environment["AIDER_SET_ENV"] = json.dumps([*assigned, *ours])
     if base:
-        launch.add(f"--openai-api-base={urls['OPENAI_API_BASE']}")
+        launch.add(f"--openai-api-base={launch.routes.for_arguments(urls['OPENAI_API_BASE'])}")
     if launch.resume:
         # Its only way to open with a message also ends the chat, so the capsule is a file that the chat has read.
         read = [] if launch.values("--read") else options.all("read")

@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 from gateway.errors import InputError
 from gateway.files import read_text
 from gateway.launch.base import ANTHROPIC, Launch, json_file, json_table, table
-from gateway.launch.routes import upstream_at
+from gateway.launch.routes import is_run_url, upstream_at
+from gateway.launch.standing import overruled_provider
 
 URL_VARIABLE = "ANTHROPIC_BASE_URL"
 # Behind any host but Anthropic's, it may load every tool up front and buffer tool input.
@@ -75,6 +76,18 @@ def _variables_in_files(launch: Launch) -> dict[str, Any]:
     return variables
 
 
+def _check_shell_agrees(launch: Launch, url: str) -> None:
+    """Before setup wrote its URL into the settings, the shell's would have won. Its key must not go elsewhere now."""
+    in_shell = launch.environment.get(URL_VARIABLE, "")
+    if launch.upstream or is_run_url(in_shell):
+        return
+    if provider := overruled_provider(in_shell, url, launch.routes.standing.settings):
+        raise InputError(
+            f"{URL_VARIABLE} in your shell names another provider than Claude Code's settings, which lead to "
+            f"{provider}; say which one should get your key with --upstream URL, or unset the variable"
+        )
+
+
 def point(launch: Launch) -> None:
     if managed := managed_override():
         raise InputError(f"{managed} sets {URL_VARIABLE}, which nothing can override")
@@ -82,6 +95,7 @@ def point(launch: Launch) -> None:
     configured = _variables_in_files(launch) | table(settings, "env")
     variables = launch.environment | configured
     own = str(variables.get(URL_VARIABLE) or ANTHROPIC)
+    _check_shell_agrees(launch, own)
     added = {URL_VARIABLE: launch.anthropic_url(own, URL_VARIABLE)}
     provider = launch.routes.standing.behind(launch.upstream or upstream_at(own, URL_VARIABLE))
     if urlsplit(provider.url).netloc == urlsplit(ANTHROPIC).netloc:

@@ -69,9 +69,11 @@ def _by_login(headers: Mapping[bytes, bytes]) -> UpstreamSettings:
 
 def _url(launch: Launch, own: str, key: str) -> str:
     if launch.upstream or own:
-        return launch.openai_url(own, f"Codex's {key}")
-    # Codex keeps its backend's features only behind a URL that ends as ChatGPT's does.
-    return launch.routes.to(upstream_at(CHATGPT, key), _by_login)
+        url = launch.openai_url(own, f"Codex's {key}")
+    else:
+        # Codex keeps its backend's features only behind a URL that ends as ChatGPT's does.
+        url = launch.routes.to(upstream_at(CHATGPT, key), _by_login)
+    return launch.routes.for_arguments(url)
 
 
 def point(launch: Launch) -> None:

@@ -4,26 +4,20 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
 
+from gateway.access.callers import KEY_HEADER
 from gateway.addresses import is_loopback
 from gateway.runtime.health import SERVICE
 from gateway.settings import Settings, UpstreamSettings
+from gateway.settings.in_force import local_url, running_gateways
 
 _TIMEOUT_S = 5
 _NAMED = re.compile(r"/u/([^/]+)")
-
-
-def local_host(settings: Settings) -> str:
-    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
-
-
-def local_url(settings: Settings) -> str:
-    host = local_host(settings)
-    return f"http://[{host}]:{settings.port}" if ":" in host else f"http://{host}:{settings.port}"
 
 
 @dataclass(frozen=True)
@@ -51,15 +45,15 @@ def as_local(url: str, settings: Settings) -> LocalUrl | None:
 
 
 def health_at(origin: str, key: str = "") -> dict[str, Any] | None:
-    """None unless a gateway answers. The access key is sent only once one has."""
-    url = f"{origin}/healthz"
+    """None unless what answers says that it is a gateway. Any program can say so."""
+    headers = {KEY_HEADER: key.encode()} if key else {}
     with (
         suppress(httpx.HTTPError, httpx.InvalidURL, ValueError),
         httpx.Client(trust_env=False, timeout=_TIMEOUT_S) as http,
     ):
-        health = http.get(url).json()
+        health = http.get(f"{origin}/healthz", headers=headers).json()
         if isinstance(health, dict) and health.get("service") == SERVICE:
-            return dict(http.get(url, headers={b"x-gateway-key": key.encode()}).json()) if key else health
+            return health
     return None
 
 
@@ -67,9 +61,14 @@ def access_key(settings: Settings) -> str:
     return os.environ.get(settings.access_key_env or "GATEWAY_ACCESS_KEY", "").strip()
 
 
-def ask_health(settings: Settings) -> dict[str, Any] | None:
-    """Of the gateway that these settings describe."""
-    return health_at(local_url(settings), access_key(settings))
+def runs_on_home(home: Path, settings: Settings) -> bool:
+    """Whether a living gateway of this home has the address in these settings. Only the home's owner can post that."""
+    return any(gateway.origin == local_url(settings) for gateway in running_gateways(home))
+
+
+def ask_health(home: Path, settings: Settings) -> dict[str, Any] | None:
+    """Of the gateway that these settings describe. The access key goes to none but this home's own."""
+    return health_at(local_url(settings), access_key(settings) if runs_on_home(home, settings) else "")
 
 
 class Standing:
@@ -77,7 +76,7 @@ class Standing:
 
     def __init__(self, settings: Settings, mode: str | None, *, needs_this_home: bool) -> None:
         """`mode` is the one that the user asked for, if any."""
-        self._settings, self._mode, self._needs_this_home = settings, mode, needs_this_home
+        self.settings, self._mode, self._needs_this_home = settings, mode, needs_this_home
         self._health: dict[str, dict[str, Any] | None] = {}
         self.used = ""
         """The address of the standing gateway that the client was left with."""
@@ -89,8 +88,8 @@ class Standing:
 
     def keeps(self, url: str) -> bool:
         """Whether the client can keep this URL, because a gateway runs there in the wanted mode."""
-        local = as_local(url, self._settings)
-        if not local or (self._needs_this_home and local.port != self._settings.port):
+        local = as_local(url, self.settings)
+        if not local or (self._needs_this_home and local.port != self.settings.port):
             return False
         health = self._health_of(local)
         if not health or self._mode not in (None, health.get("mode")):
@@ -100,7 +99,18 @@ class Standing:
 
     def behind(self, upstream: UpstreamSettings) -> UpstreamSettings:
         """The provider that this home's gateway, running or not, has for a URL of its own. Any other stays as it is."""
-        local = as_local(upstream.url, self._settings)
-        if not local or local.port != self._settings.port:
+        local = as_local(upstream.url, self.settings)
+        if not local or local.port != self.settings.port:
             return upstream
-        return self._settings.all_upstreams().get(local.upstream_name, upstream)
+        return self.settings.all_upstreams().get(local.upstream_name, upstream)
+
+
+def overruled_provider(in_shell: str, in_file: str, settings: Settings) -> str | None:
+    """The provider that gets a client's requests, if its file points at this gateway and its shell at another one."""
+    local = as_local(in_file, settings)
+    if not (in_shell and local and local.port == settings.port):
+        return None
+    upstream = settings.all_upstreams().get(local.upstream_name)
+    provider = upstream.url if upstream else in_file
+    roots = {url.strip().rstrip("/").removesuffix("/v1") for url in (in_file, provider)}
+    return None if in_shell.strip().rstrip("/").removesuffix("/v1") in roots else provider

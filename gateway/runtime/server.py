@@ -162,9 +162,9 @@ def serve(home: Path, flags: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def running(app: object) -> Iterator[str]:
-    """Serve an ASGI application from a thread, on a free loopback port. Gives its URL."""
-    listener = listen("127.0.0.1", 0)
+def running(app: object, port: int = 0) -> Iterator[str]:
+    """Serve an ASGI application from a thread, on loopback. Port 0 is any free one. Gives its URL."""
+    listener = listen("127.0.0.1", port)
     url = url_of(listener)
     server = uvicorn.Server(_config(app, timeout_graceful_shutdown=2))
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

@@ -29,8 +29,13 @@ class InForce(msgspec.Struct, frozen=True):
         return f"{self.name} keeps {value}, which is set by {self.overruled[setting]}."
 
 
-def _origin(settings: Settings) -> str:
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+def local_host(settings: Settings) -> str:
+    """Where this machine reaches a gateway with these settings."""
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+
+
+def local_url(settings: Settings) -> str:
+    host = local_host(settings)
     return f"http://[{host}]:{settings.port}" if ":" in host else f"http://{host}:{settings.port}"
 
 
@@ -45,7 +50,7 @@ def in_force(settings: Settings, flags: Mapping[str, Any], *, is_private: bool =
         return InForce(
             "The gateway of a running command", origin=None, upstreams={}, values=values, overruled=overruled
         )
-    origin = _origin(settings) if settings.port else None
+    origin = local_url(settings) if settings.port else None
     return InForce(
         name=f"The gateway at {origin}" if origin else "The gateway",
         origin=origin,

@@ -5,8 +5,9 @@ from urllib.parse import urlsplit
 
 from gateway.errors import InputError
 from gateway.launch.routes import is_run_url, upstream_at, upstream_name
-from gateway.launch.standing import LocalUrl, as_local, local_url
+from gateway.launch.standing import LocalUrl, as_local
 from gateway.settings import Settings, UpstreamSettings
+from gateway.settings.in_force import local_url
 
 
 class Addresses:

@@ -19,7 +19,7 @@ _POLL_S = 0.2
 
 def is_served(plan: Plan) -> bool:
     """Whether a gateway answers now with every upstream of the plan."""
-    served = (ask_health(plan.settings) or {}).get("upstreams", {})
+    served = (ask_health(plan.home, plan.settings) or {}).get("upstreams", {})
     return all(served.get(name) == str(httpx.URL(it.url)) for name, it in plan.addresses.upstreams.items())
 
 
@@ -89,7 +89,7 @@ def _check_port_is_free(plan: Plan) -> None:
     try:
         listen(plan.settings.host, plan.settings.port).close()
     except GatewayError as error:
-        if ask_health(plan.settings):
+        if ask_health(plan.home, plan.settings):
             cure = "a gateway already runs there; stop it, or keep it with --no-service"
         else:
             cure = "another program has it; choose another with: gateway config set port N"

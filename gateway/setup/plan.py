@@ -7,8 +7,9 @@ from pathlib import Path
 
 from gateway.addresses import is_loopback
 from gateway.errors import GatewayError, InputError
-from gateway.launch.standing import access_key, local_host
+from gateway.launch.standing import access_key
 from gateway.settings import CONFIG_FILE, Settings, load_settings
+from gateway.settings.in_force import local_host
 from gateway.setup.addresses import Addresses
 from gateway.setup.clients import CLIENTS, Context, installed_clients
 from gateway.setup.documents import Document, Edits

@@ -43,7 +43,7 @@ def applied_lines(plan: Plan) -> Iterator[str]:
     serve = shlex.join(["gateway", "serve", "--home", str(plan.home)])
     if plan.service or is_served(plan):
         yield f"Done. The gateway runs at {plan.addresses.origin}. Restart any client that is open."
-    elif ask_health(plan.settings):
+    elif ask_health(plan.home, plan.settings):
         yield f"The clients now need upstreams that the running gateway lacks. Restart it: {serve}"
     else:
         yield f"The clients now need the gateway, which is not running. Start it: {serve}"

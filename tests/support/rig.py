@@ -64,12 +64,14 @@ class Rig:
     def say(self, *replies):
         self._queue = list(replies)
 
-    def start(self, **flags):
-        """Starts the gateway, or starts it again on the same home."""
+    def start(self, listen_on=0, **flags):
+        """Starts the gateway, or starts it again on the same home. `listen_on` is a port, which its settings name."""
+        if listen_on:
+            flags["port"] = listen_on
         self._inner.close()
         self.flags = {"upstream": f"{self.upstream}/v1", "mode": "intervene"} | self.flags | flags
         self.services = Services(self.home, self.flags)
-        self.url = self._inner.enter_context(running(App(self.services)))
+        self.url = self._inner.enter_context(running(App(self.services), listen_on))
         return self
 
     @property

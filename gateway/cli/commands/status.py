@@ -18,17 +18,18 @@ def status(port: Port = None, caller: Caller = None, as_json: AsJson = False, ho
     from cortex.settings.units import approximate_size
     from gateway.doctor.traffic import reasons_for_passing, recent_rows
     from gateway.launch.registry import live_runs
-    from gateway.launch.standing import ask_health, local_url
+    from gateway.launch.standing import ask_health
     from gateway.ledger.printing import labelled
     from gateway.ledger.report import build_report
     from gateway.ledger.report_text import summary_line
     from gateway.ledger.rollups import DAY
     from gateway.settings import find_home, load_settings
+    from gateway.settings.in_force import local_url
     from gateway.storage.databases import file_size, open_databases
 
     folder, since = find_home(home), time.time() - DAY
     settings = load_settings(folder, {"port": port})
-    databases, url, health = open_databases(folder, settings), local_url(settings), ask_health(settings)
+    databases, url, health = open_databases(folder, settings), local_url(settings), ask_health(folder, settings)
     report = build_report(databases.ledger, since, caller)
     reasons = reasons_for_passing(recent_rows(databases.ledger, since, caller))
     configured = {"mode": settings.mode, "upstreams": {name: it.url for name, it in settings.all_upstreams().items()}}

@@ -27,6 +27,10 @@ for text in files.values():
 for name, provider in json.loads(environment.get("OPENCODE_CONFIG_CONTENT", "{}")).get("provider", {}).items():
     known[name] = provider["options"]["baseURL"]
 
+if account := environment.get("STAND_IN_ACCOUNT"):
+    "host".encode("idna")  # Loaded now, since the other account may be unable to read this Python.
+    os.setuid(int(account))
+
 statuses = []
 for url, headers, body in json.loads(environment.get("STAND_IN_POSTS", "[]")):
     request = urllib.request.Request(url.format_map(known), json.dumps(body).encode(), headers)

@@ -1,6 +1,11 @@
 import json
+import os
 from pathlib import Path
 from urllib.parse import quote
+
+import pytest
+
+from tests.gateway.setup.machine import free_port
 
 RESUME = ["--mode", "intervene", "--resume", "resume.md"]
 MESSAGES = "{ANTHROPIC_BASE_URL}/v1/messages"
@@ -141,3 +146,33 @@ def test_aider_is_read_from_its_files_and_keeps_their_other_assignments(launch, 
 def test_a_capsule_too_long_for_an_argument_is_handed_over_as_a_file(launch, capsule, tmp_path):
     (tmp_path / "resume.md").write_text(capsule + "More. " * 50_000, encoding="utf-8")
     assert launch("codex", options=RESUME).arguments[-1].startswith("Read the handover in ")
+
+
+def test_claude_is_not_started_when_setups_url_would_take_the_key_of_the_shells_provider(launch, cli):
+    port = free_port()
+    cli("config", "set", "port", port)
+    cli("config", "set", "upstreams.usual.url", "https://usual.example/v1")
+    launch.write(".claude/settings.json", {"env": {"ANTHROPIC_BASE_URL": f"http://127.0.0.1:{port}/u/usual"}})
+    refused = launch.attempt("claude", posts=[MESSAGES], ANTHROPIC_BASE_URL="https://other.example")
+    assert (refused.returncode, launch.reached) == (2, [])
+    assert "--upstream" in refused.stderr
+
+    launch("claude", posts=[MESSAGES], ANTHROPIC_BASE_URL="https://usual.example/")
+    chosen = ["--upstream", "https://other.example"]
+    launch("claude", options=chosen, posts=[MESSAGES], ANTHROPIC_BASE_URL="https://other.example")
+    assert [target for target, _ in launch.reached] == ["usual.example/v1/messages", "other.example/v1/messages"]
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid() != 0, reason="only root can be a second account")
+@pytest.mark.parametrize(
+    ("command", "post"),
+    [
+        (["codex"], "{openai_base_url}/responses"),
+        (["aider", "--set-env=A=b"], "{OPENAI_API_BASE}/chat/completions"),
+        (["aider", "--openai-api-base=https://own.example/v1"], "{--openai-api-base}/chat/completions"),
+    ],
+)
+def test_a_url_in_the_arguments_serves_no_other_account(launch, command, post):
+    assert launch(*command, posts=[post], STAND_IN_ACCOUNT="65534").statuses == [403]
+    assert launch.reached == []
+    assert launch(*command, posts=[post]).statuses == [200]
