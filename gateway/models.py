@@ -87,8 +87,15 @@ class UpstreamModel:
         if reply.model and not same_model(self.name, reply.model):
             raise ModelChanged(f"asked for {self.name}, but {reply.model} answered; stopping rather than swap models")
         usage = reply.usage or Usage(estimate_tokens(prompt), output=estimate_tokens(reply.text))
-        estimated, cut_off = reply.usage is None, reply.stop is Stop.LENGTH
-        return Answer(reply.text, self.name, reply.model or None, usage.input, usage.output, estimated, cut_off)
+        return Answer(
+            text=reply.text,
+            requested_model=self.name,
+            resolved_model=reply.model or None,
+            input_tokens=usage.input,
+            output_tokens=usage.output,
+            tokens_estimated=reply.usage is None,
+            cut_off=reply.stop is Stop.LENGTH,
+        )
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,8 @@ def entry_tokens(entry: Entry) -> int:
     for position, part in enumerate(entry.message.parts):
         if position in entry.texts:
             size += text_tokens(entry.texts[position]) + MESSAGE_TOKENS - part_tokens(part)
-            size += sum(attachment.tokens for attachment in part.attachments) if isinstance(part, Result) else 0
+            if isinstance(part, Result):
+                size += sum(attachment.tokens for attachment in part.attachments)
         elif entry.drop_thinking and isinstance(part, Thinking):
             size -= part_tokens(part)
     return size
@@ -72,8 +73,9 @@ def span_of(entries: Sequence[Entry], number: int | None = None) -> Span:
 def standing_inputs(round_: Round) -> list[Message]:
     """Inputs that no packet can hold. One system note or image keeps its neighbours too, and so their order."""
     loose = [message for message in round_.inputs if not any(map(is_result, message.parts))]
-    stands = any(m.role is Role.SYSTEM or any(isinstance(part, Opaque) for part in m.parts) for m in loose)
-    return loose if stands else []
+    has_system_note = any(message.role is Role.SYSTEM for message in loose)
+    has_opaque_part = any(isinstance(part, Opaque) for message in loose for part in message.parts)
+    return loose if has_system_note or has_opaque_part else []
 
 
 def sendable(reply: Sequence[Message], drop_thinking: bool = False) -> list[Entry]:
@@ -85,13 +87,16 @@ def sendable(reply: Sequence[Message], drop_thinking: bool = False) -> list[Entr
         for position, part in enumerate(message.parts):
             if isinstance(part, Call) and (arguments := valid_arguments(part)) is not None:
                 texts[position] = arguments
-            elif drop_thinking and isinstance(part, Text) and all(split := split_thinking(part.text)):
-                texts[position] = split[1]
+            elif drop_thinking and isinstance(part, Text):
+                thinking, words = split_thinking(part.text)
+                if thinking and words:
+                    texts[position] = words
         entries.append(Edited(message, drop_thinking, texts) if texts or drop_thinking else message)
     return entries
 
 
 def thinking_size(message: Message) -> int:
+    """In characters, and never 0 for a message that has a thinking block."""
     size = 0
     for part in message.parts:
         if isinstance(part, Thinking):
@@ -122,33 +127,47 @@ def _shown_inputs(round_: Round, plan: Plan) -> list[Entry]:
 
 def _with_answers(inputs: list[Entry], round_: Round, hidden: Hidden) -> list[Entry]:
     """Put each of the gateway's results where its call stood: some templates pair them by order, not by id."""
-    calls: list[Call] = []
+    last_calls: list[Call] = []
     for entry in hidden.entries:
-        calls = [*calls, *entry.calls] if isinstance(entry, Message) else []
+        if isinstance(entry, Message):
+            last_calls += entry.calls
+        else:
+            last_calls = []
+    recall_positions = [at for at, call in enumerate(last_calls) if call not in hidden.shown_calls]
+    # For each of the client's results, the input that holds it; and then the place after the last of them.
     slots = [at for at, message in enumerate(round_.inputs) for _ in message.results]
     slots.append(slots[-1] + 1 if slots else 0)
-    own = [at for at, call in enumerate(calls) if call not in hidden.shown_calls]
-    for earlier, (position, answer) in reversed(list(enumerate(zip(own, hidden.answers, strict=False)))):
-        inputs.insert(slots[min(position - earlier, len(slots) - 1)], answer)
+    insertions = []
+    for recalls_before, (position, answer) in enumerate(zip(recall_positions, hidden.answers, strict=False)):
+        client_calls_before = position - recalls_before
+        insertions.append((slots[min(client_calls_before, len(slots) - 1)], answer))
+    for slot, answer in reversed(insertions):  # From the end, so that no insertion moves a slot that is still needed.
+        inputs.insert(slot, answer)
     return inputs
 
 
+def _hidden_entries(hidden: Hidden, drop_thinking: bool) -> list[Entry]:
+    """The model's replies as they can be sent, with the gateway's results and notes between them."""
+    entries: list[Entry] = []
+    reply: list[Message] = []
+    for entry in hidden.entries:
+        if isinstance(entry, Message):
+            reply.append(entry)
+        else:
+            entries += [*sendable(reply, drop_thinking), entry]
+            reply = []
+    return entries + sendable(reply, drop_thinking)
+
+
 def _round_span(round_: Round, plan: Plan, hidden: Hidden | None, has_shown: bool) -> Span:
+    """A round that is not folded. `has_shown` says that the plan shows one of its results in another form."""
     drop_thinking = round_.number < plan.thinking_from
     if hidden is None and not has_shown:
         return _without_thinking(round_) if drop_thinking else _whole(round_)
     inputs = _shown_inputs(round_, plan)
     if hidden is None:
         return span_of([*sendable(round_.reply, drop_thinking), *inputs], round_.number)
-    entries: list[Entry] = []
-    run: list[Message] = []
-    for entry in hidden.entries:
-        if isinstance(entry, Message):
-            run.append(entry)
-        else:
-            entries += [*sendable(run, drop_thinking), entry]
-            run = []
-    return span_of([*entries, *sendable(run, drop_thinking), *_with_answers(inputs, round_, hidden)], round_.number)
+    return span_of([*_hidden_entries(hidden, drop_thinking), *_with_answers(inputs, round_, hidden)], round_.number)
 
 
 def _needed_again(conversation: Conversation, plan: Plan) -> list[int]:
@@ -172,6 +191,15 @@ def _unseen_for_free(spans: list[Span], conversation: Conversation) -> list[Span
     return [Span(spans[0].entries, conversation.opening_tokens), *unseen, *spans[first:]]
 
 
+def _opening_span(conversation: Conversation, program: str) -> Span:
+    """THINK's program follows the user's last message."""
+    entries: list[Entry] = list(conversation.opening)
+    if program:
+        asked = max((at for at, message in enumerate(conversation.opening) if message.role is Role.USER), default=-1)
+        entries.insert(asked + 1, Note(program))
+    return span_of(entries)
+
+
 def compose(conversation: Conversation, state: State) -> list[Span]:
     """The history with packets in the place of their rounds, and hidden rounds in the place of their replies."""
     plan, rounds = state.plan, conversation.rounds
@@ -182,29 +210,33 @@ def compose(conversation: Conversation, state: State) -> list[Span]:
             hidden = state.hidden.get(number) if number >= plan.hidden_from else None
             yield _round_span(rounds[number], plan, hidden, number in with_shown)
 
-    opening: list[Entry] = list(conversation.opening)
-    if plan.program:
-        asked = max((at for at, message in enumerate(conversation.opening) if message.role is Role.USER), default=-1)
-        opening.insert(asked + 1, Note(plan.program))
-    spans, done = [span_of(opening)], 0
-    for remaining, packet in zip(range(len(plan.packets), 0, -1), plan.packets, strict=True):
-        spans += whole(done, packet.start)
+    spans = [_opening_span(conversation, plan.program)]
+    next_round = 0
+    for packet in plan.packets:
+        is_last = packet is plan.packets[-1]
+        spans += whole(next_round, packet.start)
         # A cache looks back only a short way, so a fold finds what it left unchanged by a marker of its own.
-        is_marked = remaining == 1 or packet.end == plan.unchanged_to
+        is_marked = is_last or packet.end == plan.unchanged_to
         spans.append(Span([Note(packet.text, breakpoint=is_marked)], packet.tokens))
-        if remaining == 1 and plan.working_set:
+        if is_last and plan.working_set:
             spans.append(span_of([Note(plan.working_set)]))
         for number in needed_again:
             if packet.start <= number < packet.end:
                 spans += [replace(span, round=None) for span in whole(number, number + 1)]
-        if packet.end - 1 not in needed_again and (standing := standing_inputs(rounds[packet.end - 1])):
+        last_folded = packet.end - 1
+        if last_folded not in needed_again and (standing := standing_inputs(rounds[last_folded])):
             spans.append(span_of(standing))
-        done = packet.end
-    return _unseen_for_free([*spans, *whole(done, len(rounds))], conversation)
+        next_round = packet.end
+    spans += whole(next_round, len(rounds))
+    return _unseen_for_free(spans, conversation)
 
 
 def _role(entry: Entry) -> Role:
-    return Role.TOOL if isinstance(entry, Result) else entry.message.role if isinstance(entry, Edited) else entry.role
+    if isinstance(entry, Result):
+        return Role.TOOL
+    if isinstance(entry, Edited):
+        return entry.message.role
+    return entry.role
 
 
 def bridged(entries: Sequence[Entry], alternate_roles: bool) -> list[Entry]:
@@ -216,8 +248,8 @@ def bridged(entries: Sequence[Entry], alternate_roles: bool) -> list[Entry]:
     for at in range(1, len(entries)):
         before, entry = entries[at - 1], entries[at]
         if type(entry) is Note or type(before) is Note:
-            leading = at == 1 or all(_role(earlier) is Role.SYSTEM for earlier in entries[:at])
-            after_system = _role(before) is Role.SYSTEM and not leading
+            follows_opening_system = all(_role(earlier) is Role.SYSTEM for earlier in entries[:at])
+            after_system = _role(before) is Role.SYSTEM and not follows_opening_system
             after_user = alternate_roles and _role(before) in (Role.USER, Role.TOOL)
             if _role(entry) is Role.USER and (after_system or after_user):
                 joined.append(_BRIDGE)

@@ -257,8 +257,9 @@ def _echo(anchor: bytes, key: bytes, parts: Sequence[Part]) -> bytes:
     Words alone may be the same on two branches, so those hang on the whole request and not just on its last reply.
     """
     calls = "".join(f"{part.id}\0{part.name}\0" for part in parts if isinstance(part, Call))
-    words = split_thinking(text_of(parts))[1]
-    return xxh3_128_digest((anchor if calls else key) + encode(calls + "".join(words.split())))
+    _, words = split_thinking(text_of(parts))
+    history = anchor if calls else key
+    return xxh3_128_digest(history + encode(calls + "".join(words.split())))
 
 
 @dataclass(frozen=True, eq=False)
@@ -312,8 +313,12 @@ class Round:
         waiting: dict[str, list[Result]] = {}
         for result in reversed(self.results):
             waiting.setdefault(result.call_id, []).append(result)
-        calls = [part for part in map(_meaning, self.said) if isinstance(part, Call)]
-        return tuple((call, found.pop() if (found := waiting.get(call.id)) else None) for call in calls)
+        pairs = []
+        for call in map(_meaning, self.said):
+            if isinstance(call, Call):
+                results = waiting.get(call.id)
+                pairs.append((call, results.pop() if results else None))
+        return tuple(pairs)
 
     @cached_property
     def thinking_tokens(self) -> int:
@@ -328,6 +333,32 @@ class Round:
     def ends_turn(self) -> bool:
         """No call awaits or carries a result, so what follows is a new turn."""
         return not self.exchanges and not any(message.results for message in self.inputs)
+
+
+def _next_round(before: Round | None, opening_key: bytes, rest: Sequence[Message]) -> Round:
+    """The round that follows `before`, or the first. `rest` is all that follows the opening."""
+    if before:
+        number, start, anchor_before, key_before = before.number + 1, before.end, before.anchor, before.key
+    else:
+        number, start, anchor_before, key_before = 0, 0, opening_key, opening_key
+    reply_end = start
+    while reply_end < len(rest) and rest[reply_end].role is Role.ASSISTANT:
+        reply_end += 1
+    end = reply_end
+    while end < len(rest) and rest[end].role is not Role.ASSISTANT:
+        end += 1
+    reply, inputs = tuple(rest[start:reply_end]), tuple(rest[reply_end:end])
+    anchor = _chain(key_before, reply)
+    return Round(
+        number=number,
+        reply=reply,
+        inputs=inputs,
+        echo=_echo(anchor_before, key_before, [part for message in reply for part in message.parts]),
+        anchor=anchor,
+        key=_chain(anchor, inputs),
+        end=end,
+        tokens=sum([message.tokens for message in reply + inputs]),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -345,30 +376,24 @@ class Conversation:
         opening, rest = tuple(messages[:start]), messages[start:]
         opening_key = _chain(b"", opening)
         rounds = earlier.shared_rounds(rest) if earlier and earlier.opening_key == opening_key else []
-        at = rounds[-1].end if rounds else 0
-        while at < len(rest):
-            first = at
-            while at < len(rest) and rest[at].role is Role.ASSISTANT:
-                at += 1
-            reply, first = tuple(rest[first:at]), at
-            while at < len(rest) and rest[at].role is not Role.ASSISTANT:
-                at += 1
-            inputs = tuple(rest[first:at])
-            anchor = _chain(rounds[-1].key if rounds else opening_key, reply)
-            said = [part for message in reply for part in message.parts]
-            echo = _echo(rounds[-1].anchor, rounds[-1].key, said) if rounds else _echo(opening_key, opening_key, said)
-            tokens = sum([message.tokens for message in reply + inputs])
-            rounds.append(Round(len(rounds), reply, inputs, echo, anchor, _chain(anchor, inputs), at, tokens))
+        last = rounds[-1] if rounds else None
+        while (last.end if last else 0) < len(rest):
+            last = _next_round(last, opening_key, rest)
+            rounds.append(last)
         return cls(messages, opening, tuple(rounds), opening_key)
 
     def shared_rounds(self, rest: Sequence[Message]) -> list[Round]:
-        mine = self.messages[len(self.opening) :]
-        same = next((at for at, (a, b) in enumerate(zip(mine, rest, strict=False)) if a is not b), None)
-        same = min(len(mine), len(rest)) if same is None else same
+        """Its rounds that stand complete and unchanged in `rest`, a later request's messages after the opening."""
+        own = self.messages[len(self.opening) :]
+        differing = (at for at, (old, new) in enumerate(zip(own, rest, strict=False)) if old is not new)
+        same_count = next(differing, min(len(own), len(rest)))
         # A round is complete once the next reply has begun.
-        closes = same < len(rest) and rest[same].role is Role.ASSISTANT
-        shared = [round_ for round_ in self.rounds if round_.end < same + closes]
-        return shared[:-1] if shared and not shared[-1].inputs else shared
+        reply_follows = same_count < len(rest) and rest[same_count].role is Role.ASSISTANT
+        last_end = same_count if reply_follows else same_count - 1
+        shared = [round_ for round_ in self.rounds if round_.end <= last_end]
+        if shared and not shared[-1].inputs:  # Its reply may have gone on.
+            shared.pop()
+        return shared
 
     @property
     def anchor(self) -> bytes:

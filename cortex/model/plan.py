@@ -78,32 +78,27 @@ class Plan:
     """The tools and the system text are cached for an hour."""
     chat_cut: ChatCut | None = None
     program: str = ""
+    """THINK's steps, which follow the first request."""
     stopped: str = ""
     """Why the conversation is no longer rewritten."""
 
     @classmethod
     def of(cls, revisions: Sequence[Plan]) -> Plan:
         """Later revisions win, and a packet replaces those that it overlaps."""
-        packets: list[Packet] = []
-        for revision in revisions:
-            for new in revision.packets:
-                if packets and new.start < packets[-1].end:
-                    packets = [old for old in packets if old.end <= new.start or new.end <= old.start]
-                insort(packets, new, key=lambda packet: packet.start)
-        latest = revisions[::-1]
+        newest_first = revisions[::-1]
         return Plan(
-            packets=tuple(packets),
-            working_set=next((plan.working_set for plan in latest if plan.working_set is not None), None),
-            unchanged_to=next((plan.unchanged_to for plan in latest if plan.unchanged_to), 0),
+            packets=_standing_packets(revisions),
+            working_set=next((plan.working_set for plan in newest_first if plan.working_set is not None), None),
+            unchanged_to=next((plan.unchanged_to for plan in newest_first if plan.unchanged_to), 0),
             thinking_from=max((plan.thinking_from for plan in revisions), default=0),
             hidden_from=max((plan.hidden_from for plan in revisions), default=0),
             shown={name: text for plan in revisions for name, text in plan.shown.items()},
             recalls_in_text=any(plan.recalls_in_text for plan in revisions),
-            unspent=next((plan.unspent for plan in latest if plan.unspent is not None), None),
+            unspent=next((plan.unspent for plan in newest_first if plan.unspent is not None), None),
             keeps_head=any(plan.keeps_head for plan in revisions),
-            chat_cut=next((plan.chat_cut for plan in latest if plan.chat_cut), None),
-            program=next((plan.program for plan in latest if plan.program), ""),
-            stopped=next((plan.stopped for plan in latest if plan.stopped), ""),
+            chat_cut=next((plan.chat_cut for plan in newest_first if plan.chat_cut), None),
+            program=next((plan.program for plan in newest_first if plan.program), ""),
+            stopped=next((plan.stopped for plan in newest_first if plan.stopped), ""),
         )
 
     def then(self, later: Plan) -> Plan:
@@ -111,6 +106,7 @@ class Plan:
 
     @property
     def frontier(self) -> int:
+        """The first round after the last packet."""
         return self.packets[-1].end if self.packets else 0
 
     @property
@@ -118,6 +114,7 @@ class Plan:
         return {place.round for place in self.shown}
 
     def __bool__(self) -> bool:
+        """Whether it bears on the history that is sent."""
         return bool(
             self.packets
             or self.thinking_from
@@ -129,11 +126,32 @@ class Plan:
         )
 
 
+def _standing_packets(revisions: Sequence[Plan]) -> tuple[Packet, ...]:
+    """In the order of their rounds, without those that a later one overlaps."""
+    packets: list[Packet] = []
+    for revision in revisions:
+        for new in revision.packets:
+            if packets and new.start < packets[-1].end:
+                packets = [old for old in packets if old.end <= new.start or new.end <= old.start]
+            insort(packets, new, key=lambda packet: packet.start)
+    return tuple(packets)
+
+
 def _tidied(argument: object) -> object:
     """Claude Code sends a call back without its trailing spaces, its `cd` to the working folder, and some escapes."""
     if not isinstance(argument, str):
         return argument
     return "".join(_LEADING_CD.sub("", argument).replace("\\", "").split())
+
+
+def _is_same_call(shown: Call, echoed: Call) -> bool:
+    """Clients may add or drop arguments that have defaults, so only those that both calls have are compared."""
+    if not (isinstance(shown.value, dict) and isinstance(echoed.value, dict)):
+        return bool(shown.value == echoed.value)
+    names = shown.value.keys() & echoed.value.keys()
+    if shown.value and not names:
+        return False
+    return all(_tidied(shown.value[name]) == _tidied(echoed.value[name]) for name in names)
 
 
 HiddenEntry = Message | Result | Note
@@ -162,17 +180,9 @@ class Hidden:
     """None in records of version 0.1.0."""
 
     def matches(self, round_: Round) -> bool:
-        """Ids repeat on some servers, so the arguments must agree too. Clients may add or drop defaults."""
-        echoes = [part for part in round_.said if isinstance(part, Call)]
-        for shown, echoed in zip(self.shown_calls, echoes, strict=False):
-            if isinstance(shown.value, dict) and isinstance(echoed.value, dict):
-                shared = shown.value.keys() & echoed.value.keys()
-                differs = any(_tidied(shown.value[key]) != _tidied(echoed.value[key]) for key in shared)
-                if differs or (shown.value and not shared):
-                    return False
-            elif shown.value != echoed.value:
-                return False
-        return True
+        """Whether the round's calls are those that the client was shown. Ids repeat on some servers."""
+        echoed = [part for part in round_.said if isinstance(part, Call)]
+        return all(map(_is_same_call, self.shown_calls, echoed))
 
 
 @dataclass(frozen=True, slots=True)

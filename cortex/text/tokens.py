@@ -4,6 +4,7 @@ The weights are fitted to o200k on code, tool output, JSON and English chat. Oth
 roughly constant factor, which the gateway learns from reported usage.
 """
 
+from string import ascii_lowercase, ascii_uppercase, digits
 from threading import Lock
 
 from cachetools import LRUCache
@@ -28,12 +29,17 @@ _WIDE_WEIGHTS = ((b"2", 0.4), (b"3", 1.0), (b"4", 1.5))
 
 
 def _kind(byte: int) -> str:
-    if byte >= 0x80:  # The lead byte of a UTF-8 sequence tells its length.
-        return "-" if byte < 0xC0 else "2" if byte < 0xE0 else "3" if byte < 0xF0 else "4"
-    char = chr(byte)
-    if char.isalnum():
-        return "a" if char.islower() else "A" if char.isupper() else "0"
-    return " " if char in " \t" else "n" if char in "\r\n" else "."
+    """One character that stands for all bytes of its kind."""
+    if byte >= 0xC0:  # The lead byte of a UTF-8 sequence, which tells its length.
+        if byte >= 0xF0:
+            return "4"
+        return "3" if byte >= 0xE0 else "2"
+    if byte >= 0x80:
+        return "-"
+    for members, kind in ((ascii_lowercase, "a"), (ascii_uppercase, "A"), (digits, "0"), (" \t", " "), ("\r\n", "n")):
+        if chr(byte) in members:
+            return kind
+    return "."
 
 
 _KINDS = "".join(map(_kind, range(256))).encode()

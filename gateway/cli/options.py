@@ -55,8 +55,12 @@ def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
         choice = _model_choice(**{name: given.pop(name) for name in options})
         command(choice=choice, **given)
 
-    own = inspect.signature(command).parameters.values()
-    parameters = [each for one in own for each in (options.values() if one.name == "choice" else [one])]
+    parameters: list[inspect.Parameter] = []
+    for parameter in inspect.signature(command).parameters.values():
+        if parameter.name == "choice":
+            parameters += options.values()
+        else:
+            parameters.append(parameter)
     # Typer reads a command's options from these two.
     vars(run)["__signature__"] = inspect.Signature(parameters)
     run.__annotations__ = {each.name: each.annotation for each in parameters}

@@ -40,18 +40,27 @@ def _call_signature(answer: Answer) -> Json:
     return {"extra_content": {"google": {"thought_signature": answer.signature}}} if answer.signs_calls else {}
 
 
+def _stop_reason(say: Say, *, cut_off: str, calls: str, done: str) -> str:
+    if say.cut_off:
+        return cut_off
+    return calls if say.calls else done
+
+
+def _chat_call(call_id: str, name: str, arguments: str) -> Json:
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
 def _chat_body(answer: Answer) -> Json:
     say, usage = answer.say, answer.usage
     message: Json = {"role": "assistant", "content": say.text or None}
     if say.thinking:
         message["reasoning_content"] = say.thinking
     if say.calls:
-        functions = [(call.id, {"name": call.name, "arguments": call.arguments}) for call in say.calls]
-        message["tool_calls"] = [{"id": name, "type": "function", "function": it} for name, it in functions]
+        message["tool_calls"] = [_chat_call(call.id, call.name, call.arguments) for call in say.calls]
         message["tool_calls"][0] |= _call_signature(answer)
     if answer.extra_field:
         message[answer.extra_field] = "analysis"
-    finish = "length" if say.cut_off else "tool_calls" if say.calls else "stop"
+    finish = _stop_reason(say, cut_off="length", calls="tool_calls", done="stop")
     counts = {
         "prompt_tokens": usage.input,
         "completion_tokens": usage.output,
@@ -72,13 +81,14 @@ def _chat_events(answer: Answer, request: Json) -> Iterator[Json]:
     deltas += [{"reasoning_content": piece} for piece in _pieces(say.thinking)]
     deltas += [{"content": piece} for piece in _pieces(say.text)]
     for index, call in enumerate(say.calls):
-        opening = {"id": call.id, "type": "function", "function": {"name": call.name[:6], "arguments": ""}}
-        rest = [{"function": {"name": call.name[6:]}}] * (len(call.name) > 6)
-        fragments: list[Json] = [
-            opening if index else opening | _call_signature(answer),
-            *rest,
-            *({"function": {"arguments": piece}} for piece in _pieces(call.arguments)),
-        ]
+        # Some servers split even a tool's name.
+        name_start, name_rest = call.name[:6], call.name[6:]
+        fragments = [_chat_call(call.id, name_start, arguments="")]
+        if index == 0:
+            fragments[0] |= _call_signature(answer)
+        if name_rest:
+            fragments.append({"function": {"name": name_rest}})
+        fragments += [{"function": {"arguments": piece}} for piece in _pieces(call.arguments)]
         deltas += [{"tool_calls": [{"index": index, **fragment}]} for fragment in fragments]
     yield from ({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas)
     yield {**head, "choices": [{"index": 0, "delta": {}, "finish_reason": body["choices"][0]["finish_reason"]}]}
@@ -88,10 +98,11 @@ def _chat_events(answer: Answer, request: Json) -> Iterator[Json]:
 
 def _messages_body(answer: Answer) -> Json:
     say, usage = answer.say, answer.usage
-    content: list[Json] = [{"type": "thinking", "thinking": say.thinking, "signature": answer.signature}] * bool(
-        say.thinking
-    )
-    content += [{"type": "text", "text": say.text}] * bool(say.text)
+    content: list[Json] = []
+    if say.thinking:
+        content.append({"type": "thinking", "thinking": say.thinking, "signature": answer.signature})
+    if say.text:
+        content.append({"type": "text", "text": say.text})
     content += [{"type": "tool_use", "id": call.id, "name": call.name, "input": call.value} for call in say.calls]
     counts = {
         "input_tokens": usage.input - (usage.cache_read or 0) - usage.cache_write,
@@ -99,7 +110,7 @@ def _messages_body(answer: Answer) -> Json:
         "cache_creation_input_tokens": usage.cache_write,
         "output_tokens": usage.output,
     }
-    stop = "max_tokens" if say.cut_off else "tool_use" if say.calls else "end_turn"
+    stop = _stop_reason(say, cut_off="max_tokens", calls="tool_use", done="end_turn")
     head = {"id": f"msg_{answer.id}", "type": "message", "role": "assistant", "model": answer.model} | answer.fields
     return {**head, "content": content, "stop_reason": stop, "stop_sequence": None, "usage": counts}
 
@@ -117,7 +128,8 @@ def _messages_events(answer: Answer, request: Json) -> Iterator[Json]:
             deltas = [{"type": "input_json_delta", "partial_json": it} for it in _pieces(next(calls).arguments)]
         else:
             deltas = [{"type": f"{kind}_delta", kind: piece} for piece in _pieces(block[kind])]
-        deltas += [{"type": "signature_delta", "signature": answer.signature}] * (kind == "thinking")
+        if kind == "thinking":
+            deltas.append({"type": "signature_delta", "signature": answer.signature})
         yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}
     stop = {"stop_reason": body["stop_reason"], "stop_sequence": None}
@@ -126,12 +138,14 @@ def _messages_events(answer: Answer, request: Json) -> Iterator[Json]:
 
 
 def _responses_body(answer: Answer) -> Json:
-    say, usage, summary = answer.say, answer.usage, [{"type": "summary_text", "text": answer.say.thinking}]
-    items: list[Json] = [{"type": "reasoning", "summary": summary, "encrypted_content": answer.signature}] * bool(
-        say.thinking
-    )
-    text = {"type": "output_text", "text": say.text, "annotations": []}
-    items += [{"type": "message", "role": "assistant", "content": [text]}] * bool(say.text)
+    say, usage = answer.say, answer.usage
+    items: list[Json] = []
+    if say.thinking:
+        summary = [{"type": "summary_text", "text": say.thinking}]
+        items.append({"type": "reasoning", "summary": summary, "encrypted_content": answer.signature})
+    if say.text:
+        text = {"type": "output_text", "text": say.text, "annotations": []}
+        items.append({"type": "message", "role": "assistant", "content": [text]})
     for call in say.calls:
         kind, key = ("custom_tool_call", "input") if call.freeform else ("function_call", "arguments")
         items.append({"type": kind, "call_id": call.id, "name": call.name, key: call.arguments})
@@ -159,7 +173,8 @@ def _responses_steps(body: Json) -> Iterator[tuple[str, Json]]:
     for index, item in enumerate(body["output"]):
         at, kind = {"output_index": index, "item_id": item["id"]}, item["type"]
         key = next(key for key in ("summary", "content", "arguments", "input") if key in item)
-        yield "output_item.added", {"output_index": index, "item": item | {key: item[key][:0], "status": "in_progress"}}
+        empty: object = "" if isinstance(item[key], str) else []
+        yield "output_item.added", {"output_index": index, "item": item | {key: empty, "status": "in_progress"}}
         if kind == "message":
             part, at = item["content"][0], at | {"content_index": 0}
             yield "content_part.added", at | {"part": part | {"text": ""}}

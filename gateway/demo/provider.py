@@ -87,28 +87,39 @@ def _unmarked(value: Any) -> Any:
     return list(map(_unmarked, value)) if isinstance(value, list) else value
 
 
+def _preamble(wire: Wire, body: Json) -> str:
+    """What the model is shown before the messages: the tools that are loaded, and the system text."""
+    loaded = [tool for tool in body.get("tools") or () if not tool.get("defer_loading")]
+    # Anthropic removes Claude Code's attribution line, which changes with every request.
+    blocks = blocks_of(body.get(wire.system_field or ""))
+    system = [block for block in blocks if not block.get("text", "").startswith(_ATTRIBUTION)]
+    return json.dumps(_unmarked([loaded, system]))
+
+
 def _fingerprints(preamble: str, messages: list[Message]) -> list[str]:
     """One for each prefix of the prompt's parts. Thinking leaves no mark, since it may be removed from the front."""
 
     def extend(before: str, part: Part) -> str:
-        said = ascii((part.id, part.name, json.dumps(part.value, sort_keys=True)) if isinstance(part, Call) else part)
-        return before if isinstance(part, Thinking) else hashlib.sha256((before + said).encode()).hexdigest()
+        if isinstance(part, Thinking):
+            return before
+        said = (part.id, part.name, json.dumps(part.value, sort_keys=True)) if isinstance(part, Call) else part
+        return hashlib.sha256((before + ascii(said)).encode()).hexdigest()
 
     parts = (part for message in messages for part in message.parts)
     return list(accumulate(parts, extend, initial=hashlib.sha256(preamble.encode()).hexdigest()))
 
 
-def _unbound_reasoning(wire: Wire, items: list[Json], messages: list[Message], prints: list[str]) -> list[Json]:
+def _unbound_reasoning(wire: Wire, items: list[Json], messages: list[Message], fingerprints: list[str]) -> list[Json]:
     """The entries of `input_transformations` for reasoning that stands behind another prefix than its own."""
     entries: list[Json] = []
     starts = accumulate((len(message.parts) for message in messages), initial=0)
     for at, (item, start) in enumerate(zip(items, starts, strict=False)):
         first = next(iter(wire.blocks_in(item)), {})
-        if first.get("encrypted_content", prints[start]) != prints[start]:
+        if first.get("encrypted_content", fingerprints[start]) != fingerprints[start]:
             entries.append(
                 {"type": "reasoning", "id": item.get("id"), "action": "removed", "reason": "prefix_mismatch"}
             )
-        elif first.get("signature", prints[start]) != prints[start]:
+        elif first.get("signature", fingerprints[start]) != fingerprints[start]:
             path = f"messages.{at}.content.0"
             entries.append({"type": "thinking_dropped", "path": path, "reason": "prefix_binding_mismatch"})
     return entries
@@ -163,38 +174,44 @@ class ScriptedProvider:
     def _items(self, wire: Wire, body: Json) -> list[Json]:
         items = body[wire.history_field]
         earlier = self._stored.get(body.get("previous_response_id", ""), [])
-        return earlier + ([{"role": "user", "content": items}] if isinstance(items, str) else items)
+        if isinstance(items, str):
+            items = [{"role": "user", "content": items}]
+        return [*earlier, *items]
 
     def _read(self, wire: Wire, request: Request, raw: bytes) -> Asked:
+        """Notes the request, refuses it as a real provider would, or else caches each of its prefixes."""
         try:
             body = json.loads(decode(raw, request.headers.get("content-encoding", ""), _LARGEST_BODY))
             items = self._items(wire, body)
             messages = [wire.read_message(item) for item in items]
         except Exception as error:
             raise HttpError(400, "invalid_request", "the body is not a request") from error
-        tools = [tool.name for definition in tools_in_force(body, items) for tool in wire.read_tools(definition)]
-        loaded = [tool for tool in body.get("tools") or () if not tool.get("defer_loading")]
-        # Anthropic removes Claude Code's attribution line, which changes with every request.
-        system = [
-            it for it in blocks_of(body.get(wire.system_field)) if not it.get("text", "").startswith(_ATTRIBUTION)
-        ]
-        preamble = json.dumps(_unmarked([loaded, system]))
-        prints = _fingerprints(preamble, messages)
+        preamble = _preamble(wire, body)
+        fingerprints = _fingerprints(preamble, messages)
         parts = [part for message in messages for part in message.parts]
         sizes = list(accumulate(map(part_tokens, parts), initial=estimate_tokens(preamble)))
-        read = max(
-            (size for print_, size in zip(prints, sizes, strict=True) if (print_, size) in self._cached), default=0
+        prefixes = set(zip(fingerprints, sizes, strict=True))
+        cached_tokens = max((size for _, size in prefixes & self._cached), default=0)
+        usage = Usage(sizes[-1], cache_read=cached_tokens, cache_write=sizes[-1] - cached_tokens)
+        asked = Asked(
+            wire=wire,
+            target=str(request.url),
+            headers=dict(request.headers),
+            raw=raw,
+            body=body,
+            messages=messages,
+            tools=[tool.name for definition in tools_in_force(body, items) for tool in wire.read_tools(definition)],
+            usage=usage,
+            signature=fingerprints[-1],
         )
-        usage, target = Usage(sizes[-1], read, sizes[-1] - read), str(request.url)
-        asked = Asked(wire, target, dict(request.headers), raw, body, messages, tools, usage, prints[-1])
         self.requests.append(asked)
-        self._check(asked, items, prints)
+        self._check(asked, items, fingerprints)
         if self.dialect.drops_unbound_reasoning:
-            asked.reply_fields["input_transformations"] = _unbound_reasoning(wire, items, messages, prints)
-        self._cached.update(zip(prints, sizes, strict=True))
+            asked.reply_fields["input_transformations"] = _unbound_reasoning(wire, items, messages, fingerprints)
+        self._cached |= prefixes
         return asked
 
-    def _check(self, asked: Asked, items: list[Json], prints: list[str]) -> None:
+    def _check(self, asked: Asked, items: list[Json], fingerprints: list[str]) -> None:
         body, messages, size = asked.body, asked.messages, asked.usage.input
         require(messages, "the request has no messages")
         check_pairs(asked.wire, messages)
@@ -204,12 +221,12 @@ class ScriptedProvider:
             check_anthropic(body, messages)
             check_container(body, messages, self.dialect)
             blocks = [block for item in items for block in blocks_of(item["content"])]
-            for block, before in zip(blocks, prints, strict=False):
+            for block, before in zip(blocks, fingerprints, strict=False):
                 require(not self.binds_thinking or block.get("signature", before) == before, _BOUND)
             # A token is the signature of the request that was paused, which the paused reply alone may follow.
             if token := body.get("resumption", {}).get("token") or body.get("fallback_credit_token"):
                 paused = len(messages[-1].parts) if messages[-1].role is Role.ASSISTANT else 0
-                require(token == prints[-1 - paused], "The request differs from the paused request.")
+                require(token == fingerprints[-1 - paused], "The request differs from the paused request.")
         require(size <= self.window, self.dialect.overflow.format(size=size, window=self.window))
 
     def _in_dialect(self, answer: Answer) -> Answer:

@@ -90,7 +90,9 @@ def run_demo(home: Path) -> None:
     print(f"\nAn agent reads {len(names)} files of Cortexgate's own source, one a request.\n")
 
     def show_fold() -> None:
-        before, now = ([provider.requests[0], *provider.requests])[-2:]
+        if len(provider.requests) < 2:
+            return
+        before, now = provider.requests[-2:]
         if now.usage.input < before.usage.input:
             sizes = f"{before.usage.input:,} to {now.usage.input:,} tokens"
             print(f"  request {len(client.request_ids):>3}: a fold took the prompt from {sizes}", flush=True)
@@ -102,12 +104,12 @@ def run_demo(home: Path) -> None:
             client = _Client(http, show_fold)
             client.turn("Read the source, file by file.")
             answer = client.turn(_QUESTION)
-    if not model.file or model.recalled != (original := read_text(_ROOT / model.file)):
+    original = read_text(_ROOT / model.file) if model.file else None
+    if original is None or model.recalled != original:
         raise GatewayError("the demo failed: no folded file was recalled exactly")
     print(f"\nOf {model.file}, the prompt now holds this line:\n\n  {model.line}")
-    print(
-        f"\nUser: {_QUESTION}\n\n  The model calls {RECALL_TOOL.name} for {model.pointer}; the client never sees that."
-    )
+    print(f"\nUser: {_QUESTION}\n")
+    print(f"  The model calls {RECALL_TOOL.name} for {model.pointer}; the client never sees that.")
     print(f"  It gets {len(original):,} characters, as in the file (SHA-256 {sha256(model.recalled).hex()[:16]}...).")
     print(f"\nModel: {answer}\n")
     print_report(report_of_requests(services.databases.ledger, client.request_ids))

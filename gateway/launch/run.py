@@ -92,7 +92,9 @@ def run(command: Sequence[str], home: Path, mode: str | None, upstream: str | No
         logging.captureWarnings(capture=True)
         services, routes = _routes(home, mode, standing)
         with running(routes) as routes.origin:
-            launch = Launch(program, list(command[1:]), environment, routes, Path(folder), chosen, resume)
+            launch = Launch(
+                program, list(command[1:]), environment, routes, scratch=Path(folder), upstream=chosen, resume=resume
+            )
             _CLIENTS.get(launch.client, other.point)(launch)
             launch.environment |= proxy_bypass(launch.environment, _LOOPBACK)
             # The price table loads while the client starts.

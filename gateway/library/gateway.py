@@ -32,7 +32,8 @@ class Gateway:
         if in_memory and home is not None:
             raise ValueError("give a home or in_memory=True, not both")
         chosen = {"mode": "intervene"} | settings
-        self.home = None if in_memory else find_home(None if home is None else Path(home))
+        given_home = None if home is None else Path(home)
+        self.home = None if in_memory else find_home(given_home)
         if self.home:
             self.settings = load_settings(self.home, chosen)
             storage = databases.open_databases(self.home, self.settings)

@@ -52,7 +52,8 @@ class _Address:
         found = route_below(self.path.decode("latin-1"))
         self.route: HistoryRoute | None = found if client.scope["method"] == "POST" else None
         self.billing = billing_of(client.scope["method"], self.route)
-        self.wire: Wire = found.wire if found else WIRES["messages" if client.header(b"anthropic-version") else "chat"]
+        likely_format = "messages" if client.header(b"anthropic-version") else "chat"
+        self.wire: Wire = found.wire if found else WIRES[likely_format]
         self.target: bytes = self.path
         if found and self.path == found.path.encode():  # A client may leave out the /v1.
             self.target = b"/v1" + self.path

@@ -18,6 +18,7 @@ SKILL_FILE = "SKILL.md"
 _MAX_FRONT_MATTER_CHARS = 20_000
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _TEXT_LIMITS = {"name": 64, "description": 1024, "compatibility": 500, "license": None, "allowed-tools": None}
+# The target of a Markdown link, unless it is a URL or an anchor.
 _LINK = re.compile(r"\]\((?![\w+.-]+:|#)([^()\s#]{1,200}+)")
 
 
@@ -66,6 +67,7 @@ def shipped(names: Sequence[str] = ()) -> dict[str, Skill]:
 
 
 def export(names: Sequence[str], target: Path, force: bool) -> list[Path]:
+    """Writes nothing if a file would lose other text, unless `force` is given."""
     texts = {target / name / SKILL_FILE: skill.text for name, skill in shipped(names).items()}
     for path, text in texts.items():
         if not force and path.exists() and read_text(path) != text:
@@ -75,8 +77,7 @@ def export(names: Sequence[str], target: Path, force: bool) -> list[Path]:
     return list(texts)
 
 
-def _broken_rules(skill: Skill) -> Iterator[str]:
-    fields = skill.front_matter
+def _broken_field_rules(fields: dict[str, Any]) -> Iterator[str]:
     for key, value in fields.items():
         if key == "metadata":
             if not isinstance(value, dict) or not all(isinstance(inner, str) for inner in value.values()):
@@ -87,12 +88,22 @@ def _broken_rules(skill: Skill) -> Iterator[str]:
             yield f"{key} must be a string that is not empty"
         elif (limit := _TEXT_LIMITS[key]) and len(value) > limit:
             yield f"{key} is longer than {limit} characters"
-    yield from (f"{key} is missing" for key in ("name", "description") if key not in fields)
-    if isinstance(name := fields.get("name"), str):
-        if name != name.lower() or not all(part.isalnum() for part in name.split("-")):
-            yield "name must be lower-case letters and digits, with single hyphens between them"
-        if name != skill.folder.resolve().name:
-            yield f"name must be the folder's name, {skill.folder.resolve().name}"
+    for key in ("name", "description"):
+        if key not in fields:
+            yield f"{key} is missing"
+
+
+def _broken_name_rules(name: str, folder_name: str) -> Iterator[str]:
+    if name != name.lower() or not all(word.isalnum() for word in name.split("-")):
+        yield "name must be lower-case letters and digits, with single hyphens between them"
+    if name != folder_name:
+        yield f"name must be the folder's name, {folder_name}"
+
+
+def _broken_rules(skill: Skill) -> Iterator[str]:
+    yield from _broken_field_rules(skill.front_matter)
+    if isinstance(name := skill.front_matter.get("name"), str):
+        yield from _broken_name_rules(name, skill.folder.resolve().name)
     if not skill.body:
         yield "there are no instructions after the front matter"
     for link in dict.fromkeys(_LINK.findall(Markdown(skill.body).prose)):

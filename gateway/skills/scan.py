@@ -12,9 +12,12 @@ from gateway.errors import InputError
 from gateway.files import read_text
 
 MAX_FILE_BYTES = 4 << 20
+# How PNG, JPEG, GIF, WOFF, WOFF2 and TrueType files begin.
 _MEDIA = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"wOFF", b"wOF2", b"\x00\x01\x00\x00\x00")
+# Up to 200 characters of one command, whose line a backslash may continue.
 _GAP = r"(?:\\\n|[^\n]){0,200}?"
 _FETCH = r"\b(?:curl|wget|iwr|irm|invoke-webrequest|invoke-restmethod)\b"
+# An interpreter, perhaps with sudo or a path before it.
 _RUN = (
     r"(?:sudo (?:-\w+ )?)?(?:/[\w/]{1,20}/)?(?:(?:ba|z|da|k)?sh|python3?(?! -m json)|node|perl|ruby|iex"
     r"|invoke-expression)\b"
@@ -79,19 +82,27 @@ class Flag:
 
     def __str__(self) -> str:
         # The text is a stranger's, and must not reach a terminal as control codes.
-        shown = f"{self.path}{f':{self.line}' if self.line else ''}: {self.rule}: {self.evidence}"
+        place = f"{self.path}:{self.line}" if self.line else self.path
+        shown = f"{place}: {self.rule}: {self.evidence}"
         return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in shown)
 
 
+def _evidence(match: re.Match[str], column: int) -> str:
+    """The match, with a little of its line on each side."""
+    before = match.string[match.start() - min(column - 1, 40) : match.start()]
+    after, _, _ = match.string[match.end() : match.end() + 60].partition("\n")
+    return excerpt(before + match[0] + after)
+
+
 def _scan_text(path: Path, text: str) -> list[Flag]:
-    draft, flags = Markdown(text), {}
+    """One flag for each line and rule, in the order of the lines."""
+    document = Markdown(text)
+    flags: dict[tuple[int, str], Flag] = {}
     for rule, pattern in _PATTERNS.items():
         for match in pattern.finditer(text):
-            line, column = draft.position(match.start())
+            line, column = document.position(match.start())
             if (line, rule) not in flags:
-                start = match.start() - min(column - 1, 40)
-                evidence = text[start : match.end()] + text[match.end() : match.end() + 60].partition("\n")[0]
-                flags[line, rule] = Flag(str(path), line, rule, excerpt(evidence))
+                flags[line, rule] = Flag(str(path), line, rule, _evidence(match, column))
     return [flags[key] for key in sorted(flags)]
 
 

@@ -34,7 +34,8 @@ async def ask(upstream: Upstream, wire: Wire, request: Json) -> Reply:
     except HttpError as error:
         raise ModelError(str(error)) from error
     if response.status != 200:
-        cure = " (name its key variable in upstream_key_env)" * (response.status == 401 and not upstream.key)
+        lacks_key = response.status == 401 and not upstream.key
+        cure = " (name its key variable in upstream_key_env)" if lacks_key else ""
         raise ModelError(f"the upstream answered {response.status}: {response.error_message()}{cure}")
     try:
         return wire.read_reply(response.json())

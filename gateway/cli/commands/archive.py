@@ -142,7 +142,8 @@ def _forget_conversation(sql: "Sql", conversation: str, ids: list[str], caller: 
     if len(owners) > 1:
         raise InputError(f"several callers have {conversation}; give --caller {' or '.join(owners)}")
     counts = [archive.forget(sql, owner, name) for owner, name in found]
-    deleted, shared = map(sum, zip(*counts, strict=True))
+    deleted = sum(deleted_here for deleted_here, _ in counts)
+    shared = sum(shared_here for _, shared_here in counts)
     text = f"Forgot {conversation} and {count(deleted, 'text')}."
     if shared:
         text += f" Kept {count(shared, 'text')} that another conversation or capsule points to."
@@ -182,9 +183,8 @@ def forget(
     from gateway.storage.databases import databases_of
 
     if conversation is not None:
-        _forget_conversation(
-            databases_of(home).archive, conversation, gateway_ids(conversation, home, caller), caller, as_json
-        )
+        ids = gateway_ids(conversation, home, caller)
+        _forget_conversation(databases_of(home).archive, conversation, ids, caller, as_json)
     elif caller is not None:
         _forget_caller(databases_of(home), caller, as_json)
     else:

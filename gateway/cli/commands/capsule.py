@@ -51,8 +51,8 @@ def compile_(
     from gateway.files import write_text
     from gateway.offline import capsules
 
-    files = (output / capsules.CAPSULE_FILE, output / capsules.RESUME_FILE)
-    if transcript and transcript.resolve() in map(Path.resolve, files):
+    capsule_file, resume_file = output / capsules.CAPSULE_FILE, output / capsules.RESUME_FILE
+    if transcript and transcript.resolve() in (capsule_file.resolve(), resume_file.resolve()):
         raise InputError(f"{transcript} would be overwritten; choose another --output")
     asked = choice.optional(home)
     source, state = capsules.state_of(capsules.load_transcript(transcript, last, home), goal, mask, asked)
@@ -63,9 +63,9 @@ def compile_(
         raise typer.Exit(REFUSED_EXIT)
     if archive:
         capsules.archive_sources(result, source, home, caller)
-    write_text(files[0], result.to_json())
-    write_text(files[1], result.prompt)
-    inspect(files[0], as_json)
+    write_text(capsule_file, result.to_json())
+    write_text(resume_file, result.prompt)
+    inspect(capsule_file, as_json)
 
 
 def inspect(capsule: Compiled, as_json: AsJson = False) -> None:
@@ -110,7 +110,7 @@ def verify(
     lines.append(f"Behavioural equivalence: {found.behavioural_equivalence}")
     data = {"verified": not faults, "faults": faults, "newer_messages": newer, "recallable": not warning}
     _report(data | {"behavioural_equivalence": found.behavioural_equivalence}, "\n".join(lines), as_json)
-    raise typer.Exit(bool(faults))
+    raise typer.Exit(1 if faults else 0)
 
 
 def diff(old: Compiled, new: Compiled, as_json: AsJson = False) -> None:
@@ -158,7 +158,8 @@ def validate(file: PcsfFile, as_json: AsJson = False) -> None:
     from capsule.pcsf import syntax
     from gateway.files import read_text
 
-    text = syntax.canonical(saved := read_text(file))
+    saved = read_text(file)
+    text = syntax.canonical(saved)
     _judge(syntax.validate(saved), len(text), f"VALID ({len(text)} characters)", as_json)
 
 
@@ -167,7 +168,8 @@ def check(file: PcsfFile, as_json: AsJson = False) -> None:
     from capsule.pcsf import syntax
     from gateway.files import read_text
 
-    text = syntax.canonical(saved := read_text(file))
+    saved = read_text(file)
+    text = syntax.canonical(saved)
     _judge(syntax.check(saved), len(text), f"OK ({text.splitlines()[-1]})", as_json)
 
 
@@ -234,7 +236,7 @@ def _print_pcsf(printed: "Pcsf", dropped: Sequence["Entry"] = ()) -> None:
 def _judge(faults: Sequence["Fault"], chars: int, success: str, as_json: bool) -> None:
     text = "\n".join(["INVALID", *map(str, faults)]) if faults else success
     _report({"valid": not faults, "chars": chars, "errors": faults}, text, as_json)
-    raise typer.Exit(bool(faults))
+    raise typer.Exit(1 if faults else 0)
 
 
 def _report(data: object, text: str, as_json: bool) -> None:

@@ -48,6 +48,12 @@ def _inspected(
     return assignment, inspection.inspect(read_limited(draft), assignment)
 
 
+def _repaired_path(draft: Path) -> Path:
+    if str(draft) == "-":
+        return Path("repaired.md")
+    return draft.with_stem(f"{draft.stem}.repaired")
+
+
 def _print_defects(assignment: "Assignment", inspection: "Inspection", as_json: bool) -> None:
     from cortex.check.inspection import coverage
     from gateway.offline.drafts import defects_of
@@ -119,20 +125,19 @@ def repair(
         label = "NOT APPLIED: this is a prompt for a model, and nothing has been changed."
         typer.echo(json.dumps(packet, indent=2) if as_json else f"{label}\n\n{prompt}")
     else:
-        output = output or (Path("repaired.md") if str(draft) == "-" else draft.with_stem(f"{draft.stem}.repaired"))
-        drafts.claim_output(
-            output, [path for path in (task, draft, contract, expected, *(source or ())) if path], force
-        )
+        output = output or _repaired_path(draft)
+        inputs = [path for path in (task, draft, contract, expected, *(source or ())) if path]
+        drafts.claim_output(output, inputs, force)
         after, report = drafts.repair(assignment, before, repairer, output)
         lines = [
-            ": ".join(filter(None, [report["status"], report["objection"]])),
+            f"{report['status']}: {report['objection']}" if report["objection"] else report["status"],
             *map(str, after.flaws()),
             f"Verdict: {report['verdict']}",
             str(coverage(assignment, after)),
             f"Wrote {output} and {drafts.sidecar_of(output)}",
         ]
         typer.echo(json.dumps(report, indent=2) if as_json else "\n".join(lines))
-        raise typer.Exit(int(report["status"] != "REPAIRED"))
+        raise typer.Exit(0 if report["status"] == "REPAIRED" else 1)
 
 
 @with_model_options
@@ -166,4 +171,4 @@ def verify(
     else:
         _print_findings(verification)
         typer.echo(str(covered))
-    raise typer.Exit(int(verification.failed))
+    raise typer.Exit(1 if verification.failed else 0)

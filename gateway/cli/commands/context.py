@@ -123,21 +123,15 @@ def evaluate(
     """Pair a run on the full context with an optimised run at each budget, and give a verdict."""
     from gateway import context as api
     from gateway.context import output as out
-    from gateway.errors import InputError, ModelError
+    from gateway.errors import ModelError
 
-    sizes = [each.strip() for each in budgets.split(",")]
-    if not all(each.isdecimal() and len(each) < 10 and not each.startswith("0") for each in sizes):
-        raise InputError(f"--budgets takes positive whole numbers separated by commas, such as 2000,4000: {budgets!r}")
+    sizes = _budget_sizes(budgets)
     paths = [*context, *(more or ())]
     chosen = choice.required(home)
     policy = _policy(contract, expected, max_expansions, fallback, None)
     out.protect_inputs(output, [out.EVALUATION], [task, *paths, contract, expected, *map(Path, choice.response_files)])
     result = api.evaluate(
-        _task_text(task, question),
-        api.read_sources(paths, skipped_folder=output),
-        list(map(int, sizes)),
-        chosen,
-        policy,
+        _task_text(task, question), api.read_sources(paths, skipped_folder=output), sizes, chosen, policy
     )
     report = out.as_json(result.report())
     out.save(output, {out.EVALUATION: report})
@@ -154,6 +148,15 @@ def evaluate(
         raise ModelError(error)
     if result.verdict in (api.Comparison.REGRESSED, api.Comparison.BOTH_FAILED):
         raise typer.Exit(1)
+
+
+def _budget_sizes(budgets: str) -> list[int]:
+    from gateway.errors import InputError
+
+    sizes = [each.strip() for each in budgets.split(",")]
+    if not all(each.isdecimal() and len(each) < 10 and not each.startswith("0") for each in sizes):
+        raise InputError(f"--budgets takes positive whole numbers separated by commas, such as 2000,4000: {budgets!r}")
+    return list(map(int, sizes))
 
 
 def _task_text(task: Path | None, question: str | None) -> str:
@@ -173,8 +176,9 @@ def _policy(
     from gateway.context import Policy
     from gateway.contracts import load_contract, load_expected
 
-    rules = load_contract(contract) if contract else None, load_expected(expected) if expected else None
-    return Policy(*rules, max_expansions, fallback, max_prompt_tokens)
+    required = load_contract(contract) if contract else None
+    expectation = load_expected(expected) if expected else None
+    return Policy(required, expectation, max_expansions, fallback, max_prompt_tokens)
 
 
 def _report_refusal(optimization: "Optimization", as_json: bool) -> None:

@@ -68,7 +68,7 @@ def _run(loop: "Loop", limit: int | None, model: str | None, as_json: bool) -> N
     for taken in loop.run(limit, model):
         typer.echo(str(taken), err=True)
     _show(loop, as_json)
-    raise typer.Exit(int(loop.status not in (LoopStatus.OPEN, LoopStatus.DONE)))
+    raise typer.Exit(0 if loop.status in (LoopStatus.OPEN, LoopStatus.DONE) else 1)
 
 
 @with_model_options
@@ -98,7 +98,7 @@ def start(
         find_home(home), load_assignment(task, source, contract, expected), files, choice, max_steps, max_tokens
     )
     typer.echo(f"Started loop {loop.folder.name}: at most {max_steps} steps and {max_tokens:,} tokens.", err=True)
-    _run(loop, 0 if paused else None, None, as_json)
+    _run(loop, limit=0 if paused else None, model=None, as_json=as_json)
 
 
 def step(name: LoopId = None, model: SameModel = None, home: Home = None, as_json: AsJson = False) -> None:

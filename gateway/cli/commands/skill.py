@@ -58,7 +58,7 @@ def lint(folder: Folder = None, as_json: AsJson = False) -> None:
     problems = [problem for each in folders for problem in catalog.lint(each)]
     lines = [*problems, f"Skills: {len(folders)}. Problems: {len(problems)}."]
     typer.echo(json.dumps({"skills": len(folders), "problems": problems}, indent=2) if as_json else "\n".join(lines))
-    raise typer.Exit(int(bool(problems)))
+    raise typer.Exit(1 if problems else 0)
 
 
 def scan(folder: Folder = None, as_json: AsJson = False) -> None:
@@ -73,4 +73,4 @@ def scan(folder: Folder = None, as_json: AsJson = False) -> None:
     lines = [*map(str, flags), f"Files: {len(files)}. Flags: {len(flags)}."]
     report = {"files": len(files), "flags": list(map(asdict, flags))}
     typer.echo(json.dumps(report, indent=2) if as_json else "\n".join(lines))
-    raise typer.Exit(int(bool(flags)))
+    raise typer.Exit(1 if flags else 0)
