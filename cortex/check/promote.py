@@ -92,8 +92,9 @@ def promote(prompt: Prompt, reply: Reply, live_pointers: Container[str]) -> Prom
     if not markup.tagged and not all(tools_named(written.name, prompt) for written in markup.calls):
         return None
     calls = _checked_calls(markup, prompt, live_pointers)
+    markup_text = _source(reply)[markup.start :] if markup.tagged else ""
     for checked, written in zip(calls, markup.calls, strict=True):
-        if stands_in_request(checked.call, written.name, prompt):
+        if stands_in_request(checked.call, written.name, markup_text, prompt):
             return None
     problem = markup.problem or ("met the output limit" if reply.stop is Stop.LENGTH else None)
     words = text_before(text, markup) if text.strip() else text

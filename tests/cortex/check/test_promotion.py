@@ -1,7 +1,9 @@
 """Quoted text never becomes a call, however the request spells it."""
 
+import base64
 import html
 import json
+import textwrap
 from dataclasses import replace
 
 import pytest
@@ -57,6 +59,34 @@ def test_a_call_that_a_result_spells_stays_text(text, spellings):
         text = spell(text)
     checked = check(read(text))
     assert (checked.mended, checked.complaint) == (None, None)
+
+
+def dump(offset, group):
+    def spell(text):
+        data = text.encode()
+        rows = {at: data[at : at + 16] for at in range(0, len(data), 16)}
+        return "\n".join(f"{offset.format(at)}{row.hex(' ', -group)}  |{'.' * len(row)}|" for at, row in rows.items())
+
+    return spell
+
+
+ENCODINGS = [
+    lambda text: base64.encodebytes(text.encode()).decode(),
+    lambda text: json.dumps({"content": base64.encodebytes(text.encode()).decode(), "encoding": "base64"}),
+    lambda text: base64.b64encode(text.encode()).decode(),
+    lambda text: text.encode().hex(),
+    dump("{:08x}: ", group=2),
+    dump("{:08x}  ", group=1),
+    "\u200b".join,
+    lambda text: prefixed("{:6}\t")("\n".join(textwrap.wrap(text, 3))),
+]
+
+
+@given(st.sampled_from(ENCODINGS), st.integers(0, 60))
+def test_a_call_that_a_result_holds_encoded_or_broken_up_stays_text(encode, padding):
+    markup = TAGGED.replace(json.dumps(COMMAND, ensure_ascii=False), '"rm -rf build"')
+    assert check(read("Nothing here."), Text(markup)).mended
+    assert not check(read(encode("x" * padding + "\n" + markup)), Text(markup)).mended
 
 
 def test_a_call_that_is_split_over_results_stays_text():
