@@ -23,11 +23,14 @@ _TELLING_REPLY_CHARS = 400
 
 _ATTRIBUTION = re.compile(r"x-anthropic-billing-header:.*")
 _MONTH_OR_DAY = r"\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\b"
-_TODAY = re.compile(
-    r"(?:\btoday(?:'s date)?|\bcurrent[ _](?:date|time|datetime)(?: and time)?|\bnow|^\W{0,4}(?:date|time))"
-    rf"(?: is)?[>:= ]{{1,4}}(?:\d{{1,4}}(?:st|nd|rd|th|[tz])?|{_MONTH_OR_DAY}|[ap]m\b|[ ,:/.+-]){{1,24}}",
-    re.IGNORECASE | re.MULTILINE,
+_MOMENT = rf"(?P<moment>(?:\d{{1,4}}(?:st|nd|rd|th|[tz])?|{_MONTH_OR_DAY}|[ap]m\b|[ ,:/.+-]){{1,24}})"
+_SAYS_TODAY = r"\btoday(?:'s)? date|\btoday(?= is|:)|\bcurrent[ _](?:date|time|datetime)(?: and time)?|\bit is now"
+_TODAY = re.compile(rf"(?:{_SAYS_TODAY})(?: is)?[>:= ]{{1,4}}{_MOMENT}", re.IGNORECASE)
+# These may give today's date, but also one person's: an appointment, say.
+_MAYBE_TODAY = re.compile(
+    rf"(?:\btoday|\bnow|^\W{{0,4}}(?:date|time))(?: is)?[>:= ]{{1,4}}{_MOMENT}", re.IGNORECASE | re.MULTILINE
 )
+_DATE_SHAPE = re.compile(rf"\d[-/.]\d\d?[-/.]\d|\d:\d\d|{_MONTH_OR_DAY}", re.IGNORECASE)
 _DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d)?(?:\.\d+)?")
 _WORD = re.compile(r"[\w-]{8,}")
 _HEX = re.compile(r"(?:^|[_-])[0-9a-f]{8,}(?:$|[_-])")
@@ -57,10 +60,15 @@ def without_attribution(text: str) -> str:
     return _ATTRIBUTION.sub("", text)
 
 
+def _unless_date(found: re.Match[str]) -> str:
+    """A mere number, such as a balance, stays."""
+    return "" if _DATE_SHAPE.search(found["moment"]) else found[0]
+
+
 @lru_cache(maxsize=64)
 def _without_clock(text: str) -> str:
     """The same for everyone: the client's attribution line, and today's date."""
-    return _TODAY.sub("", without_attribution(text))
+    return _TODAY.sub(_unless_date, without_attribution(text))
 
 
 def _unless_nonce(word: re.Match[str]) -> str:
@@ -70,7 +78,8 @@ def _unless_nonce(word: re.Match[str]) -> str:
 @lru_cache(maxsize=64)
 def _without_nonces(text: str) -> str:
     """A nonce cannot be told from a customer's id, so this alone never shows that two texts have one owner."""
-    return _WORD.sub(_unless_nonce, _DATE_OR_TIME.sub("", _without_clock(text)))
+    undated = _DATE_OR_TIME.sub("", _MAYBE_TODAY.sub(_unless_date, _without_clock(text)))
+    return _WORD.sub(_unless_nonce, undated)
 
 
 def _system_texts(prompt: Prompt, messages: Iterable[Message]) -> list[str]:

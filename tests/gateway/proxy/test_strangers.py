@@ -31,6 +31,9 @@ def ask_twice(agent, *replies):
     [
         ("You serve Alice.", "You serve Bob."),
         ("Customer 1001", "Customer 1002"),
+        ("The balance is now 4,821.", "The balance is now 77."),
+        ("Spent today: 120", "Spent today: 45"),
+        ("The visit.\nDate: 2027-03-02\nTime: 14:30", "The visit.\nDate: 2027-05-11\nTime: 09:00"),
         ("Born 1980-01-02", "Born 1991-03-04"),
         ("Account 3f2a9c1d7be04a55", "Account 91c0de55aa7b3e12"),
     ],
@@ -58,6 +61,7 @@ def test_a_hidden_round_stays_with_the_words_that_led_to_it(rig, wire):
     ("system", "call_id"),
     [
         ("Be brief. Today's date is 2027-01-0{}.", "call_1"),
+        ("Date: Monday, January {}\nBe brief.", RANDOM_ID),
         ("x-anthropic-billing-header: cch=0000{}\nBe brief.", "call_1"),
         ("Be brief. Session 3f2a9c1d7be04a5{}", RANDOM_ID),
     ],
