@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from typing import Any
 
 from gateway.engine.context import TurnContext
 from gateway.engine.engine import Engine
@@ -62,9 +63,11 @@ class ManualTurn:
             self._first_reply = reply
         self._take(Answered(reply))
 
-    def take_error(self, status: int, body: str) -> None:
+    def take_error(self, status: int, body: str | bytes | Json) -> None:
         """Give the turn an HTTP error. If `request` and `reply` are both None afterwards, the error stands."""
-        self._take(Rejected(status, body))
+        if isinstance(body, dict):
+            body = dumps(body)
+        self._take(Rejected(status, body if isinstance(body, str) else body.decode(errors="replace")))
 
     def abandon(self) -> None:
         """End a turn whose request got no answer, so that the ledger has what it has cost."""
@@ -104,7 +107,8 @@ def complete(turn: ManualTurn, send: Callable[[Json], Json]) -> Json:
             try:
                 reply = send(turn.request)
             except Exception as error:
-                if (response := getattr(error, "response", None)) is None:
+                response: Any = getattr(error, "response", None)
+                if not hasattr(response, "status_code"):
                     raise
                 turn.take_error(response.status_code, response.text)
                 if turn.request is None and turn.reply is None:

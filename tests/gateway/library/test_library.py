@@ -1,6 +1,7 @@
 """The library against the scripted provider, beside the proxy."""
 
 import asyncio
+import json
 import subprocess
 import sys
 from contextlib import closing
@@ -116,6 +117,27 @@ def test_a_loop_over_dicts_cures_an_overflow_and_raises_what_it_cannot_cure(rig)
         with pytest.raises(ZeroDivisionError):
             gateway.complete(hello("chat"), lambda request: 1 / 0)
         assert gateway.report()["intervene"]["errors"] == 2
+
+
+@pytest.mark.parametrize("written", [json.dumps, dict, lambda body: json.dumps(body).encode()])
+def test_an_errors_body_is_taken_as_text_bytes_or_a_dict(rig, written):
+    with Gateway(in_memory=True) as gateway:
+        turn = gateway.begin(folded_request(rig, "chat"))
+        refused = turn.request
+        turn.take_error(400, written({"error": {"message": "prompt is too long: 20000 tokens > 12000 maximum"}}))
+        assert len(json.dumps(turn.request)) < len(json.dumps(refused))
+        assert turn.request is not None
+
+
+def test_an_error_with_another_kind_of_response_is_the_callers_own(gateway):
+    class CloudError(Exception):
+        response = "Throttled"
+
+    def send(request):
+        raise CloudError
+
+    with pytest.raises(CloudError):
+        gateway.complete(hello("chat"), send)
 
 
 @pytest.mark.parametrize(
