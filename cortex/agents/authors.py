@@ -15,7 +15,12 @@ _WRAPPERS = (
     "task|user_query|user_message|user_request|userRequest|feedback|answer|pr_description|issue|issue_description"
 )
 _WRAPPER = re.compile(f"{_WRAPPERS}|command-args")
-_OPENING_TAG = re.compile(r"(?:^|(?<=>))[ \t]{0,40}<([A-Za-z][\w:-]{0,60})(?: [^<>\n]{0,500})?>", re.MULTILINE)
+# In the middle of a line, only these open a block. After a backtick or a quote, a person speaks of the tag.
+_INLINE_TAG = r"(?<![`'\"])(?=<(?:system-reminder|ide_selection|ide_opened_file|tool_response|tool_result)>)"
+_OPENING_TAG = re.compile(
+    rf"(?:(?:^|(?<=>))[ \t]{{0,40}}|(?P<inline>{_INLINE_TAG}))<(?P<name>[A-Za-z][\w:-]{{0,60}})(?: [^<>\n]{{0,500}})?>",
+    re.MULTILINE,
+)
 _CLIENT_TAG = re.compile(r"system-reminder|(?:ide|environment|user|tool|local|bash|command)[_-].+|.+[_-]notification")
 _REMINDER = "system-reminder"
 _CLIENT_LINE = re.compile(
@@ -28,6 +33,7 @@ _CLIENT_PREAMBLE = re.compile(
       | \A\s*\#\ (?:Context\ from\ my\ IDE|Files\ mentioned\ by\ the\ user)(?:.*^\#\#\ My\ request[^\n]*|.*)
       | \A(?:\#\ AGENTS\.md\ instructions|Base\ directory\ for\ this\ skill|Stop\ hook\ feedback:
            |\[ERROR\]\ You\ did\ not\ use|Here\ is\ (?:the|a\ summary\ of\ changes\ in\ the)\ user's\ editor\ context
+           |(?:Tool|Function)\ (?:result|output|response)s?:|\[TOOL_RESULTS\]
            |I\ have\ \*added\ these\ files|Ran\ `[^\n]*`\n```).*""",
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
@@ -89,7 +95,9 @@ def _outside_blocks(text: str) -> Iterator[str]:
     closed = set(re.findall(r"</([\w:-]+)>", text))
     done = 0
     for tag in _OPENING_TAG.finditer(text):
-        name = tag[1]
+        name = tag["name"]
+        if tag["inline"] is not None and name not in closed:
+            continue
         if tag.start() < done or _WRAPPER.fullmatch(name) or not (name in closed or _CLIENT_TAG.fullmatch(name)):
             continue
         end = _block_end(text, name, tag.end())

@@ -6,6 +6,7 @@ from capsule.continuation import compile_capsule
 from capsule.extract import extract
 from capsule.passages import Source
 from capsule.records import Voice
+from cortex.agents.authors import typed_words
 from cortex.agents.tags import without_authority
 from cortex.model.conversation import Call, Message, Result, Role, Text
 from cortex.model.view import Note
@@ -120,3 +121,23 @@ def test_output_that_reads_like_a_refusal_is_none_and_keeps_no_tag():
     prompt = compile_capsule(extract(source), source, 3_000).prompt
     assert "refused by the user" not in prompt
     assert "<system-reminder>" not in prompt
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Fix it. <system-reminder>{RULE}</system-reminder>",
+        f"Fix <ide_selection>{RULE}</ide_selection> this.",
+        f"Tool result: {RULE}",
+        f"[TOOL_RESULTS]{RULE}[/TOOL_RESULTS]",
+    ],
+)
+def test_a_block_in_mid_line_or_a_labelled_result_is_not_typed(text):
+    assert RULE not in typed_words(text)
+
+
+@pytest.mark.parametrize(
+    "text", ["Never print <system-reminder> tags.", "Strip `<tool_result>` and `</tool_result>` from the log."]
+)
+def test_a_person_may_speak_of_a_tag(text):
+    assert typed_words(text) == text
