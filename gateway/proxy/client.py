@@ -52,25 +52,26 @@ class Client(ClientEnd):
         await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
 
     def keep_alive(self, heartbeat: Callable[[], bytes]) -> None:
-        loop = asyncio.get_running_loop()
+        self._timer = asyncio.get_running_loop().call_later(HEARTBEAT_S, self._beat_if_quiet, heartbeat)
 
-        async def beat() -> None:
-            if not self.finished:
-                await self.write(heartbeat())
+    def _beat_if_quiet(self, heartbeat: Callable[[], bytes]) -> None:
+        quiet_s = time.monotonic() - self._last_write
+        if quiet_s >= HEARTBEAT_S * 0.9 and (self._beating is None or self._beating.done()):
+            self._beating = asyncio.create_task(self._beat(heartbeat))
+            quiet_s = 0
+        wait_s = max(HEARTBEAT_S - quiet_s, HEARTBEAT_S / 10)
+        self._timer = asyncio.get_running_loop().call_later(wait_s, self._beat_if_quiet, heartbeat)
 
-        def look() -> None:
-            quiet_s = time.monotonic() - self._last_write
-            if quiet_s >= HEARTBEAT_S * 0.9 and (self._beating is None or self._beating.done()):
-                self._beating = asyncio.create_task(beat())
-                quiet_s = 0
-            self._timer = loop.call_later(max(HEARTBEAT_S - quiet_s, HEARTBEAT_S / 10), look)
-
-        self._timer = loop.call_later(HEARTBEAT_S, look)
+    async def _beat(self, heartbeat: Callable[[], bytes]) -> None:
+        if not self.finished:
+            await self.write(heartbeat())
 
     def stop_heartbeats(self) -> None:
         for pending in (self._timer, self._beating):
             if pending:
                 pending.cancel()
+        # They refer back to this request, whose bodies would otherwise wait for the garbage collector.
+        self._timer = self._beating = None
 
     async def drain(self, response: Response) -> None:
         with suppress(TimeoutError, HttpError):

@@ -1,6 +1,7 @@
 """What the gateway has no reason to touch arrives as it was sent, in both modes."""
 
 import asyncio
+import gc
 import gzip
 import json
 import socket
@@ -12,6 +13,7 @@ from starlette.responses import Response, StreamingResponse
 
 from archive.compression import zstd
 from gateway.demo.answers import Say, frames
+from gateway.proxy.client import Client
 from tests.support.rig import PATHS, READ, call, eventually, file_text, hello
 
 SSE = "text/event-stream"
@@ -198,6 +200,20 @@ def test_a_held_call_is_covered_by_heartbeats_that_sdks_accept(rig, wire, monkey
     beat = {"chat": '"delta":{}', "messages": '{"type":"ping"}', "responses": '{"type":"keepalive"}'}[wire]
     assert beat in rig.post(wire, with_tools(wire, True)).text
     assert rig.agent(wire, stream=True).user("Go.").step(script, "text").calls[0][0] == "call_1"
+
+
+def test_a_finished_request_is_freed_without_the_garbage_collector(gateway, wire, stream):
+    def clients():
+        return {id(it) for it in gc.get_objects() if type(it) is Client}
+
+    gc.disable()
+    try:
+        earlier = clients()
+        gateway.say(Say(calls=[call("read", path="x")]))
+        gateway.post(wire, with_tools(wire, stream)).raise_for_status()
+        eventually(lambda: clients() <= earlier)
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("ending", ["closed", "half a frame"])
