@@ -59,7 +59,7 @@ class ReplyChecker:
         self._live_pointers = live_pointers
 
     def read(self, answered: Answered, recall: Recall) -> UpstreamReply:
-        reply = self._context.wire.read_reply(answered.body)
+        reply = answered.reply or self._context.wire.read_reply(answered.body)
         recall_calls: tuple[Call, ...] = ()
         text, recall_line = reply.text, None
         if recall is Recall.TOOL:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TypeVar
 
+from cortex.model.prompt import Reply
 from gateway.ledger.rows import UpstreamRound
 from gateway.wire.jsonio import Json
 
@@ -16,6 +17,8 @@ class Answered:
     body: Json
     streamed_text: str = ""
     """What the client has already got of its text. That cannot be taken back."""
+    reply: Reply | None = None
+    """The body as the wire reads it, if the driver has had to read it."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

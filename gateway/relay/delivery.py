@@ -55,21 +55,19 @@ class Delivery(ABC):
     async def close(self) -> None:  # noqa: B027
         pass
 
-    async def _is_readable(self, call: UpstreamCall, body: Json) -> bool:
+    async def _answered(self, call: UpstreamCall, body: Json, streamed_text: str = "") -> Answered | None:
         """A first reply in a shape that the gateway does not know is the client's to judge, and is passed on."""
         try:
-            call.record.usage = self._wire.usage_in(body)
-            self._wire.read_reply(body)
+            call.record.usage = call.record.usage or self._wire.usage_in(body)
+            return Answered(body, streamed_text, self._wire.read_reply(body))
         except Malformed as error:
             if self._rounds_shown:
                 raise broken_reply(f"it is not a {self._wire.name} reply") from error
             await self.end(None)
             self._context.trace.status = Status.UPSTREAM_ERROR if body.get("error") else Status.OK
-            return False
         except Exception as error:
             await self._end_after(error)
-            return False
-        return True
+        return None
 
     async def _end_after(self, fault: Exception) -> None:
         """A first reply outlives the gateway's own fault in reading it. A later one cannot be joined unread."""
@@ -89,7 +87,7 @@ class WholeDelivery(Delivery):
         await call.response.read()
         if not isinstance(body := call.response.json(), dict):
             raise broken_reply("it is not JSON")
-        return Answered(body) if await self._is_readable(call, body) else None
+        return await self._answered(call, body)
 
     async def end(self, joined: Json | None) -> None:
         self._client.own_headers.append((b"x-gateway-verdict", self._context.trace.verdict.encode()))
@@ -143,8 +141,8 @@ class StreamDelivery(Delivery):
             return self._interruption(error_in(event) or {}, event)
         elif error := overflow_as_stop(self._wire, body):
             return self._interruption(error, event=None)
-        elif await self._is_readable(call, body):
-            return Answered(body, streamed_text="".join([event.text for event in self._sent]))
+        else:
+            return await self._answered(call, body, "".join([event.text for event in self._sent]))
         return None
 
     def _interruption(self, error: Json, event: Json | None) -> Rejected:
