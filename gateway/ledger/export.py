@@ -2,6 +2,8 @@
 
 import csv
 from collections.abc import Iterable
+from functools import lru_cache
+from operator import attrgetter
 from typing import TextIO
 
 from gateway.ledger.rows import COLUMNS, LedgerRow
@@ -16,17 +18,20 @@ def _inert(text: str) -> str:
     return f"'{text}" if text.lstrip(' \t\r\n"').startswith(_FORMULA_STARTS) else text
 
 
-def _cell(value: object) -> object:
+@lru_cache(maxsize=1_024)
+def _text_cell(text: str) -> str:
     # Where the list separator is a semicolon, one would open a new cell.
-    return ";".join(map(_inert, value.split(";"))) if isinstance(value, str) else value
+    return ";".join(map(_inert, text.split(";")))
 
 
 def write_csv(rows: Iterable[LedgerRow], file: TextIO) -> None:
     writer, plain = csv.writer(file, lineterminator="\n"), COLUMNS[2:-1]
     writer.writerow(["id", "time", *plain, "reasons", "warnings"])
+    plain_values = attrgetter(*plain)
     for row in rows:
         notes = " | ".join(row.detail.reasons), " | ".join(row.detail.warnings)
-        writer.writerow(map(_cell, (row.id, iso_time(row.time), *[getattr(row, name) for name in plain], *notes)))
+        values = row.id, iso_time(row.time), *plain_values(row), *notes
+        writer.writerow([_text_cell(value) if isinstance(value, str) else value for value in values])
 
 
 def write_json(rows: Iterable[LedgerRow], file: TextIO) -> None:
