@@ -75,7 +75,7 @@ LOADS = {
 }
 
 
-class _Agent:
+class Agent:
     def __init__(self, number: int, load: Load) -> None:
         self._chance, self._result = random.Random(number), load.result
         self._items = [dumps({"role": "user", "content": f"Task {number}."})]
@@ -98,7 +98,7 @@ class _Agent:
         return len(body)
 
 
-async def _upstream(scope: Scope, receive: Receive, send: Send) -> None:
+async def answer_done(scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "http":
         while (await receive()).get("more_body"):
             pass
@@ -115,7 +115,7 @@ def _cpu_ms(gateway: GatewayProcess) -> tuple[float, float]:
 
 
 def measure(load: Load, home: Path, upstream: str) -> Json:
-    agents = [_Agent(number, load) for number in range(load.conversations)]
+    agents = [Agent(number, load) for number in range(load.conversations)]
     with (
         GatewayProcess(home, upstream) as gateway,
         httpx.Client(base_url=gateway.url, trust_env=False, timeout=300) as client,
@@ -137,7 +137,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("loads", nargs="*", default=list(LOADS), help=", ".join(LOADS))
     names = parser.parse_args().loads
-    with tempfile.TemporaryDirectory() as folder, running(_upstream) as upstream:
+    with tempfile.TemporaryDirectory() as folder, running(answer_done) as upstream:
         for name in names:
             print(json.dumps({"load": name} | measure(LOADS[name], Path(folder) / name, upstream)), flush=True)
 

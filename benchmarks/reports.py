@@ -28,7 +28,7 @@ from gateway.storage.databases import HOME_CALLER, in_files
 # What the proxy's writer gathers between two flushes at 1,500 requests a second.
 _BATCH = 300
 _REPEATS = 5
-_LONG_CONVERSATION = "cv_long"
+LONG_CONVERSATION = "cv_long"
 _SELECTIONS = {
     "page 100": Selection(page=100),
     "dearest first": Selection(order="spent"),
@@ -51,7 +51,7 @@ def _row(number: int, at: float, draw: random.Random) -> LedgerRow:
         f"rq_{number:021x}",
         at,
         caller=HOME_CALLER,
-        conversation=_LONG_CONVERSATION if number % 10 == 0 else f"cv_{number // 100:016x}",
+        conversation=LONG_CONVERSATION if number % 10 == 0 else f"cv_{number // 100:016x}",
         format="chat",
         mode=draw.choice(("intervene", "observe")),
         requested_model=f"model-{draw.randrange(6)}",
@@ -119,7 +119,7 @@ def main() -> None:
         for page_of in (conversation_page, request_page):
             for name, selection in _SELECTIONS.items():
                 show(f"{page_of.__name__}, {name}", partial(page_of, ledger, selection), time.process_time)
-        pages = ["?range=1h", "?range=7d", "?range=all", f"conversations/{_LONG_CONVERSATION}", f"requests/rq_{0:021x}"]
+        pages = ["?range=1h", "?range=7d", "?range=all", f"conversations/{LONG_CONVERSATION}", f"requests/rq_{0:021x}"]
         # Nothing here is relayed, so the upstream is never called.
         with GatewayProcess(home, "http://upstream.invalid") as gateway, httpx.Client(trust_env=False) as http:
 

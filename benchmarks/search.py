@@ -28,7 +28,7 @@ QUERIES = ("timeout error socket", "why does the parser reject an empty header",
 LINES_PER_READ = 120
 
 
-def _reads(size: int) -> Iterator[tuple[str, str]]:
+def library_reads(size: int) -> Iterator[tuple[str, str]]:
     for path in cycle(sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))):
         lines = [f"{number:6}→{line}" for number, line in enumerate(path.read_text("utf-8").split("\n"), 1)]
         for start in range(0, len(lines), LINES_PER_READ):
@@ -61,9 +61,9 @@ def _measure(label: str, reads: list[tuple[str, str]]) -> None:
 
 def main() -> None:
     for megabytes in (0.2, 2, 20):
-        reads = list(_reads(int(megabytes * 1e6)))
+        reads = list(library_reads(int(megabytes * 1e6)))
         _measure(f"{megabytes} MB in {len(reads):,} rounds", reads)
-    _measure("28 MB in one result", [("all.py", "\n".join(text for _, text in _reads(28_000_000)))])
+    _measure("28 MB in one result", [("all.py", "\n".join(text for _, text in library_reads(28_000_000)))])
 
 
 if __name__ == "__main__":
