@@ -43,6 +43,7 @@ _SELECTIONS = {
 def _row(number: int, at: float, draw: random.Random) -> LedgerRow:
     own = draw.randrange(5_000, 200_000)
     features = {"rounds": number % 100, "own_tokens": own, "view_tokens": own // 2, "token_ratio": 1.0}
+    features |= {"tools": 12, "cache_read_price": 0.1, "cache_write_price": 1.25, "cache_cold": False}
     rounds = [UpstreamRound(Purpose.ANSWER, own // 2, 200, 900, Usage(own // 2, own // 3, 0, 200))]
     parts = [(Cause.HISTORY, f"tool-{tool}") for tool in draw.sample(range(12), 6)]
     parts += [(cause, "") for cause in (Cause.SYSTEM_TEXT, Cause.TOOL_DEFINITIONS, Cause.NEW_TEXT, Cause.OUTPUT)]

@@ -12,9 +12,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from archive.sql import StorageError
 from gateway.access.callers import BASIC_CHALLENGE
 from gateway.access.origins import check_host, check_origin
-from gateway.dashboard import pages, settings_page, signin
+from gateway.dashboard import details, lists, overview, settings_page, signin
 from gateway.dashboard.rendering import render
 from gateway.dashboard.site import Site
+from gateway.dashboard.titles import Titles
 from gateway.dashboard.viewers import Viewer, header_of
 from gateway.errors import GatewayError, HttpError
 
@@ -92,8 +93,11 @@ class Dashboard:
         handlers: Any = dict.fromkeys((GatewayError, StorageError, OSError, HTTPException), self._failed)
         self._app = FastAPI(openapi_url=None, exception_handlers=handlers)
         self._app.state.site = site
-        for part in (signin, pages, settings_page):
+        for part in (signin, settings_page):
             self._app.include_router(part.routes(site))
+        titles = Titles(site.databases.archive)
+        for pages in (overview, lists, details):
+            self._app.include_router(pages.routes(site, titles))
         self._app.get("/dashboard/static/{name}")(_static_file)
 
     def _failed(self, request: Request, error: Exception) -> Response:

@@ -4,10 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import groupby
 from typing import NamedTuple
 
+from cortex.routing.route import Decision
+from gateway.ledger.explaining import prompt_sizes
 from gateway.ledger.report import Section
-from gateway.ledger.rollups import DAY, HOUR
+from gateway.ledger.rollups import DAY, HOUR, WEEK
 from gateway.ledger.rows import LedgerRow
 from gateway.ledger.wording import count, dollars, percent
 
@@ -17,6 +20,9 @@ _MOST_STEPS = 4
 _FEWEST_PERIODS = 6
 _BAR_SHARE = 0.4
 """Of its period's width, for each of the two bars."""
+_TARGET_REACH = 6
+"""How far to each side of a fold's dot a finger may land, in percent of the plot."""
+_BAR_WORDS = {DAY: ", by UTC day", WEEK: ", by seven days"}
 
 
 def compact(number: float) -> str:
@@ -77,6 +83,7 @@ class BillChart:
     bars: list[Bar]
     width: float
     unit: str
+    bar_words: str
 
 
 def _period_name(start: int, step: int) -> str:
@@ -110,7 +117,9 @@ def bill_chart(section: Section, since: float | None, now: float, step: int) -> 
         x = round(100 * (slot + 0.5 - _BAR_SHARE) / slots, 3)
         bars.append(Bar(x=x, with_y=axis.y(with_gateway), without_y=axis.y(without), title=title))
     labels = _spread(slots, lambda slot: _period_name(first + slot * step, step))
-    return BillChart(axis, labels, bars, width=round(100 * _BAR_SHARE / slots, 3), unit=unit)
+    return BillChart(
+        axis, labels, bars, width=round(100 * _BAR_SHARE / slots, 3), unit=unit, bar_words=_BAR_WORDS.get(step, "")
+    )
 
 
 @dataclass(frozen=True)
@@ -121,41 +130,55 @@ class Mark:
 
 
 @dataclass(frozen=True)
+class FoldMark(Mark):
+    """With the strip of the plot that opens it. Strips never overlap, however close the dots are."""
+
+    left: float
+    width: float
+
+
+@dataclass(frozen=True)
 class ContextChart:
     axis: Axis
     labels: list[Label]
-    with_points: list[Mark]
-    without_points: list[Mark]
+    lines: dict[str, list[list[Mark]]]
+    """The stretches of the line "without" the gateway, and of the line with it in each mode."""
+    folds: list[FoldMark]
+    recalls: list[Mark]
     window: int | None
     window_y: float | None
 
 
-def context_size(row: LedgerRow, side: str) -> int:
-    """Of the first round alone; `side` is view (with the gateway) or own (without)."""
-    return round(float(row.detail.features.get(f"{side}_tokens", 0) * row.detail.features.get("token_ratio", 1)))
-
-
-def _marks(rows: Sequence[LedgerRow], side: str, axis: Axis) -> list[Mark]:
+def _with_strips(folds: Sequence[Mark]) -> list[FoldMark]:
+    places = [-math.inf, *[fold.x for fold in folds], math.inf]
     marks = []
-    for slot, row in enumerate(rows):
-        if size := context_size(row, side):
-            marks.append(Mark(_middle(slot, len(rows)), axis.y(size), row))
+    for before, fold, after in zip(places, folds, places[2:], strict=False):
+        left = max(fold.x - _TARGET_REACH, (before + fold.x) / 2)
+        right = min(fold.x + _TARGET_REACH, (fold.x + after) / 2)
+        marks.append(FoldMark(fold.x, fold.y, fold.row, left=round(left, 3), width=round(right - left, 3)))
     return marks
 
 
 def context_chart(rows: Sequence[LedgerRow], first_number: int) -> ContextChart | None:
     """None where no request has a size."""
-    peak = max((context_size(row, side) for row in rows for side in ("view", "own")), default=0)
+    sized = [(_middle(slot, len(rows)), row, sizes) for slot, row in enumerate(rows) if (sizes := prompt_sizes(row))]
+    peak = max((max(sizes) for _, _, sizes in sized), default=0)
     if not peak:
         return None
     window = next((row.window_tokens for row in reversed(rows) if row.window_tokens), None)
     plotted_window = window if window and window <= _WINDOW_IN_VIEW * peak else 0
     axis = Axis.reaching(max(peak, plotted_window), compact)
+    with_gateway = [Mark(x, axis.y(sizes.with_gateway), row) for x, row, sizes in sized]
+    without = [Mark(x, axis.y(sizes.without), row) for x, row, sizes in sized]
+    lines: dict[str, list[list[Mark]]] = {"without": [without], "intervene": [], "observe": []}
+    for mode, stretch in groupby(with_gateway, key=lambda mark: mark.row.mode):
+        lines[mode].append(list(stretch))
     return ContextChart(
         axis=axis,
         labels=_spread(len(rows), lambda slot: f"#{first_number + slot:,}"),
-        with_points=_marks(rows, "view", axis),
-        without_points=_marks(rows, "own", axis),
+        lines=lines,
+        folds=_with_strips([mark for mark in with_gateway if mark.row.decision == Decision.FOLD]),
+        recalls=[mark for mark in with_gateway if mark.row.recalls],
         window=window,
         window_y=axis.y(plotted_window) if plotted_window else None,
     )

@@ -1,15 +1,35 @@
 """Templates, and the frame that every page shares."""
 
+import re
 from typing import Any
 
 import jinja2
 from fastapi.responses import HTMLResponse
 
-from gateway.dashboard.charts import compact, context_size
+from archive.pointer import POINTER
+from gateway.dashboard import narration
+from gateway.dashboard.charts import compact
+from gateway.dashboard.periods import PERIODS, Link, period_words, short_time, time_zone
 from gateway.dashboard.site import Site
+from gateway.dashboard.titles import SEARCHED_TITLES, shown_title
 from gateway.dashboard.viewers import Viewer
 from gateway.ledger import explaining, wording
 from gateway.storage.databases import HOME_CALLER
+
+_ALARMING_LOSS = -0.05
+
+
+def _saving_tone(mode: str, share: float) -> str:
+    """A short conversation always costs a little more, and a saving that was only planned is no gain."""
+    if share < _ALARMING_LOSS:
+        return "loss"
+    return "gain" if share > 0 and mode == "intervene" else ""
+
+
+def _split_at_pointers(text: str) -> list[tuple[str, bool]]:
+    """Each piece of the text, and whether it is a pointer."""
+    return [(piece, at % 2 == 1) for at, piece in enumerate(re.split(f"({POINTER.pattern})", text))]
+
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("gateway.dashboard"),
@@ -22,13 +42,21 @@ _TEMPLATES.globals |= {
     "HOME_CALLER": HOME_CALLER,
     "words": wording,
     "explaining": explaining,
-    "context_size": context_size,
+    "narration": narration,
+    "PERIODS": PERIODS,
+    "SEARCHED_TITLES": SEARCHED_TITLES,
+    "saving_tone": _saving_tone,
+    "title_of": shown_title,
+    "time_zone": time_zone,
 }
 _TEMPLATES.filters |= {
     "compact": compact,
     "percent": wording.percent,
     "dollars": wording.dollars,
     "time": wording.local_time,
+    "short_time": short_time,
+    "period_words": period_words,
+    "split_at_pointers": _split_at_pointers,
     "grouped": "{:,.0f}".format,
 }
 
@@ -39,6 +67,7 @@ def _mode_in_force(site: Site) -> str:
 
 
 def render(site: Site, viewer: Viewer | None, page: str, values: dict[str, Any], status: int = 200) -> HTMLResponse:
-    """Without a viewer, the frame tells nothing about the gateway."""
-    frame = {"page": page, "viewer": viewer, "mode": _mode_in_force(site) if viewer else ""}
+    """Without a viewer, the frame tells nothing about the gateway. Links keep the `period` among the values."""
+    link = Link(values.get("period", ""))
+    frame = {"page": page, "viewer": viewer, "link": link, "mode": _mode_in_force(site) if viewer else ""}
     return HTMLResponse(_TEMPLATES.get_template(f"{page}.html").render(frame | values), status)

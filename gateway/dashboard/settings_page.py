@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from cortex.settings.tuning import Tuning
 from cortex.settings.units import range_of, shown
 from gateway.dashboard.connecting import home_option
+from gateway.dashboard.periods import ChosenPeriod
 from gateway.dashboard.rendering import render
 from gateway.dashboard.site import Site
 from gateway.dashboard.viewers import SignedIn, Viewer
@@ -204,13 +205,14 @@ def routes(site: Site) -> APIRouter:
     router = APIRouter(prefix="/dashboard/settings")
 
     @router.get("")
-    def page(viewer: SignedIn) -> Response:
+    def page(viewer: SignedIn, period: ChosenPeriod) -> Response:
         file = _read_file(site)
         values = {
             "groups": _groups(file, site.gateways(), viewer.is_owner),
             "faults": [file.unreadable] if file.unreadable else list(file.problems.values()),
             "file": (site.home / CONFIG_FILE).absolute(),
             "home_option": home_option(site),
+            "period": period,
         }
         return render(site, viewer, "settings", values)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from archive.sql import Statement
 from cortex.spending.causes import Share
 from cortex.spending.sums import CauseSums
-from gateway.ledger.rollups import DAY, HOUR, UNCOUNTED
+from gateway.ledger.rollups import DAY, HOUR, UNCOUNTED, WEEK
 
 # One row stands for all that were added up with it: if it is not this batch's, the batch has been written before.
 _ADD = f"""
@@ -41,5 +41,5 @@ def add_causes(rows: Iterable[RowCauses], writer: int, batch: int) -> Statement:
         guard = of_hour[0].id, writer, batch, writer, batch
         for it in sums:
             figures = caller, str(it.cause), str(it.name), it.requests, it.uses, it.bill, it.usd
-            values += [(span, hour // span * span, *figures, *guard) for span in (HOUR, DAY)]
+            values += [(span, hour // span * span, *figures, *guard) for span in (HOUR, DAY, WEEK)]
     return _ADD, values

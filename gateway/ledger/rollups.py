@@ -14,6 +14,8 @@ from gateway.ledger.counts import count_requests
 from gateway.ledger.totals import MEASURES, Totals
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
+WEEK = 7 * DAY
+"""These begin on Thursdays, as Unix time does."""
 EVER = 0
 """The span of totals that retention leaves alone, so that counters never fall."""
 
@@ -49,7 +51,7 @@ _ROLL_UP = (
     FROM (
         SELECT second / {MINUTE} * {MINUTE} AS start, caller, mode, {MODEL} AS model, {_NAMED_ROW_SUMS}
         FROM requests WHERE {UNCOUNTED} GROUP BY 1, 2, 3, 4
-    ) AS minutes, {_spans(EVER, MINUTE, HOUR, DAY)}
+    ) AS minutes, {_spans(EVER, MINUTE, HOUR, DAY, WEEK)}
     WHERE TRUE GROUP BY 1, 2, 3, 4, 5
     ON CONFLICT (span, start, caller, mode, model) DO UPDATE SET {_adding_to("period_totals")}
     """,
@@ -71,7 +73,7 @@ _ROLL_UP = (
     FROM (
         SELECT second / {HOUR} * {HOUR} AS start, caller, mode, project, client, {_NAMED_ROW_SUMS}
         FROM requests WHERE {UNCOUNTED} GROUP BY 1, 2, 3, 4, 5
-    ) AS hours, {_spans(HOUR, DAY)}
+    ) AS hours, {_spans(HOUR, DAY, WEEK)}
     WHERE TRUE GROUP BY 1, 2, 3, 4, 5, 6
     ON CONFLICT (span, start, caller, mode, project, client) DO UPDATE SET {_adding_to("sender_totals")}
     """,
@@ -140,7 +142,7 @@ def pieces_since(since: float | None, caller: str | None, spans: Sequence[int]) 
 
 
 def cells_since(sql: Sql, since: float | None, caller: str | None, step: int = DAY) -> list[Cell]:
-    rows, periods = pieces_since(since, caller, [span for span in (MINUTE, HOUR, DAY) if step % span == 0])
+    rows, periods = pieces_since(since, caller, [span for span in (MINUTE, HOUR, DAY, WEEK) if step % span == 0])
     cells = _from_rows(sql, step, *rows)
     for period in periods:
         cells += _from_periods(sql, step, *period)
@@ -156,7 +158,7 @@ class CallerTotals:
 
 def totals_by_caller(sql: Sql, since: float | None) -> list[CallerTotals]:
     """Whoever spent most comes first."""
-    (where, values), periods = pieces_since(since, None, (MINUTE, HOUR, DAY))
+    (where, values), periods = pieces_since(since, None, (MINUTE, HOUR, DAY, WEEK))
     found = sql.query(f"SELECT caller, mode, {ROW_SUMS} FROM requests WHERE {where} GROUP BY 1, 2", values)
     for where, values in periods:
         found += sql.query(f"SELECT caller, mode, {SUMS} FROM period_totals WHERE {where} GROUP BY 1, 2", values)
@@ -208,7 +210,8 @@ class ConversationTotals:
     totals: Totals
 
 
-CONVERSATION_COLUMNS = f"conversation, mode, model, first_time, last_time, caller, {_SENDER}, {_NAMES}"
+CONVERSATION_FACTS = ("conversation", "mode", "model", "first_time", "last_time", "caller", *_SENDER_COLUMNS)
+CONVERSATION_COLUMNS = ", ".join([*CONVERSATION_FACTS, *MEASURES])
 
 
 def read_conversation(values: Row) -> ConversationTotals:

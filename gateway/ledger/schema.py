@@ -59,6 +59,25 @@ _SPENDING_004 = (
         FROM period_totals WHERE {_HOURS_AND_DAYS} AND input_tokens > 0 GROUP BY 1, 2, 3""",
 )
 
+_NAMES_004 = [*_NAMES_001, *[column.split()[0] for column in _SUMS_004]]
+
+
+def _weeks_from_days(table: str, key: str, sums: list[str]) -> str:
+    return f"""INSERT INTO {table} (span, start, {key}, {", ".join(sums)})
+        SELECT 604800, start / 604800 * 604800, {key}, {", ".join(f"SUM({name})" for name in sums)}
+        FROM {table} WHERE span = 86400 GROUP BY start / 604800 * 604800, {key}"""
+
+
+_LISTS_005 = (
+    _weeks_from_days("period_totals", "caller, mode, model", _NAMES_004),
+    _weeks_from_days("sender_totals", "caller, mode, project, client", _NAMES_004),
+    _weeks_from_days("cause_totals", "caller, cause, name", ["requests", "uses", "bill", "usd"]),
+    # Any filter of a list can be decided from this index, which is several times quicker to read than the rows.
+    """CREATE INDEX requests_listed ON requests
+        (caller, time, id, cost, conversation, mode, project, client, status, decision, recalls, defects, format)""",
+    "DROP INDEX requests_by_caller",
+)
+
 LEDGER = Schema(
     "ledger",
     {
@@ -92,5 +111,6 @@ LEDGER = Schema(
         "002_request_counts": counts.MIGRATION,
         "003_senders": _SENDERS_003,
         "004_spending": _SPENDING_004,
+        "005_lists": _LISTS_005,
     },
 )

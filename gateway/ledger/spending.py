@@ -14,6 +14,7 @@ from gateway.ledger.rollups import (
     MODEL,
     ROW_SUMS,
     SUMS,
+    WEEK,
     ConversationTotals,
     conditions,
     conversations,
@@ -37,7 +38,8 @@ _SOURCES = {
 
 def _rolled_up(sql: Sql, by: By, since: float | None, caller: str | None) -> Iterator[Group]:
     table, in_totals, in_row = _SOURCES[by]
-    (where, values), periods = pieces_since(since, caller, _SPANS[table])
+    spans = _SPANS[table] if by is By.DAY else (*_SPANS[table], WEEK)
+    (where, values), periods = pieces_since(since, caller, spans)
     found = sql.query(f"SELECT {in_row}, mode, {ROW_SUMS} FROM requests WHERE {where} GROUP BY 1, 2", values)
     for where, values in periods:
         found += sql.query(f"SELECT {in_totals}, mode, {SUMS} FROM {table} WHERE {where} GROUP BY 1, 2", values)
@@ -76,7 +78,7 @@ def spend_by(sql: Sql, by: By, since: float | None = None, caller: str | None = 
 
 def spend_by_cause(sql: Sql, since: float | None = None, caller: str | None = None) -> CauseSums:
     """They add up to the spend of the same period."""
-    (where, values), periods = pieces_since(since, caller, (HOUR, DAY))
+    (where, values), periods = pieces_since(since, caller, (HOUR, DAY, WEEK))
     sums = CauseSums()
     for row in map(read_row, sql.query(f"SELECT {', '.join(COLUMNS)} FROM requests WHERE {where}", values)):
         sums.add_request(causes_in(row), row.usd_per_token)

@@ -11,6 +11,7 @@ from cortex.spending.sums import Spend
 
 # A client asked a model for a reply. The gateway's own renewals count only in tokens and bills.
 ASKED = "format <> '' AND decision <> 'renew'"
+ERRORS = f"{ASKED} AND status NOT IN ('ok', 'cancelled')"
 _RENEWED = "decision = 'renew'"
 
 
@@ -33,7 +34,7 @@ class Totals:
     requests: int = _where(ASKED)
     relayed: int = _where("format = ''")
     """To other routes, or refused before they were read. They count in nothing else."""
-    errors: int = _where(f"{ASKED} AND status NOT IN ('ok', 'cancelled')")
+    errors: int = _where(ERRORS)
     estimated: int = _sum("estimated")
     unpriced: int = _where("usd_per_token IS NULL AND input_tokens > 0")
     folds: int = _where("decision = 'fold'")

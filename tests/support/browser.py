@@ -22,3 +22,8 @@ def visit(page, rig, path="", key=None, url=None):
     """Opens a page as the home's owner, or as the holder of a key."""
     page.goto(f"{url or rig.url}/dashboard/{path}")
     sign_in(page, key or ensure_secret(rig.home))
+
+
+def figure(page, label):
+    """The value on the card that has this label."""
+    return page.locator(".figure").filter(has=page.get_by_text(label, exact=True)).locator("b")

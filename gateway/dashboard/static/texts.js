@@ -1,20 +1,26 @@
-// Archived text is fetched only when it is asked for, and shown as plain text.
+// Archived text is fetched only when it is asked for, and shown as plain text below its pointer.
 
 import { UNREACHABLE, ask } from "./page.js";
 
-async function toggleText(button) {
-  const viewer = button.parentElement.querySelector("pre");
-  const opens = button.ariaExpanded === "false";
-  for (const other of button.parentElement.querySelectorAll("button")) other.ariaExpanded = "false";
-  button.ariaExpanded = String(opens);
-  viewer.hidden = !opens;
-  viewer.textContent = "";
-  if (!opens) return;
-  const response = await ask(`/dashboard/texts/${button.dataset.pointer}`);
-  const text = response ? await response.text() : UNREACHABLE;
-  if (button.ariaExpanded === "true") viewer.textContent = text;
+async function showText(details) {
+  const viewer = details.querySelector("pre");
+  viewer.textContent = "Loading…";
+  const response = await ask(`/dashboard/texts/${details.dataset.pointer}`);
+  viewer.textContent = response ? await response.text() : UNREACHABLE;
+  if (details.open) details.scrollIntoView({ block: "nearest" });
 }
 
-for (const button of document.querySelectorAll("[data-pointer]")) {
-  button.addEventListener("click", () => toggleText(button));
+for (const details of document.querySelectorAll("[data-pointer]")) {
+  details.addEventListener("toggle", () => details.open && showText(details));
+}
+
+for (const mention of document.querySelectorAll("[data-opens]")) {
+  const selector = `[data-pointer="${mention.dataset.opens}"]`;
+  const details = mention.closest("section").querySelector(selector) ?? document.querySelector(selector);
+  if (!details) continue;
+  mention.classList.add("opens");
+  mention.addEventListener("click", () => {
+    details.open = true;
+    details.querySelector("summary").focus();
+  });
 }

@@ -4,7 +4,8 @@ import secrets
 
 from archive.sql import Sql, Statement
 from gateway.ledger.counts import ERASED
-from gateway.ledger.rollups import DAY, EVER, HOUR, MINUTE, conditions
+from gateway.ledger.rollups import DAY, EVER, HOUR, MINUTE, WEEK, conditions
+from gateway.ledger.totals import MEASURES
 from gateway.storage.retention.vacuum import shrink, write_gently
 
 _BATCH = 2_000
@@ -14,6 +15,11 @@ _KEYS = {
     "conversation_totals": "conversation, caller, mode",
     "sender_totals": "span, start, caller, mode, project, client",
     "cause_totals": "span, start, caller, cause, name",
+}
+_SUMS_BY_PERIOD = {
+    "period_totals": list(MEASURES),
+    "sender_totals": list(MEASURES),
+    "cause_totals": ["requests", "uses", "bill", "usd"],
 }
 
 
@@ -29,10 +35,23 @@ def start_of_day(time: float) -> int:
     return max(int(time), 0) // DAY * DAY
 
 
+def _cut_week(table: str, day: int) -> list[Statement]:
+    """Adds up anew the week in which `day` falls, from its days that remain."""
+    week, names, sums = day // WEEK * WEEK, _KEYS[table].removeprefix("span, start, "), _SUMS_BY_PERIOD[table]
+    add_up = f"""
+        INSERT INTO {table} ({_KEYS[table]}, {", ".join(sums)})
+        SELECT {WEEK}, {week}, {names}, {", ".join(f"SUM({name})" for name in sums)}
+        FROM {table} WHERE span = {DAY} AND start >= ? AND start < ? GROUP BY {names}
+    """
+    return [(f"DELETE FROM {table} WHERE span = {WEEK} AND start = ?", [(week,)]), (add_up, [(day, week + WEEK)])]
+
+
 def prune(sql: Sql, before: float) -> int:
     """Whole days only, so that what is left still adds up. Gives the number of requests deleted."""
     day = start_of_day(before)
-    for table in ("period_totals", "sender_totals", "cause_totals"):
+    for table in _SUMS_BY_PERIOD:
+        _delete(sql, table, f"span = {WEEK} AND start <= ?", [day - WEEK])
+        sql.write(_cut_week(table, day))
         _delete(sql, table, f"span IN ({MINUTE}, {HOUR}, {DAY}) AND start < ?", [day])
     _delete(sql, "conversation_totals", "last_time < ?", [day])
     if deleted := _delete(sql, "requests", "time < ?", [day]):

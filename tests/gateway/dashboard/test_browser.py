@@ -14,7 +14,7 @@ from gateway.demo.answers import Say
 from gateway.runtime.server import running
 from gateway.storage.databases import databases_of
 from gateway.storage.keys import create_key, revoke_key
-from tests.support.browser import refresh, sign_in, visit
+from tests.support.browser import figure, refresh, sign_in, visit
 from tests.support.postgres import require
 from tests.support.rig import call, file_text
 
@@ -39,17 +39,17 @@ def test_from_the_overview_to_an_archived_text_markup_stays_text(rig, page):
     visit(page, rig)
     is_sound()
     expect(page.locator("rect.with").first).to_be_visible()
-    page.get_by_role("link", name=last.conversation).press("Enter")
+    page.locator(f"#conversations a[href*={last.conversation}]").press("Enter")
     expect(page.locator("circle.recall")).to_have_count(1)
     expect(page.locator("line.window")).to_have_count(1)
     assert page.locator("circle.fold").count() == sum(row.decision == "fold" for row in rig.rows()) > 0
     is_sound()
-    page.locator("tr:has(.tag.fold) a").last.press("Enter")
-    button = page.get_by_role("button", name=pointer_to(archived)).first
+    page.locator("tr:has(.tag.fold) a").first.press("Enter")
+    button = page.locator("summary", has_text=pointer_to(archived)).first
     button.wait_for()
-    assert "plain words" not in page.content()
+    assert "line 75 of file 0" not in page.content()
     button.press("Enter")
-    expect(page.locator("pre:visible")).to_have_text(archived)
+    expect(page.locator(".texts pre:visible")).to_have_text(archived)
     is_sound()
 
 
@@ -97,14 +97,14 @@ def test_live_moves_nothing_that_is_in_use_and_says_when_it_waits(rig, page):
     refresh(page)
     expect(links).to_have_count(2)
     expect(live).to_have_text("Live")
-    add_requests(15)
+    add_requests(8)
     expect(live).to_have_text("Paused to keep the focused row")
     assert focused.evaluate("(link) => link === document.activeElement")
     live.focus()
     refresh(page)
-    expect(links).to_have_count(15)
+    expect(links).to_have_count(8)
     assert links.evaluate_all("(links) => links.map((it) => it.pathname.split('/').pop())") == [
-        row.id for row in reversed(rig.rows()[-15:])
+        row.id for row in reversed(rig.rows()[-8:])
     ]
     rig.start()
     refresh(page)
@@ -118,7 +118,7 @@ def test_the_owner_sees_everyones_figures_by_person_and_none_of_their_texts(rig,
     rig.agent("chat", headers={"x-gateway-key": keys["ann"]}).read_files(1)
     row = rig.agent("chat", headers={"x-gateway-key": keys["bob"]}).read_files(3).row
     visit(page, rig, key="owner-key")
-    requests = page.locator(".figure", has_text="Requests").locator("b")
+    requests = figure(page, "Requests")
     expect(requests).to_have_text("4")
     expect(page.locator("#people tbody tr")).to_have_text([re.compile(r"bob\s+\$.*3\s*0", re.S), re.compile("ann")])
     page.get_by_role("link", name="bob").click()

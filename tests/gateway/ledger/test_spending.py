@@ -1,5 +1,6 @@
 import json
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -7,10 +8,13 @@ from cortex.spending.advice import advice_for
 from cortex.spending.causes import Cause, Miss, Share
 from cortex.spending.sums import By, CauseSum, Spend
 from gateway.ledger.listing import Selection, conversation_page, request_page
+from gateway.ledger.report import build_report
+from gateway.ledger.rollups import WEEK
 from gateway.ledger.rows import Detail, LedgerRow, write_rows
 from gateway.ledger.spending import spend_by, spend_by_cause
 from gateway.ledger.wording import iso_time
 from gateway.storage.databases import databases_of
+from gateway.storage.retention.ledger import prune
 
 DAY = 86_400
 START = 20_000 * DAY
@@ -67,6 +71,20 @@ def test_every_breakdown_equals_the_rows_from_any_moment_on(home, rows):
             assert {group.name: group.spend.usd_spent for group in groups} == pytest.approx(expected)
             assert [group.name for group in groups] == sorted(expected, key=expected.get, reverse=True)
         assert sum(it.usd for it in spend_by_cause(sql, since, caller)) == pytest.approx(sum(it.cost for it in wanted))
+
+
+def test_weekly_totals_equal_the_rows_also_when_a_week_is_pruned_in_part(home, database):
+    chance, sql = random.Random(2), databases_of(home).ledger
+    rows = [replace(made_up(number, chance), time=START + number * DAY / 3) for number in range(90)]
+    write_rows(sql, rows)
+    week = START // WEEK * WEEK + WEEK
+    for before in (0, week, week + 2 * DAY, week + 2 * DAY, week + 10 * DAY):
+        prune(sql, before)
+        for since in (None, week + 3.5 * DAY):
+            spent = pytest.approx(sum(row.cost for row in rows if row.time >= max(before, since or 0)))
+            assert build_report(sql, since, step=WEEK).spend.usd_spent == spent
+            assert sum(group.spend.usd_spent for group in spend_by(sql, By.PROJECT, since)) == spent
+            assert sum(cause.usd for cause in spend_by_cause(sql, since)) == spent
 
 
 def test_the_command_prints_a_breakdown_and_the_cost_of_renewals(rows, cli):
