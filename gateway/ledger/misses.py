@@ -16,10 +16,11 @@ from gateway.ledger.rows import COLUMNS, LedgerRow, read_row, write_rows
 
 _ROWS_SEARCHED = 30
 # A change of the system text may change the end of a conversation's id, so its whole family is searched.
+# The expressions keep SQLite on the index of conversations. It would else read all of a caller's rows for a new one.
 _LATEST = f"""
     SELECT {", ".join(COLUMNS)} FROM requests WHERE id IN (
-        SELECT id FROM requests WHERE conversation >= ? AND conversation < ? AND caller = ? AND time <= ?
-        ORDER BY time DESC LIMIT {_ROWS_SEARCHED})
+        SELECT id FROM requests WHERE conversation >= ? AND conversation < ? AND caller || '' = ? AND time + 0 <= ?
+        ORDER BY time + 0 DESC LIMIT {_ROWS_SEARCHED})
 """
 
 
