@@ -11,7 +11,8 @@ from cortex.model.plan import Plan
 from cortex.settings.tuning import Tuning
 
 _WORKING_SET_TOKENS = 12_000
-_WORKING_SET_SHARE_OF_GAIN = 1 / 6
+_WORKING_SET_SHARE_OF_GAIN = 1 / 3
+_LONG_LIVED_SHARE_OF_GAIN = 1 / 10  # It costs more to write.
 _WORKING_SET_SHARE_OF_LIMIT = 1 / 12
 
 
@@ -23,6 +24,8 @@ class FoldLimits:
     prices: Prices
     """With the price of this request's own cache writes."""
     warmth: Warmth
+    is_long_lived: bool
+    """The client pays for a cache that lives for an hour or more."""
     binds_thinking: bool
     manual_thinking: bool
     own_markers: int | None
@@ -81,4 +84,5 @@ def fold_rounds(draft: Draft, limits: FoldLimits, numbers: list[int]) -> Draft:
 
 
 def working_set_budget(gain: float, limits: FoldLimits) -> float:
-    return min(_WORKING_SET_TOKENS, gain * _WORKING_SET_SHARE_OF_GAIN, limits.soft_limit * _WORKING_SET_SHARE_OF_LIMIT)
+    share = _LONG_LIVED_SHARE_OF_GAIN if limits.is_long_lived else _WORKING_SET_SHARE_OF_GAIN
+    return min(_WORKING_SET_TOKENS, gain * share, limits.soft_limit * _WORKING_SET_SHARE_OF_LIMIT)

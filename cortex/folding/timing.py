@@ -28,12 +28,12 @@ from cortex.model.compose import text_tokens
 from cortex.model.plan import Plan
 
 # A model that binds its thinking has fewer chances to fold, so each may stake more.
-_BOUND_RISK_FACTOR = 1.6
+_BOUND_RISK_FACTOR = 1.4
 # Before the first fold nothing has been saved that could pay for recalls, so it must save this share of
 # one on every request.
 _FIRST_GAIN_IN_RECALLS = 0.3
 # A fold that costs nothing is worth making at this share of the usual size.
-_FREE_FOLD_SHARE = 0.5
+_FREE_FOLD_SHARE = 2 / 3
 # A forced fold must make room for this many rounds of the recent size.
 _ROUNDS_OF_ROOM = 4
 

@@ -21,13 +21,13 @@ class Tuning(BaseModel):
         description="How many of the newest rounds stay whole. A round is a reply with the results of its tool calls.",
     )
     fold_margin: Factor = Field(
-        1.0,
+        0.7,
         ge=0.1,
         le=20,
         description="Fold once resending old rounds has cost this many times what a fold will. Higher folds later.",
     )
     fold_risk: Share = Field(
-        0.035,
+        0.04,
         ge=0,
         le=1,
         description="The most that a fold may add to the bill if the conversation ends at once. Higher folds sooner.",
@@ -35,7 +35,9 @@ class Tuning(BaseModel):
     log_rounds: Rounds = Field(
         20, ge=1, description="How many of the newest rounds keep their lines in the prompt's log of folded work."
     )
-    min_fold_tokens: Tokens = Field(8_000, ge=0, description="A fold that would remove less than this is not made.")
+    min_fold_tokens: Tokens = Field(
+        6_000, ge=0, description="A fold must remove this much, or two thirds of it if the cache is cold."
+    )
     fold_at: Share = Field(
         0.7, ge=0.1, le=0.95, description="Fold whatever it costs once a prompt fills this share of the window."
     )
