@@ -24,6 +24,8 @@ class Side:
     warmth: Warmth = Warmth.WARM
     keeps_head: bool = False
     """Its head is cached for longer than the rest."""
+    buys_head: bool = False
+    """That longer entry is not there yet, or no longer, so this request writes it."""
 
 
 def _was_gone(usage: Usage, sent: Side, head_tokens: float) -> bool:
@@ -42,7 +44,8 @@ def _uncached(usage: Usage, sent: Side, other: Side, head: Head, total: int, rat
     if other.warmth is Warmth.WARM and sent.warmth is Warmth.COLD:
         return other.size.fresh * ratio
     if _was_gone(usage, sent, head_tokens):
-        return total - max(read, head_tokens) if other.keeps_head else total - read
+        finds_head = other.keeps_head and not other.buys_head
+        return total - max(read, head_tokens) if finds_head else total - read
     if sent.size.fresh > other.size.fresh:
         # The gateway rewrote the prefix, so every miss is laid at its door.
         return min(usage.input - read, other.size.fresh * ratio)
@@ -60,6 +63,10 @@ def projected_usage(usage: Usage, sent: Side, other: Side, head: Head) -> Usage:
     total = max(1, usage.input + round((other.size.tokens - sent.size.tokens) * ratio))
     uncached = min(max(round(_uncached(usage, sent, other, head, total, ratio)), 0), total)
     written = uncached if usage.cache_write else 0
+    read, long_written = total - uncached, 0
     # An hour's head beside a five-minute history is the gateway's doing, and says nothing of the client's writes.
-    is_long = usage.long_cache_write and not sent.keeps_head
-    return Usage(total, total - uncached, written, usage.output, written if is_long else 0)
+    if usage.long_cache_write and not sent.keeps_head:
+        long_written = written
+    elif other.buys_head:
+        long_written = min(max(round(head.tokens * ratio) - read, 0), written)
+    return Usage(total, read, written, usage.output, long_written)

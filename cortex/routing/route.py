@@ -77,6 +77,8 @@ class Route:
     """Of the cache for what is sent."""
     own_warmth: Warmth = Warmth.WARM
     """What it would be without the gateway's renewals."""
+    buys_head: bool = False
+    """It writes the head to the one-hour cache, for the first time or after that has expired."""
     lasts: bool = True
     """Whether later requests are to replay what was decided."""
     chat_cut: ChatCut | None = None

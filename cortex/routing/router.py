@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cortex.agents.textual import is_textual_agent
-from cortex.caching.lifetime import FIVE_MINUTES, LONG_LIFETIME, lifetime_of, priced_for, warmth_after
+from cortex.caching.lifetime import FIVE_MINUTES, LONG_LIFETIME, ONE_HOUR, lifetime_of, priced_for, warmth_after
 from cortex.folding.excerpts import on_arrival, restore_referents
 from cortex.folding.fold import Draft
 from cortex.folding.limits import FoldLimits
@@ -38,7 +38,10 @@ def route(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning) -> 
     own_warmth = warmth_after(state.idle_s, lifetime, model.profile)
     warmth = own_warmth if state.unrenewed_s is None else warmth_after(state.unrenewed_s, lifetime, model.profile)
     model = replace(model, prices=priced_for(model.prices, lifetime), warmth=warmth)
-    return replace(_route(prompt, state, model, tuning), warmth=warmth, own_warmth=own_warmth)
+    routed = _route(prompt, state, model, tuning)
+    unused_s = state.idle_s if state.unrenewed_s is None else state.unrenewed_s
+    buys_head = routed.keeps_head and (unused_s > ONE_HOUR or not state.plan.keeps_head)
+    return replace(routed, warmth=warmth, own_warmth=own_warmth, buys_head=buys_head)
 
 
 def _route(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning) -> Route:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cortex.caching.counterfactual import Head
-from cortex.caching.lifetime import lifetime_of
+from cortex.caching.lifetime import lifetime_of, priced_for
 from cortex.model.accounts import Charge
 from cortex.model.conversation import part_tokens
 from cortex.model.plan import Plan
@@ -30,7 +30,7 @@ def _features(prompt: Prompt, model: ModelContext, route: Route) -> dict[str, ob
         "view_tokens": route.size.tokens,
         "token_ratio": round(model.ratio, 3),
         "cache_read_price": round(model.prices.read, 4),
-        "cache_write_price": round(model.prices.write, 4),
+        "cache_write_price": round(priced_for(model.prices, lifetime_of(prompt, model.profile)).write, 4),
         "cache_cold": route.cold,
         "binds_thinking": model.profile.binds_thinking,
         "recall": route.recall,

@@ -28,7 +28,7 @@ class Routed:
 
     @property
     def with_gateway(self) -> Side:
-        return Side(self.route.size, self.route.warmth, self.route.keeps_head)
+        return Side(self.route.size, self.route.warmth, self.route.keeps_head, self.route.buys_head)
 
     @property
     def without_gateway(self) -> Side:

@@ -100,7 +100,7 @@ class ThreadReplay:
             self._misses = Misses()
         if route.revision.packets:
             self._misses.forget_recalls()
-        sent = usages.with_gateway(without, self._misses.carried_tokens, self._pause_s)
+        sent = usages.with_gateway(without, self._misses.carried_tokens)
         recalled = self._misses.recall(prompt.conversation.messages, route.entries, logged.reply)
         recalls = [usages.recall_round(sent, recalled, self._thread.has_cache)] if recalled else []
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from cortex.caching.counterfactual import Head, Side, projected_usage
-from cortex.caching.lifetime import ONE_HOUR, Warmth
+from cortex.caching.lifetime import Warmth
 from cortex.model.accounts import PromptSize, modelled_usage
 from cortex.model.prompt import Usage
 from cortex.routing.route import Route
@@ -32,7 +32,7 @@ class Usages:
         counted = logged.usage or modelled
         return self._written(counted.input, modelled.cache_write, counted.output)
 
-    def with_gateway(self, without: Usage, carried_tokens: int, pause_s: float) -> Usage:
+    def with_gateway(self, without: Usage, carried_tokens: int) -> Usage:
         """Moved by what the gateway takes out and what it makes the provider write again, as in observe mode."""
         route, prompt = self.route, self.received.prompt
         # Recorded counts already lack any old thinking that the provider does not bill, and so does the preamble.
@@ -44,13 +44,8 @@ class Usages:
         own_warmth = route.own_warmth
         if not self.received.logged.usage and own_warmth is Warmth.UNKNOWN:
             warmth = own_warmth = Warmth.COLD
-        buys_head = route.revision.keeps_head or (route.keeps_head and pause_s > ONE_HOUR)
-        sides = Side(own, own_warmth), Side(sent, warmth, route.keeps_head and not buys_head)
-        usage = projected_usage(without, *sides, Head(prompt.head_tokens))
-        if not buys_head:
-            return usage
-        unread_head = round(prompt.head_tokens * self.received.ratio) - (usage.cache_read or 0)
-        return replace(usage, long_cache_write=min(max(unread_head, 0), usage.cache_write))
+        with_gateway = Side(sent, warmth, route.keeps_head, route.buys_head)
+        return projected_usage(without, Side(own, own_warmth), with_gateway, Head(prompt.head_tokens))
 
     def recall_round(self, first: Usage, recalled_tokens: int, has_cache: bool) -> Usage:
         """The request that follows a call of the recall tool. Its output is that call, which the gateway caused."""

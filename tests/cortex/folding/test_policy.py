@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cortex.caching.counterfactual import Head, Side, projected_usage
 from cortex.model.accounts import Prices, modelled_usage
 from cortex.model.conversation import Thinking
 from cortex.model.prompt import Options
@@ -72,6 +73,17 @@ def test_a_cold_cache_makes_the_fold_free():
 def test_a_lifetime_that_is_only_a_minimum_makes_no_fold_free(expires):
     talk = Talk(replace(PRICED, profile=Profile(cache_lifetime=1_800, cache_expires=expires))).work(16)
     assert bool(talk.ask(idle_s=1_860).revision) == expires
+
+
+def test_an_estimate_pays_for_the_hours_head_whenever_it_must_be_written():
+    model = replace(PRICED, profile=Profile(cache_lifetime=300, cache_expires=True))
+    talk = Talk(model, options=Options(head_is_marked=True)).work(16)
+    for pause_s, read, long_written in [(600, 0, 500), (600, 500, 0), (4_000, 0, 500)]:
+        routed = talk.ask(idle_s=pause_s)
+        without = modelled_usage(routed.own, 1, True)
+        with_gateway = Side(routed.size, routed.warmth, routed.keeps_head, routed.buys_head)
+        usage = projected_usage(without, Side(routed.own, routed.own_warmth), with_gateway, Head(500))
+        assert (usage.cache_read, usage.long_cache_write) == (read, long_written)
 
 
 def test_a_fold_comes_before_a_price_tier():
