@@ -60,7 +60,8 @@ def check_pairs(wire: Wire, messages: list[Message]) -> None:
 def check_anthropic(body: Json, messages: list[Message]) -> None:
     marked = [*blocks_of(body.get("tools")), *blocks_of(body.get("system")), *body["messages"]]
     lifetimes = [marker["cache_control"].get("ttl", "5m") for marker in markers_in({"content": marked})]
-    require(len(lifetimes) + ("cache_control" in body) <= 4, "A maximum of 4 blocks with cache_control")
+    most_markers = 3 if "cache_control" in body else 4  # Automatic caching takes one of the four.
+    require(len(lifetimes) <= most_markers, "A maximum of 4 blocks with cache_control")
     require(lifetimes == sorted(lifetimes), "a 1h marker must not come after a 5m marker")
     if body.get("max_tokens") == 0:
         is_manual = body.get("thinking", {}).get("type") == "enabled"

@@ -83,7 +83,8 @@ def make_plan(home: Path, names: Sequence[str], *, mode: str | None, service: bo
         if name not in settings.all_upstreams():
             edits["upstreams", name] = {"url": upstream.url}
     planned_service = _service(home, settings) if service else None
-    return Plan(home, settings, record, addresses, _change(GATEWAY, config, edits), clients, planned_service)
+    gateway = _change(GATEWAY, config, edits)
+    return Plan(home, settings, record, addresses, gateway=gateway, clients=clients, service=planned_service)
 
 
 def _change(owner: str, document: Document, edits: Edits, notes: Sequence[str] = ()) -> Change:

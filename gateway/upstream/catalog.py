@@ -95,7 +95,9 @@ class ModelFacts:
         profile = known.profile.model_copy(update=quirks) if quirks else known.profile
         stated = self._stated_window(profile.window or settings.window, now)
         window = stated or self._guessed_window(known.window)
-        return ModelContext(profile, known.prices, window, self._ratio(family), budget, kind, not stated)
+        return ModelContext(
+            profile, known.prices, window, self._ratio(family), budget, kind, window_is_guess=not stated
+        )
 
     def _stated_window(self, configured: int | None, now: float) -> int | None:
         listed = self.found.window if self.found.server or not self.asked_window else None
