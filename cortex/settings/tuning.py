@@ -33,7 +33,7 @@ class Tuning(BaseModel):
         description="The most that a fold may add to the bill if the conversation ends at once. Higher folds sooner.",
     )
     log_rounds: Rounds = Field(
-        20, ge=1, description="How many of the newest rounds keep their lines in the prompt's log of folded work."
+        20, ge=1, description="How many of the newest rounds keep every line in their packets. Older ones are merged."
     )
     min_fold_tokens: Tokens = Field(
         6_000, ge=0, description="A fold must remove this much, or two thirds of it if the cache is cold."

@@ -12,7 +12,7 @@ from archive.sql import StorageError
 from gateway.cli import commands
 from gateway.errors import GatewayError
 
-_GROUPS = {
+GROUPS = {
     "Every day": ("replay", "setup", "run", "status", "report", "dashboard", "handoff", "doctor"),
     "Look closer": ("demo", "inspect", "recall", "archive", "export", "statusline"),
     "Work on files": ("capsule", "context", "check", "think", "loop", "skill"),
@@ -24,9 +24,9 @@ class _GroupedCommands(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         """Everyday commands come first. One that is in no group is still listed."""
         shown = {name: command for name, command in self.commands.items() if not command.hidden}
-        grouped = {name for names in _GROUPS.values() for name in names}
+        grouped = {name for names in GROUPS.values() for name in names}
         width = max(map(len, shown))
-        for title, names in (*_GROUPS.items(), ("More", sorted(shown.keys() - grouped))):
+        for title, names in (*GROUPS.items(), ("More", sorted(shown.keys() - grouped))):
             rows = [(name.ljust(width), shown[name].get_short_help_str(limit=200)) for name in names if name in shown]
             if rows:
                 with formatter.section(title):

@@ -1,5 +1,6 @@
 """The text of docs/commands.md and docs/settings.md, which cog writes from the code."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from pydantic.fields import FieldInfo
 
 from cortex.settings.tuning import Tuning
 from cortex.settings.units import range_of, shown
-from gateway.cli.app import build_app
+from gateway.cli.app import GROUPS, build_app
 from gateway.settings import LIVE, TABLES, Settings
 
 
@@ -26,18 +27,28 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(map(line, (header, ["---"] * len(header), *rows))) if rows else ""
 
 
+def _usage(path: str, command: Any) -> str:
+    """The command with its arguments, without its options."""
+    words = [path.removeprefix("gateway ")]
+    for parameter in command.params:
+        if parameter.param_type_name == "argument":
+            name = re.sub(r"[][]", "", parameter.metavar or parameter.name).upper()
+            words.append(name if parameter.required else f"[{name}]")
+    return " ".join(words)
+
+
 def commands_page() -> str:
+    commands = [(path, command) for path, command in all_commands() if not hasattr(command, "commands")]
     parts = []
-    for path, command in all_commands():
-        context = typer.Context(command, info_name=path)
-        records = filter(None, (parameter.get_help_record(context) for parameter in command.params))
-        parts += [
-            f"{'#' * max(len(path.split()), 2)} {path}",
-            command.help,
-            _table(("Argument or option", "Meaning"), [(f"`{name}`", meaning) for name, meaning in records]),
-            f"```sh\n{(command.epilog or '').removeprefix('Example: ')}\n```",
+    for heading, names in GROUPS.items():
+        lines = [
+            f"- `{_usage(path, command)}`: {' '.join(command.help.split())}"
+            for name in names
+            for path, command in commands
+            if path.split()[1] == name
         ]
-    return "\n\n".join(filter(None, parts))
+        parts += [f"## {heading}", "\n".join(lines)]
+    return "\n\n".join(parts)
 
 
 def _default(field: FieldInfo) -> str:
@@ -47,9 +58,14 @@ def _default(field: FieldInfo) -> str:
     return f"`{default}`" if default else "unset"
 
 
+def _meaning(field: FieldInfo) -> str:
+    allowed = range_of(field)
+    return f"{field.description} ({allowed})" if allowed else field.description or ""
+
+
 def _fields(fields: Mapping[str, FieldInfo]) -> str:
-    rows = [(f"`{name}`", _default(field), range_of(field), field.description or "") for name, field in fields.items()]
-    return _table(("Setting", "Default", "Range", "Meaning"), rows)
+    rows = [(f"`{name}`", _default(field), _meaning(field)) for name, field in fields.items()]
+    return _table(("Setting", "Default", "Meaning"), rows)
 
 
 def settings_page() -> str:

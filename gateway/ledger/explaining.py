@@ -128,7 +128,7 @@ def _request(row: LedgerRow) -> Facts:
         "Request": [_joined(row.format, "streamed" if row.streamed else "", row.mode, row.upstream)],
         "Model": [model],
         "Outcome": [f"{row.status.replace('_', ' ')}, HTTP {row.http_status or UNKNOWN}"],
-        "Latency": [f"{row.latency_ms:,.0f} ms, of which the gateway added {row.added_ms:,.1f} before sending"],
+        "Latency": [f"{row.latency_ms:,.0f} ms, of which the gateway added {row.added_ms:,.1f} ms before sending"],
     }
 
 

@@ -152,7 +152,7 @@ def verify(
     home: Home = None,
     as_json: AsJson = False,
 ) -> None:
-    """Sort what is known of a draft into five buckets. Exits 1 on FAILED.
+    """Give a draft a verdict, and say what it rests on. Exits 1 on FAILED.
 
     Name a model to add its opinion."""
     from cortex.check.inspection import coverage, read_review, review_prompt

@@ -26,7 +26,7 @@ MoreContext = Annotated[list[Path] | None, typer.Argument(help="More context.", 
 Budget = Annotated[int, typer.Option(min=1, help="Tokens for the whole prompt, task included.", metavar="N")]
 Output = Annotated[Path, typer.Option(help="Folder for the results.", metavar="DIR")]
 Expansions = Annotated[int, typer.Option(min=0, max=20, help="Rounds of expansion before the fallback.", metavar="N")]
-Fallback = Annotated[bool, typer.Option(help="Send the full context when packets fail or are refused.")]
+Fallback = Annotated[bool, typer.Option(help="Send the full context when selections fail or are refused.")]
 MaxPrompt = Annotated[int | None, typer.Option(min=1, help="Never send a larger prompt than this.", metavar="N")]
 
 
@@ -40,7 +40,7 @@ def optimize(
     more: MoreContext = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write the packet that a task needs, and a manifest with a reason for every chunk. Exits 3 on a refusal."""
+    """Write the selection that a task needs, and a manifest with a reason for every chunk. Exits 3 on a refusal."""
     gc.disable()  # Nearly all that is built lives until the command ends, so looking for garbage only costs time.
     from gateway import context as api
     from gateway.context import output as out
@@ -80,7 +80,7 @@ def run(
     home: Home = None,
     as_json: AsJson = False,
 ) -> None:
-    """Ask a model with the packet, verify its answer, expand, and fall back to the full context."""
+    """Ask a model with the selection, verify its answer, expand, and fall back to the full context."""
     from gateway import context as api
     from gateway.context import output as out
     from gateway.errors import ModelError

@@ -26,7 +26,7 @@ def test_the_generated_pages_are_current():
     done = subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8", check=False)
     assert done.returncode == 0, f"run python3 dev.py docs\n{done.stdout}{done.stderr}"
     page = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
-    assert not [path for path, _ in all_commands() if f"# {path}\n" not in page]
+    assert not [path for path, _ in all_commands() if f"- `{path.removeprefix('gateway').strip()}" not in page]
     assert "`keep_rounds` | " in (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
 
 
