@@ -43,14 +43,14 @@ def list_(limit: Limit = 50, caller: Caller = None, as_json: AsJson = False, hom
             it.caller,
             local_time(it.last_used),
             it.model,
-            f"{it.turns:,}",
+            f"{max(it.turns - 1, 0):,}",  # The opening is stored too, and is no round.
             f"{it.texts:,}",
             approximate_size(it.bytes),
         ]
         for it in found
     ]
     text = (
-        table(["Id", "Caller", "Last used", "Model", "Turns", "Texts", "Size"], rows, left=4)
+        table(["Id", "Caller", "Last used", "Model", "Rounds", "Texts", "Size"], rows, left=4)
         + f"\n\nIn all: {count(totals['texts'], 'text')}, {approximate_size(totals['bytes'])}, "
         + f"stored in {approximate_size(totals['stored_bytes'])}."
     )
