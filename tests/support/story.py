@@ -65,7 +65,7 @@ def work_through(rig, folder):
         tools=TOOLS,
         model=MODEL,
         system=f"You are a coding agent.\n - Primary working directory: {folder}\n",
-        extra={"extra_headers": {"User-Agent": "claude-cli/2.1"}},
+        headers={"User-Agent": "claude-cli/2.1"},
     )
     agent.user(TASK)
     for number, step in enumerate(steps_for(MODULES)):
