@@ -21,9 +21,7 @@ from tests.support.logs import save
 from tests.support.rig import eventually
 
 GUIDE = Path(__file__).parents[1] / "docs" / "guide.md"
-VARYING = re.compile(
-    r"\b(?:rq|cv)_\w+|\d{4}-\d\d-\d\d(?:[T ][\d:]+Z?)?|\b\d\d:\d\d(?::\d\d)?|[\d.,]+ (?:ms|s)\b|\b\d+\.\d+\.\d+(?![.\d])"
-)
+VARYING = re.compile(r"\b(?:rq|cv)_\w+|\d{4}-\d\d-\d\d(?:[T ][\d:]+Z?)?|\b\d\d:\d\d(?::\d\d)?|[\d.,]+ (?:ms|s)\b")
 NUMBER = re.compile(r"(?<![\w.])\d[\d,]*(?:\.\d+)?")
 
 
