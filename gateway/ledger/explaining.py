@@ -184,7 +184,7 @@ def _size(row: LedgerRow) -> Facts:
     if not _counted_tokens(row):
         lines.append("the provider gave no count, so both are estimates")
     elif row.input_tokens > _counted_tokens(row):
-        lines.append(f"with the gateway's further rounds, {row.input_tokens:,} input tokens were billed in all")
+        lines.append(f"with the hidden rounds, {row.input_tokens:,} input tokens were billed in all")
     return {"Prompt": lines}
 
 
