@@ -11,6 +11,7 @@ from gateway.engine.trace import Trace, milliseconds_since
 from gateway.engine.turn import Turn
 from gateway.errors import InputError
 from gateway.ledger.rows import Status
+from gateway.relay.rejections import rejection_under_200
 from gateway.settings import Settings
 from gateway.storage.databases import HOME_CALLER
 from gateway.wire import WIRES
@@ -53,8 +54,13 @@ class ManualTurn:
         self._follow(self._turn.start())
 
     def take(self, reply: Json) -> None:
-        """Give the turn the model's reply to `request`."""
+        """Give the turn the model's reply to `request`. An error in it that cannot be cured becomes `reply`."""
         wire = self._turn.context.wire
+        if rejection := rejection_under_200(wire, reply):
+            self._take(rejection)
+            if self.request is None and self.reply is None:
+                self.reply = reply
+            return
         try:
             wire.read_reply(reply)
         except Malformed as error:

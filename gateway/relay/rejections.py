@@ -39,7 +39,10 @@ def rejection_in(wire: Wire, response: Response) -> Rejected | None:
     """For a response that was read whole. None where it is a reply, or begins as one."""
     if response.status != 200:
         return Rejected(response.status, _as_text(response.decoded()))
-    body = response.json()
+    return rejection_under_200(wire, response.json())
+
+
+def rejection_under_200(wire: Wire, body: object) -> Rejected | None:
     if not isinstance(body, dict):
         return None
     error = error_in(body) or overflow_as_stop(wire, body)

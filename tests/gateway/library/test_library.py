@@ -129,6 +129,20 @@ def test_an_errors_body_is_taken_as_text_bytes_or_a_dict(rig, written):
         assert turn.request is not None
 
 
+def test_a_loop_over_dicts_cures_an_error_under_http_200_and_returns_one_that_stands(rig, wire):
+    too_long = {"error": {"message": "prompt is too long: 20000 tokens > 12000 maximum"}}
+    busy = {"error": {"message": "Overloaded", "code": 529}}
+    with Gateway(in_memory=True) as gateway:
+        turn = gateway.begin(folded_request(rig, wire), wire)
+        refused = turn.request
+        turn.take(too_long)
+        assert len(json.dumps(turn.request)) < len(json.dumps(refused))
+        turn.take(sender(rig, wire)(turn.request))
+        assert "Done." in str(turn.reply)
+        assert gateway.complete(hello(wire), lambda request: busy, wire) == busy
+        assert gateway.report()["intervene"]["errors"] == 1
+
+
 def test_an_error_with_another_kind_of_response_is_the_callers_own(gateway):
     class CloudError(Exception):
         response = "Throttled"
