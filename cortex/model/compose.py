@@ -78,9 +78,15 @@ def standing_inputs(round_: Round) -> list[Message]:
     return loose if has_system_note or has_opaque_part else []
 
 
+def _can_lose_thinking(reply: Sequence[Message]) -> bool:
+    parts = (part for message in reply for part in message.parts)
+    is_needed = any(isinstance(part, Opaque) and part.needs_thinking for part in parts)
+    return not is_needed and any(thinking_size(message) for message in reply)
+
+
 def sendable(reply: Sequence[Message], drop_thinking: bool = False) -> list[Entry]:
     """A reply with broken arguments made valid, as one of them would get every later request refused."""
-    drop_thinking = drop_thinking and any(thinking_size(message) for message in reply)
+    drop_thinking = drop_thinking and _can_lose_thinking(reply)
     entries: list[Entry] = []
     for message in reply:
         texts = {}

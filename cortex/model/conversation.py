@@ -120,6 +120,8 @@ class Opaque:
     """What an item of the provider's own tool for using a computer amounts to."""
     hides_earlier: bool = False
     """A server's summary. The model sees it in place of all that came before."""
+    needs_thinking: bool = False
+    """It is refused without its id, and with its id it is refused without the thinking of its reply."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -143,8 +143,10 @@ class Responses(Wire):
         if kind in ("additional_tools", "configuration_update"):
             return Role.SYSTEM, [opaque(item)]
         part = _read_output(item)
-        if not isinstance(part, Opaque) or kind.endswith(_MODELS_ITEMS):
+        if not isinstance(part, Opaque):
             return Role.ASSISTANT, [part]
+        if kind.endswith(_MODELS_ITEMS):
+            return Role.ASSISTANT, [replace(part, needs_thinking=bool(item.get("id")))]
         return Role.TOOL, [part]  # Only a message can be the user's.
 
     def blocks_in(self, item: Json) -> list[Json]:
@@ -202,6 +204,8 @@ class Responses(Wire):
             return item
         if item.get("type") == "reasoning":
             return None
+        if any(isinstance(part, Opaque) for part in edit.message.parts) and _type_of(item) != "message":
+            return item
         # An item that is sent with its id is refused without the reasoning that came before it.
         return without(item, ("id",))
 

@@ -28,7 +28,7 @@ def responses_round(number):
     return [made, {"type": "function_call_output", "call_id": f"c{number}", "output": file_text(number)}]
 
 
-def sent_for(rig, wire, rounds):
+def sent_for(rig, wire, rounds, model="m"):
     """What goes upstream as the history grows by each round. The upstream takes anything."""
     sent, history, field = [], [ASK], WIRES[wire].history_field
 
@@ -46,7 +46,7 @@ def sent_for(rig, wire, rounds):
         rig.start(upstream=f"{url}/v1", budget=16_000, keep_rounds=2, check=False)
         for round_ in rounds:
             history += round_
-            assert rig.post(wire, {"model": "m", "tools": [TOOLS[wire]], field: history}).status_code == 200
+            assert rig.post(wire, {"model": model, "tools": [TOOLS[wire]], field: history}).status_code == 200
     assert len(sent) == len(rounds)
     assert "archived-rounds" in json.dumps(sent[-1])
     return sent
@@ -72,6 +72,21 @@ def test_a_program_stays_with_its_reasoning_its_calls_and_its_output(rig):
     rounds[3].append({"type": "program_output", "id": "po", "call_id": "p", "result": "1"})
     last, program = sent_for(rig, "responses", rounds)[-1], rounds[2] + rounds[3]
     assert last[last.index(program[0]) :][: len(program)] == program
+
+
+@pytest.mark.parametrize("kind", ["program", "web_search_call", "mcp_call", "item_reference"])
+def test_an_item_that_needs_its_id_keeps_it_and_its_reasoning_where_other_thinking_is_dropped(rig, kind):
+    rounds = [
+        [{"type": "reasoning", "id": f"rs_{number}", "summary": []}, *responses_round(number)] for number in range(14)
+    ]
+    for round_ in rounds[::2]:
+        round_.insert(1, {"type": kind, "id": f"of_{round_[0]['id']}"})
+    sent = sent_for(rig, "responses", rounds, model="gpt-6.2")
+    assert any(item.get("type") == "function_call" and "id" not in item for history in sent for item in history)
+    for history in sent:
+        for at, item in enumerate(history):
+            if item.get("type") == kind:
+                assert item["id"] == f"of_{history[at - 1]['id']}"
 
 
 @pytest.mark.parametrize("seed", range(6))
