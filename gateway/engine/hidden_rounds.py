@@ -111,7 +111,7 @@ class HiddenRounds:
     def _recall_as_note(self, earlier: list[HiddenEntry], answers: Sequence[Result | Note]) -> Stage[Outcome]:
         """Where the upstream will not take its model's reply back, the model still gets what it asked for."""
         self._trace.warn("the upstream refused a hidden round, so the recalled text was sent as a note")
-        texts = [it.text if isinstance(it, Note) else _wrapped(without_authority(it.text)) for it in answers]
+        texts = [it.text if isinstance(it, Note) else self._quoted(it.text) for it in answers]
         self._hidden = [*earlier, Note("\n".join([_AS_NOTE, *texts]))]
         return (yield from self._send(Purpose.RECALL, []))
 
@@ -129,11 +129,18 @@ class HiddenRounds:
         answers: list[Result | Note] = [*self._results(asking.recall_calls)]
         if asking.recall_line:
             [recalled] = self._recalled([asking.recall_line])
-            answers.append(Note(_wrapped(recalled.text)))
+            answers.append(Note(self._quoted(recalled.text)))
         if not may_go_on or self._tokens_left < _SMALLEST_PAGE:
             self._told_to_finish = True
             answers[-1] = replace(answers[-1], text=f"{answers[-1].text}\n{LAST_ROUND}")
         return answers
+
+    def _quoted(self, recalled: str) -> str:
+        """For a user's message. It stays exact only where no tool can have written it, as in a chat."""
+        messages = self._context.prompt.conversation.messages
+        if any(message.results for message in messages) or self._folded.inherited():
+            recalled = without_authority(recalled)
+        return f"<recalled>\n{recalled}\n</recalled>"
 
     def _results(self, calls: Sequence[Call]) -> list[Result]:
         answers = self._recalled([request_of_call(call.value) for call in calls]) if calls else []
@@ -302,10 +309,6 @@ class HiddenRounds:
 
     def _messages(self, items: Sequence[Json]) -> list[Message]:
         return [self._wire.read_message(item, dumps(item)) for item in items]
-
-
-def _wrapped(recalled: str) -> str:
-    return f"<recalled>\n{recalled}\n</recalled>"
 
 
 def _at_least_streamed(source: UpstreamReply, text: str) -> str:
