@@ -80,6 +80,8 @@ class Billed:
     """The gateway changed text that the cache held."""
     needs_markers: bool = False
     """This provider caches only what a request marks."""
+    stated_miss: Miss | None = None
+    """The provider's own diagnosis."""
 
 
 def goes_on_from(later: Fingerprint, earlier: Fingerprint) -> bool:
@@ -88,9 +90,10 @@ def goes_on_from(later: Fingerprint, earlier: Fingerprint) -> bool:
 
 def _old_parts(outline: Outline) -> list[Share]:
     """With estimated tokens in place of a bill."""
+    # A log has only a part of the system text, which a line of its own would pass off as the whole.
+    head = Cause.SYSTEM_AND_TOOLS if outline.unseen else Cause.SYSTEM_TEXT
     parts = [
-        Share(Cause.SYSTEM_TEXT, "", outline.system),
-        Share(Cause.SYSTEM_AND_TOOLS, "", outline.unseen),
+        Share(head, "", outline.system + outline.unseen),
         Share(Cause.PACKETS, "", outline.packets),
         *[Share(Cause.HISTORY, tool, tokens) for tool, tokens in outline.history.items()],
     ]
@@ -119,6 +122,8 @@ def _reason_for_miss(billed: Billed, earlier: Earlier | None) -> Miss:
     now, usage = billed.outline.fingerprint, billed.charges[0].usage
     if earlier and earlier.idle_s > earlier.cached.lifetime_s:
         return Miss.EXPIRED
+    if billed.stated_miss:
+        return billed.stated_miss
     before = earlier.cached.fingerprint if earlier else now
     if before.model != now.model:
         return Miss.OTHER_MODEL

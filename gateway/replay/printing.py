@@ -63,10 +63,14 @@ def _opening(replay: Replay) -> Iterator[str]:
     yield f"{count(total.requests, 'request')} in {count(len(replay.outcomes), 'conversation')}{period}{cost}."
     yield _saving(total)
     if len(replay.outcomes) > 1:
-        median, worst = percent(spread["median_saved"]), percent(spread["worst_saved"])
-        yield f"It would have saved {median} of the input bill in the median conversation, and {worst} in the worst."
+        median, worst = _change(spread["median_saved"]), _change(spread["worst_saved"])
+        yield f"The input bill would have been {median} in the median conversation, and {worst} in the worst."
     events = f"{count(total.folds, 'fold')}, {count(total.misses, 'recall')} of folded text"
     yield f"That is after paying for {events} and {count(total.renewals, 'cache renewal')}."
+
+
+def _change(saved: float) -> str:
+    return f"{percent(saved)} lower" if saved >= 0 else f"{percent(-saved)} higher"
 
 
 def _saving(total: Figures) -> str:

@@ -175,7 +175,7 @@ class ThreadReplay:
         outline = outline_of(routed.prompt)
         earlier = Earlier(self._cached, self._pause_s) if self._cached else None
         self._cached = Cached(outline.fingerprint, charge.usage.input, _lifetime_s(routed))
-        return causes_of(Billed(outline, [charge]), earlier)
+        return causes_of(Billed(outline, [charge], stated_miss=routed.received.logged.stated_miss), earlier)
 
 
 def _lifetime_s(routed: _Routed) -> int:

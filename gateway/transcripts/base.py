@@ -10,6 +10,7 @@ from pathlib import PureWindowsPath
 
 from cortex.model.conversation import Message, Role
 from cortex.model.prompt import Usage
+from cortex.spending.causes import Miss
 from gateway.transcripts.tree import Step
 from gateway.wire.jsonio import Json
 
@@ -42,6 +43,8 @@ class LoggedRequest:
     """Names the sub-agent that made it, in a file that has several agents' requests."""
     maybe_copy: bool = False
     """Another file may hold the original, with a truer time or a fuller history."""
+    stated_miss: Miss | None = None
+    """Why the cache was lost, where the log has the provider's own diagnosis."""
 
     @property
     def history(self) -> tuple[Message, ...]:

@@ -160,6 +160,7 @@ class _Tree:
         round_.reply.message = whole
         request = round_.request
         request.reply = (whole,)
+        request.stated_miss = line.stated_miss or request.stated_miss
         # The lines that are written while a reply streams have only the output so far.
         if line.usage and (not request.usage or line.usage.output >= request.usage.output):
             request.usage = line.usage

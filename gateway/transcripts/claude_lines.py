@@ -7,6 +7,7 @@ from typing import Any
 
 from cortex.model.conversation import Message, Role, Text
 from cortex.model.prompt import Usage
+from cortex.spending.causes import Miss
 from gateway.transcripts.records import Log, epoch, text_in
 from gateway.wire import WIRES
 from gateway.wire.jsonio import Json
@@ -21,6 +22,12 @@ _NOTE_FIELDS = {
     "mcp_instructions_delta": "addedBlocks",
     "nested_memory": "content",
     "skill_listing": "content",
+}
+_STATED_MISSES = {
+    "messages_changed": Miss.HISTORY_CHANGED,
+    "model_changed": Miss.OTHER_MODEL,
+    "system_changed": Miss.SYSTEM_CHANGED,
+    "tools_changed": Miss.TOOLS_CHANGED,
 }
 _TASK_NOTICES = ("<task-notification>", '{"task_id"')
 
@@ -52,6 +59,7 @@ class Line:
     reply_id: str = ""
     model: str | None = None
     usage: Usage | None = None
+    stated_miss: Miss | None = None
     cleared_calls: frozenset[str] = frozenset()
     """The calls whose results a micro-compaction removed."""
     kept: tuple[str, str] | None = None
@@ -145,6 +153,9 @@ def _read_turn(line: Line, record: Json) -> None:
         line.kind = Kind.REPLY
         line.reply_id = text_in(body, "id") or line.uuid
         line.model, line.usage = text_in(body, "model") or None, _WIRE.usage_in(body)
+        match body:
+            case {"diagnostics": {"cache_miss_reason": {"type": str(reason)}}}:
+                line.stated_miss = _STATED_MISSES.get(reason)
     elif message.results:
         line.kind = Kind.RESULTS
     else:

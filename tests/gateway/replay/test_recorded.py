@@ -144,6 +144,24 @@ def test_causes_add_up_to_the_spend_and_name_each_miss_that_a_log_can_show(cli, 
 
 
 @pytest.mark.parametrize(
+    ("diagnosis", "reason"),
+    [
+        ({"type": "system_changed"}, "system_changed"),
+        ({"type": "tools_changed"}, "tools_changed"),
+        ({"type": "unavailable"}, "unexplained"),
+        ("tools_changed", "unexplained"),
+    ],
+)
+def test_a_miss_is_named_as_the_provider_diagnosed_it(cli, tmp_path, diagnosis, reason):
+    log = ClaudeLog().add("attachment", attachment={"type": "skill_listing", "content": "Weld."}).work(3)
+    log.cached = 0
+    log.say().lines[-1]["message"]["diagnostics"] = {"cache_miss_reason": diagnosis}
+    causes = json.loads(cli("replay", save(tmp_path / "log.jsonl", log.lines), "--json").stdout)["causes"]
+    assert [each["name"] for each in causes if each["cause"] == "cache_miss"] == [reason]
+    assert [each["cause"] for each in causes if "system" in each["cause"]] == ["system_and_tools"]
+
+
+@pytest.mark.parametrize(
     ("by", "names"),
     [
         (By.DAY, ["2026-06-01", "2026-06-02"]),
