@@ -62,6 +62,8 @@ class _History:
         if info["role"] == "user":
             self._add_prompt(parts, time)
             return
+        if info["role"] != "assistant":
+            raise ValueError("a message is neither the user's nor the assistant's")
         for step_parts in _by_request(parts):
             self._add_reply(info, step_parts, time)
             time = self.tip.time()

@@ -292,6 +292,13 @@ def test_opencode_reads_alike_from_an_export_its_database_and_its_files(tmp_path
         assert transcript.session == Session("opencode", "ses_1", "/srv/depot")
 
 
+def test_an_opencode_message_of_an_unknown_role_is_not_taken_for_a_reply(tmp_path):
+    export = EXPORT | {"messages": [opencode_message(1, "User", [{"type": "text", "text": "go"}])]}
+    transcript = read_transcript(save(tmp_path / "export.json", [export]))
+    assert not transcript.requests
+    assert "neither the user's nor the assistant's" in transcript.notices[0]
+
+
 def test_packed_logs_and_opencodes_sessions_are_found_once(tmp_path, monkeypatch):
     for variable in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "PI_CODING_AGENT_DIR", "XDG_DATA_HOME"):
         monkeypatch.setenv(variable, str(tmp_path))
