@@ -22,6 +22,7 @@ from gateway.demo.rules import (
     check_chat,
     check_container,
     check_pairs,
+    check_responses,
     require,
     tools_in_force,
 )
@@ -217,6 +218,8 @@ class ScriptedProvider:
         check_pairs(asked.wire, messages)
         if asked.wire.name == "chat":
             check_chat(body, self.dialect)
+        if asked.wire.name == "responses":
+            check_responses(items)
         if asked.wire.name == "messages":
             check_anthropic(body, messages)
             check_container(body, messages, self.dialect)

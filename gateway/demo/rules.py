@@ -11,6 +11,7 @@ from gateway.wire.content import blocks_of, markers_in
 from gateway.wire.jsonio import Json
 
 _NINE_CHARACTERS = re.compile(r"[a-zA-Z0-9]{9}")
+_ITEMS_WITH_IDS = ("program", "program_output", "web_search_call", "mcp_call", "item_reference")
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,17 @@ def check_chat(body: Json, dialect: Dialect) -> None:
         for call in item.get("tool_calls") or ():
             is_valid = not dialect.short_call_ids or _NINE_CHARACTERS.fullmatch(call["id"])
             require(is_valid, "Tool call id must be a-z, A-Z, 0-9, with a length of 9.")
+
+
+def check_responses(items: list[Json]) -> None:
+    programs = set()
+    for item in items:
+        kind, caller = item.get("type"), item.get("caller") or {}
+        require(kind not in _ITEMS_WITH_IDS or item.get("id"), f"Missing required parameter: 'id' of a {kind} item.")
+        if kind == "program":
+            programs.add(item.get("call_id"))
+        if kind == "program_output" or caller.get("type") == "program":
+            require(caller.get("caller_id", item.get("call_id")) in programs, f"No program found for a {kind} item.")
 
 
 def check_container(body: Json, messages: list[Message], dialect: Dialect) -> None:

@@ -31,6 +31,7 @@ _OVERFLOWS = (
     r"(?:prompt|input) (?:is )?too long",  # Bedrock, Ollama
     r"prompt exceeds max length|prompt 超长",  # Z.ai
     r"context window exceeds limit",  # MiniMax
+    r"exceed max message tokens",  # Doubao
     r"reduce the length of the messages",  # Groq
     r"exceed(?:s|ed)? (?:the )?(?:model.{0,8} )?(?:max(?:imum)? )?context (?:window|length|limit|size)",
     r"context[_ ](?:length|window|size)[_ ](?:has been )?exceeded|exceed_context_size|max_prompt_tokens_exceeded",

@@ -27,6 +27,7 @@ WORDINGS = {
     "Your request exceeded model token limit: 262144": (262_144, None),
     "Input is too long for requested model.": (None, None),
     "invalid params, context window exceeds limit (2013)": (None, None),
+    "Total tokens of image and text exceed max message tokens": (None, None),
     "Prompt exceeds max length": (None, None),
     "prompt too long; exceeded max context length by 1200 tokens": (None, None),
     "Context size has been exceeded.": (None, None),

@@ -7,6 +7,7 @@ import pytest
 from starlette.responses import JSONResponse
 
 from cortex.model.conversation import Role
+from gateway.demo.rules import check_responses
 from gateway.runtime.server import running
 from gateway.wire import WIRES
 from gateway.wire.request import Request
@@ -49,6 +50,9 @@ def sent_for(rig, wire, rounds, model="m"):
             assert rig.post(wire, {"model": model, "tools": [TOOLS[wire]], field: history}).status_code == 200
     assert len(sent) == len(rounds)
     assert "archived-rounds" in json.dumps(sent[-1])
+    if wire == "responses":
+        for items in sent:
+            check_responses(items)
     return sent
 
 
