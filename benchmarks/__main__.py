@@ -9,7 +9,7 @@ import sys
 
 def main(folder: str, *speed_options: str) -> None:
     runs = (("bill", folder), ("speed", folder, *speed_options), ("check", folder), ("capsules", folder))
-    for module, *arguments in (*runs, ("selection",), ("search",), ("reports",)):
+    for module, *arguments in (*runs, ("selection",), ("search",), ("histories",), ("commands",), ("reports",)):
         print(f"\n== {module}", flush=True)
         subprocess.run([sys.executable, "-m", f"benchmarks.{module}", *arguments], check=True)
 

@@ -36,6 +36,8 @@ _SERVE = "serve --mode intervene --upstream {upstream} --port {port} --home {hom
 GATEWAY = f"{shlex.quote(sys.executable)} -m gateway {_SERVE}"
 MODEL = "gpt-5.6"
 CLIENTS, LOAD_S, STREAM_EVENTS, USUAL_TOKENS = 32, 3, 500, 140_000
+SETTLE_S = 0.7
+"""For what a proxy writes after it has replied, which counts in its CPU time."""
 
 
 def _answer(say: Say, size: int = 0) -> Answer:
@@ -128,8 +130,13 @@ def _chat(wire: Wire, rounds: Sequence[Round]) -> Iterator[bytes]:
 
 
 class Race:
-    def __init__(self, session: aiohttp.ClientSession, upstream: str, proxy: str) -> None:
+    def __init__(self, session: aiohttp.ClientSession, upstream: str, proxy: str, process: psutil.Process) -> None:
         self._session, self._upstream, self._proxy = session, upstream, proxy
+        self._process = process
+
+    def _cpu_ms(self) -> float:
+        times = [process.cpu_times() for process in (self._process, *self._process.children(recursive=True))]
+        return sum(float(it.user + it.system) for it in times) * 1e3
 
     async def _timed(self, origin: str, wire: Wire, body: bytes, headers: dict[str, str]) -> float:
         began, headers = (
@@ -144,11 +151,17 @@ class Race:
 
     async def added_ms(self, wire: Wire, bodies: Iterator[bytes], budget: int = 0) -> dict[str, float]:
         headers = {"x-gateway-budget": str(budget)} if budget else {}
+        cpu_before = self._cpu_ms()
         pairs = [
             [await self._timed(to, wire, body, headers) for to in (self._proxy, self._upstream)] for body in bodies
         ]
         added = sorted(through - direct for through, direct in pairs)
-        return {"p50": round(statistics.median(added), 2), "p99": round(added[int(len(added) * 0.99)], 2)}
+        await asyncio.sleep(SETTLE_S)
+        return {
+            "p50": round(statistics.median(added), 2),
+            "p99": round(added[int(len(added) * 0.99)], 2),
+            "cpu": round((self._cpu_ms() - cpu_before) / len(added), 2),
+        }
 
     async def per_second(self) -> int:
         wire, began = WIRES["chat"], time.perf_counter()
@@ -174,7 +187,7 @@ async def measure(command: str, conversations: list[Conversation], is_gateway: b
     await web.TCPSite(runner, "127.0.0.1", port := _free_port()).start()
     upstream, figures = f"http://127.0.0.1:{port}", dict[str, object]()
     async with _proxy(command, upstream) as (url, process), aiohttp.ClientSession() as session:
-        race, chat = Race(session, upstream, url), WIRES["chat"]
+        race, chat = Race(session, upstream, url, process), WIRES["chat"]
         await race.added_ms(chat, itertools.islice(_small(chat, "Warm"), 50))
         for wire in WIRES.values():
             paths: dict[str, Callable[[Wire], Iterator[bytes]]] = {
@@ -206,10 +219,10 @@ def main() -> None:
     ours = asyncio.run(measure(GATEWAY, with_tools, is_gateway=True))
     theirs = asyncio.run(measure(options.peer, with_tools, is_gateway=False)) if options.peer else {}
     for name, figure in ours.items():
-        line = f"{name:32} {json.dumps(figure):32}"
+        line = f"{name:32} {json.dumps(figure):48}"
         if peer := theirs.get(name):
             mine, other = (it["p50"] if isinstance(it, dict) else it for it in (figure, peer))
-            line += f" peer {json.dumps(peer):32} ratio {mine / other:.2f}"  # type: ignore[operator]
+            line += f" peer {json.dumps(peer):48} ratio {mine / other:.2f}"  # type: ignore[operator]
         print(line)
 
 
