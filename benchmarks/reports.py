@@ -1,4 +1,4 @@
-"""Reports, pages and start-up with a large ledger: python -m benchmarks.reports [--rows N] [--days D]
+"""Reports, pages and start-up with a large ledger: python -m benchmarks.reports [--rows N] [--days D] [--people P]
 
 The rows are made up, for timing only, and go through the ledger's own writer.
 """
@@ -38,9 +38,31 @@ _SELECTIONS = {
     "an unknown word": Selection(search="jam"),
     "an unknown project": Selection(project="jam"),
 }
+_PAGES = (
+    *[f"?range={period}" for period in ("1h", "7d", "30d", "all")],
+    "conversations?order=spent&range=30d",
+    "conversations?search=jam",
+    "requests?order=spent",
+    "requests?kind=recalls",
+    "requests?search=client&kind=folds&order=spent",
+    f"conversations/{LONG_CONVERSATION}",
+    f"requests/rq_{0:021x}",
+    "settings",
+)
 
 
-def _row(number: int, at: float, draw: random.Random) -> LedgerRow:
+def _owner_of(number: int, people: int, draw: random.Random) -> tuple[str, str]:
+    """A caller and a conversation. The people share just under half of the rows, and each works every day."""
+    if number % 10 == 0:
+        return HOME_CALLER, LONG_CONVERSATION
+    if people and number // 100 % 2:
+        person = draw.randrange(people)
+        return f"person-{person}", f"cv_{number // 2000:08x}{person:08x}"
+    return HOME_CALLER, f"cv_{number // 100:016x}"
+
+
+def _row(number: int, at: float, people: int, draw: random.Random) -> LedgerRow:
+    caller, conversation = _owner_of(number, people, draw)
     own = draw.randrange(5_000, 200_000)
     features = {"rounds": number % 100, "own_tokens": own, "view_tokens": own // 2, "token_ratio": 1.0}
     features |= {"tools": 12, "cache_read_price": 0.1, "cache_write_price": 1.25, "cache_cold": False}
@@ -51,8 +73,8 @@ def _row(number: int, at: float, draw: random.Random) -> LedgerRow:
     return LedgerRow(
         f"rq_{number:021x}",
         at,
-        caller=HOME_CALLER,
-        conversation=LONG_CONVERSATION if number % 10 == 0 else f"cv_{number // 100:016x}",
+        caller=caller,
+        conversation=conversation,
         format="chat",
         mode=draw.choice(("intervene", "observe")),
         requested_model=f"model-{draw.randrange(6)}",
@@ -70,12 +92,12 @@ def _row(number: int, at: float, draw: random.Random) -> LedgerRow:
     )
 
 
-def fill(home: Path, rows: int, days: float) -> float:
+def fill(home: Path, rows: int, days: float, people: int = 0) -> float:
     """The writer's CPU time for one row, in seconds."""
     sql, draw, now, spent = in_files(home).ledger, random.Random(0), time.time(), 0.0
     for start in range(0, rows, _BATCH):
         numbers = range(start, min(start + _BATCH, rows))
-        batch = [_row(number, now - days * 86_400 * (1 - number / rows), draw) for number in numbers]
+        batch = [_row(number, now - days * 86_400 * (1 - number / rows), people, draw) for number in numbers]
         began = time.process_time()
         write_rows(sql, batch)
         spent += time.process_time() - began
@@ -96,10 +118,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--days", type=float, default=360)
+    parser.add_argument("--people", type=int, default=0, help="callers beside the home's owner")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder, "home")
-        cost = fill(home, arguments.rows, arguments.days)
+        cost = fill(home, arguments.rows, arguments.days, arguments.people)
         size = (home / "ledger.db").stat().st_size
         print(
             f"{arguments.rows:,} rows: {cost * 1e6:.0f} microseconds of CPU and {size / arguments.rows:.0f} bytes each"
@@ -120,14 +143,13 @@ def main() -> None:
         for page_of in (conversation_page, request_page):
             for name, selection in _SELECTIONS.items():
                 show(f"{page_of.__name__}, {name}", partial(page_of, ledger, selection), time.process_time)
-        pages = ["?range=1h", "?range=7d", "?range=all", f"conversations/{LONG_CONVERSATION}", f"requests/rq_{0:021x}"]
         # Nothing here is relayed, so the upstream is never called.
         with GatewayProcess(home, "http://upstream.invalid") as gateway, httpx.Client(trust_env=False) as http:
 
             def fetch(path: str) -> None:
                 http.get(gateway.url + path, auth=("", ensure_secret(home)), timeout=60).raise_for_status()
 
-            for path in (*[f"/dashboard/{page}" for page in (*pages, "settings")], "/metrics", "/healthz"):
+            for path in (*[f"/dashboard/{page}" for page in _PAGES], "/metrics", "/healthz"):
                 show(path, partial(fetch, path), lambda: sum(gateway.status.cpu_times()[:2]))
 
 

@@ -88,7 +88,7 @@ def _why_unfolded(latest: LedgerRow) -> str:
     if not seen.get("tools") and latest.decision == Decision.PASS:
         return "a chat without tools is left as it is while it fits the model's window."
     reason = latest.detail.reasons[0] if latest.detail.reasons else "too short to fold"
-    return f"no fold has been made. At its latest request: {reason}."
+    return f"it has not been folded ({reason})."
 
 
 def _cost_of_standing_by(totals: Totals, latest: LedgerRow) -> str:

@@ -14,16 +14,18 @@ from gateway.dashboard.site import Site
 from gateway.dashboard.titles import SEARCHED_TITLES, shown_title
 from gateway.dashboard.viewers import Viewer
 from gateway.ledger import explaining, wording
+from gateway.ledger.totals import Totals
 from gateway.storage.databases import HOME_CALLER
 
 _ALARMING_LOSS = -0.05
 
 
-def _saving_tone(mode: str, share: float) -> str:
+def _saving_tone(mode: str, totals: Totals) -> str:
     """A short conversation always costs a little more, and a saving that was only planned is no gain."""
-    if share < _ALARMING_LOSS:
+    is_under_a_cent = totals.usd_saved is not None and totals.usd_saved > -0.01
+    if totals.bill_saved < _ALARMING_LOSS and not is_under_a_cent:
         return "loss"
-    return "gain" if share > 0 and mode == "intervene" else ""
+    return "gain" if totals.bill_saved > 0 and mode == "intervene" else ""
 
 
 def _split_at_pointers(text: str) -> list[tuple[str, bool]]:

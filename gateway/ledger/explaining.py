@@ -228,7 +228,7 @@ def _circumstances(row: LedgerRow) -> Facts:
     facts = {"Sent upstream": list(map(round_words, row.detail.rounds))}
     if row.is_asked:
         is_unmeasured = row.verdict == "UNMEASURED"
-        facts["Verdict"] = [f"{row.verdict}: nothing in the reply could be checked" if is_unmeasured else row.verdict]
+        facts["Verdict"] = [f"{row.verdict}: nothing in the reply was verified" if is_unmeasured else row.verdict]
     if seen:
         window = f"window {row.window_tokens:,}" if row.window_tokens else "window unknown"
         prices = (

@@ -20,6 +20,7 @@ for (const mention of document.querySelectorAll("[data-opens]")) {
   if (!details) continue;
   mention.classList.add("opens");
   mention.addEventListener("click", () => {
+    details.closest(".pointers")?.setAttribute("open", "");
     details.open = true;
     details.querySelector("summary").focus();
   });

@@ -143,6 +143,8 @@ def test_a_fold_shows_its_packet_and_labelled_texts_and_later_requests_lead_to_i
     follow(page, "Read all that the model got")
     shown = page.locator(".verbatim").all_text_contents()
     assert shown and all(any(text in message for message in sent) for text in shown)
+    page.locator("[data-opens]").last.click()
+    expect(page.locator(".texts pre:visible")).to_contain_text("holds plain words")
     page.go_back()
     follow(page, "The fold of round")
     assert folds[0].id in page.url
@@ -163,6 +165,7 @@ def test_a_conversation_that_saved_nothing_gives_one_reason(rig, page):
     visit(page, rig, f"conversations/{row.conversation}")
     expect(page.locator(".reason")).to_have_text(re.compile("Nothing was saved: .*too short to fold.*recall folded"))
     expect(listed(page, "requests")).to_have_count(0)
+    expect(page.locator(".loss")).to_have_count(0)
     page.goto(f"{rig.url}/dashboard/conversations/{chat.row.conversation}")
     expect(page.locator(".reason")).to_contain_text("a chat without tools is left as it is")
 
