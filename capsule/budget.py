@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
+from capsule.logs import without_routine_log
 from capsule.passages import clip, one_line, without_blank_lines
 from capsule.records import DIALOGUE, EXCERPTS, Kind, Record, Status, Voice
 from capsule.render import HEADINGS, entry, section_of, split_path
@@ -106,6 +107,11 @@ def _excerpt(record: Record, tokens: int) -> str:
         return opening(text, tokens)
     if record.kind in (Kind.PROGRESS, Kind.REPORT):
         return abridged(text, tokens)
+    if record.kind is Kind.REQUEST and not record.mandatory:
+        text = without_routine_log(text)
+        size = estimate_tokens(text)
+        if size <= tokens + _CUT_TOKENS:
+            return text
     if not _HEADING.search(text):
         return clip(text, len(text) * tokens // size)
     # A plan or a summary says first what it is for, and then its outline matters most.

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 from capsule import wording
 from capsule.passages import Passage, Source
 from capsule.records import Exactness, Kind, Quote, Record, Status, Voice
-from capsule.rounds import Reply, Step
+from capsule.rounds import Reply, Step, Work
 from capsule.statements import chosen_options, quote_as_context, users_kind
 from capsule.wording import closing_questions, is_question, plain, sentences, terms
 from cortex.agents.calls import CallKind
@@ -33,6 +34,7 @@ _SHORTEST_REMARK = 10
 _SHORT_ANSWER = 200
 _QUESTION_CHARS = 300
 _LAST_OUTPUT_CHARS = 240
+_PURPOSE_CHARS = 240
 
 
 def is_farewell(passage: Passage) -> bool:
@@ -53,9 +55,14 @@ def _has_own_subject(request: Passage) -> bool:
         return False
     if wording.ASSENT.match(plain(said[0])) or wording.ADDS.match(plain(said[0])):
         return False
-    asked = plain(" ".join(sentence for sentence in said if not users_kind(sentence)))
+    asked = plain(" ".join(sentence for sentence in said if not _only_directs(sentence)))
     is_unspaced_script = not asked.isascii() and " " not in asked and len(asked) >= _FEWEST_UNSPACED_CHARS
     return is_unspaced_script or len(terms(asked) - _STEERING) >= _FEWEST_TASK_TERMS
+
+
+def _only_directs(sentence: str) -> bool:
+    words = plain(sentence)
+    return bool(users_kind(sentence)) or (not is_question(words) and bool(wording.WORKING_ORDER.search(words)))
 
 
 def _only_asks(request: Passage) -> bool:
@@ -116,6 +123,19 @@ def task(
         yield from _follow_ups(talk, goal)
 
 
+def with_answered(task: Sequence[Record], flow: Sequence[Passage], steps: Sequence[Step]) -> Iterator[Record]:
+    """Marks each request of the goal that an answer followed. Words on the way to a call are no answer."""
+    calling = {step.call.message for step in steps}
+    last_answer = 0
+    for passage, following in zip_longest(flow, flow[1:]):
+        ends_turn = passage.voice is Voice.ASSISTANT and (following is None or following.voice is Voice.USER)
+        if ends_turn and passage.message not in calling and not passage.text.rstrip().endswith(":"):
+            last_answer = passage.message
+    for record in task:
+        is_answered = record.kind is Kind.GOAL and bool(record.quotes) and record.message < last_answer
+        yield replace(record, status=Status.ANSWERED) if is_answered else record
+
+
 def _first_request(requests: Sequence[Passage], earlier: Sequence[Record]) -> Record | None:
     if earlier:
         return replace(earlier[-1], kind=Kind.FIRST_REQUEST)
@@ -169,17 +189,27 @@ def assistants_words(replies: Sequence[Reply]) -> Iterator[Record]:
             yield Record(Kind.REMARK, (reply.passage.quote(remark),), Exactness.SEMANTIC)
 
 
-def ending(source: Source, last: Passage, steps: Sequence[Step]) -> Iterator[Record]:
+def ending(source: Source, last: Passage, talk: Sequence[Passage], work: Work) -> Iterator[Record]:
     """What the conversation was waiting for when it stopped. A finished one has no next action."""
     if last.voice is Voice.USER:
         yield Record(Kind.NEXT, (_quote_request(last),), Exactness.EXACT, mandatory=True)
     elif last.voice is Voice.ASSISTANT:
         for question in closing_questions(last.text):
             yield Record(Kind.QUESTION, (last.quote(question, _QUESTION_CHARS),), Exactness.EXACT, mandatory=True)
-    elif steps:
-        step = steps[-1]
+    elif work.steps:
+        step = work.steps[-1]
         quotes = [step.quote_call(source)]
         if step.output:
             printed = source.mask("\n".join(step.action.output.lines))
             quotes.append(step.output.quote(printed, _LAST_OUTPUT_CHARS))
+        quotes += _purpose(talk, work.replies)
         yield Record(Kind.NEXT, tuple(quotes), Exactness.REGENERABLE, Status.STARTED, mandatory=True)
+
+
+def _purpose(talk: Sequence[Passage], replies: Sequence[Reply]) -> list[Quote]:
+    """What the assistant last said about the work under way or, if it has said nothing, the request for that work."""
+    request = next((passage for passage in reversed(talk) if passage.voice is Voice.USER), None)
+    reply = next((reply for reply in reversed(replies) if reply.material.said), None)
+    if reply and (not request or reply.passage.message > request.message):
+        return [reply.passage.quote(reply.material.said, _PURPOSE_CHARS)]
+    return [request.quote(request.text, _PURPOSE_CHARS)] if request else []

@@ -31,7 +31,7 @@ def extract(source: Source, goal: str | None = None) -> State:
     task = list(dialogue.task(talk, work.steps, earlier_task, source.mask(goal or "").strip()))
     said = statements([passage for passage in flow if passage.voice is not Voice.OUTPUT])
     records = [
-        *task,
+        *dialogue.with_answered(task, flow, work.steps),
         *_plan(source, work.steps, task),
         *(_background(summary) for summary in summaries[-1:]),
         *dialogue.requests(talk),
@@ -48,7 +48,7 @@ def extract(source: Source, goal: str | None = None) -> State:
         *(list(actions.todos(source, work.steps)) or stated_todos(talk)),
     ]
     if flow:
-        records += dialogue.ending(source, flow[-1], work.steps)
+        records += dialogue.ending(source, flow[-1], talk, work)
     attachments = sum(isinstance(part, Opaque) for message in source.messages for part in message.parts)
     return State(in_order(records), (f"{attachments} images or other attachments",) if attachments else ())
 

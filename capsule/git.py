@@ -1,5 +1,6 @@
 """The repository as the conversation last saw it. Nothing here runs git."""
 
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
@@ -7,6 +8,7 @@ from capsule.passages import Source, clip, one_line
 from capsule.records import Exactness, Kind, Record
 from capsule.render import split_path
 from capsule.rounds import Step
+from cortex.agents.calls import argument, split_folder
 from cortex.agents.material import changes_by_file
 from cortex.agents.tags import without_authority
 
@@ -15,6 +17,14 @@ _STATUS = re.compile(r"(?:cd \S+ && )?git (?:-C \S+ )?status[^;&|\n]*")
 _PUBLISHES = re.compile(r"\b(?:git (?:-C \S+ )?push|gh pr (?:create|merge))\b")
 _PUBLISHED = re.compile(r" -> |/pull/\d|up.to.date|merged", re.IGNORECASE)
 _BRANCH = re.compile(r"^(?:On branch |Switched to (?:a new )?branch ')([^\s']+)", re.MULTILINE)
+_WORD = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s;&|]+)"""
+_WORKTREE = re.compile(
+    rf"(?:^|[;&|] *)git (?:-C (?P<folder>{_WORD}) )?worktree (?P<verb>add|remove) "
+    rf"(?:(?:-[bB]|--reason) {_WORD} |-\S+ )*+(?P<path>{_WORD})",
+    re.MULTILINE,
+)
+_COMMITS_IN = re.compile(rf"\bgit -C ({_WORD}) commit\b")
+_ROOTED = re.compile(r"[/~$]|[A-Za-z]:")
 _ADVICE = '(use "git'
 _OUTPUT_CHARS = 400
 
@@ -35,10 +45,11 @@ def commits(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
 
 
 def git_state(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
-    """The branch, what was edited and published since the last commit, and a status that is still current."""
+    """The branch and its folder, what was edited and published since the last commit, and a still current status."""
     steps = [step for step in steps if step.output]
     if branch := source.git_branch or _last_branch(steps):
         yield _note(source, f"Branch: {branch}", mandatory=True)
+    yield from _folders(source, steps)
     commit_places = [at for at, step in enumerate(steps) if step.action.commit]
     since_commit = steps[commit_places[-1] :] if commit_places else steps
     if commit_places and (edited := changes_by_file(step.action for step in since_commit[1:])):
@@ -48,6 +59,52 @@ def git_state(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
         yield _note(source, "The conversation shows no commit of its changes.", mandatory=False)
     yield from _current_status(source, since_commit)
     yield from _last_publication(source, since_commit)
+
+
+def _folders(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
+    """Where the work is, as the paths of changed files may be those of another checkout."""
+    worktree = _last_worktree(steps)
+    if worktree:
+        yield _note(source, f"Worktree added: {worktree}", mandatory=True)
+    commit = next((step for step in reversed(steps) if step.action.commit), None)
+    if not commit:
+        return
+    named = _COMMITS_IN.search(commit.action.command)
+    folder = _folder_of(commit, named[1] if named else "")
+    if not _ROOTED.match(folder):
+        return
+    place = "that worktree" if folder == worktree else folder
+    text = f"The last commit was made in {place}"
+    latest = _folder_of(steps[-1])
+    has_left = bool(_ROOTED.match(latest)) and not f"{latest}/".startswith(f"{folder}/")
+    if has_left:
+        text += f", but the last call ran in {latest}. Check which folder to edit."
+    yield _note(source, text, mandatory=has_left)
+
+
+def _folder_of(step: Step, *further: str) -> str:
+    """Where the command ran, and then each further path from there. Empty if the call does not say."""
+    folder = ""
+    for written in (argument(step.action.call, "workdir", "cwd"), split_folder(step.action.command)[0], *further):
+        if path := written.strip("\"'"):
+            folder = path if _ROOTED.match(path) else posixpath.normpath(posixpath.join(folder, path))
+    return folder.rstrip("/")
+
+
+def _last_worktree(steps: Sequence[Step]) -> str:
+    """The newest that was added and not removed."""
+    # By name, because a later command may spell the path in another way.
+    paths: dict[str, str] = {}
+    for step in steps:
+        for found in _WORKTREE.finditer(step.action.command):
+            if step.action.failed or step.action.is_refused:
+                break
+            path = _folder_of(step, found["folder"] or "", found["path"])
+            name = split_path(path)[1]
+            paths.pop(name, None)
+            if found["verb"] == "add":
+                paths[name] = path
+    return next(reversed(paths.values()), "")
 
 
 def _note(source: Source, text: str, mandatory: bool) -> Record:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from capsule.passages import Passage
 from capsule.records import Exactness, Kind, Record, Status, Voice
-from capsule.render import HEADINGS, INDENT, REPLY_LABEL, TITLE
+from capsule.render import ANSWERED_LABEL, HEADINGS, INDENT, REPLY_LABEL, TITLE
 from capsule.wording import is_standing
 
 _SUMMARY = re.compile(
@@ -15,7 +15,8 @@ _SUMMARY = re.compile(
 )
 _STATED_GOAL = re.compile(r"(?:^#+ Goal|Primary Request and Intent)\W{0,4}\n\s{0,9}(.+)|^SEED: (.+)", re.MULTILINE)
 _ENTRY = re.compile(
-    r"(?:#\d+ )?(?:(?P<speaker>user|assistant|from a summary)(?:, reworded)?: )?(?P<text>.+?)(?: \(rc_\w+\))?",
+    rf"(?:#\d+ )?(?:{re.escape(ANSWERED_LABEL)})?"
+    r"(?:(?P<speaker>user|assistant|from a summary)(?:, reworded)?: )?(?P<text>.+?)(?: \(rc_\w+\))?",
     re.DOTALL,
 )
 _SPEAKERS = {"user": Voice.USER, "assistant": Voice.ASSISTANT, "from a summary": Voice.OTHER}

@@ -49,6 +49,8 @@ EXCERPTS = (*DIALOGUE, Kind.GOAL, Kind.PLAN, Kind.FIRST_REQUEST, Kind.BACKGROUND
 class Status(StrEnum):
     ACTIVE = "ACTIVE"
     STARTED = "STARTED"
+    ANSWERED = "ANSWERED"
+    """The assistant has ended a turn with an answer since. That does not say that the request was met."""
     DONE = "DONE"
     SUPERSEDED = "SUPERSEDED"
     DELETED = "DELETED"

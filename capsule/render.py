@@ -1,6 +1,7 @@
 """The text that opens a fresh conversation, for both kinds of capsule."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from capsule.passages import one_line
 from capsule.records import DIALOGUE, Kind, Quote, Record, Status, Voice
@@ -10,6 +11,7 @@ from cortex.folding.file_log import shared_folder
 TITLE = "# Handover from an earlier conversation"
 INDENT = "    "
 REPLY_LABEL = "in reply to the assistant's "
+ANSWERED_LABEL = "(an answer followed) "
 
 _TERMS = (
     "Continue this work; do not start over. The capsule is a prior, not the truth: newer information wins, and you "
@@ -46,6 +48,7 @@ HEADINGS = {
 _TODO_MARKS = {Status.DONE: "[x] ", Status.STARTED: "[started] ", Status.ACTIVE: "[ ] "}
 _OF_EITHER_SIDE = (*DIALOGUE, Kind.DECISION, Kind.DEAD_END)
 _REPLYING = (Kind.GOAL, Kind.CORRECTION)
+_PURPOSE_LABELS = {Voice.ASSISTANT: "before it, the assistant said in", Voice.USER: "made while working on the user's"}
 
 
 def pcsf_prompt(capsule: str) -> str:
@@ -110,6 +113,10 @@ def entry(record: Record, successor: int | None = None) -> str:
         folder, name = split_path(record.text)
         last_folder = split_path(folder[:-1])[1] + folder[-1:]
         text = "\n".join([last_folder + name, *map(_shown, record.quotes[1:])])
+    elif record.kind is Kind.NEXT and len(record.quotes) > 1 and record.quotes[-1].voice in _PURPOSE_LABELS:
+        *call, purpose = record.quotes
+        text = _quoting_entry(replace(record, quotes=tuple(call)), successor)
+        text += f"\n{_PURPOSE_LABELS[purpose.voice]} #{purpose.message}: {_shown(purpose)}"
     else:
         text = _quoting_entry(record, successor)
     # Indented, no quoted line can pass for a heading or an entry.
@@ -123,7 +130,8 @@ def _shown(quote: Quote) -> str:
 
 def _quoting_entry(record: Record, successor: int | None) -> str:
     quote, *others = record.quotes
-    text = f"#{quote.message} {_label(record, successor)}{record.summary or _shown(quote)}"
+    answered = ANSWERED_LABEL if record.status is Status.ANSWERED else ""
+    text = f"#{quote.message} {answered}{_label(record, successor)}{record.summary or _shown(quote)}"
     if record.kind in _REPLYING:
         if record.summary or GAP in text:
             text += f" ({quote.pointer})"

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import pairwise, takewhile
 
 from capsule import wording
+from capsule.logs import introduces_log
 from capsule.passages import Passage, clip
 from capsule.records import Exactness, Kind, Quote, Record, Status, Voice
 from capsule.wording import closing_questions, is_question, is_standing, plain, prose, sentences, terms
@@ -108,7 +109,8 @@ def _statements_in(passage: Passage) -> Iterator[Record]:
         kind = users_kind(sentence, is_typed) if is_user else _assistants_kind(sentence)
         if not kind:
             continue
-        words = _with_substance(said, at, kind)
+        is_before_log = sentence.endswith(":") and introduces_log(sentence, passage.text)
+        words = sentence if is_before_log else _with_substance(said, at, kind)
         if terms(words):
             mandatory = kind is Kind.CONSTRAINT and is_typed and is_standing(words)
             quote = passage.quote(words, None if mandatory else _SENTENCE_CHARS)
@@ -138,9 +140,8 @@ def users_kind(sentence: str, is_typed: bool = True) -> Kind | None:
     if not is_typed:
         is_rule = wording.STANDING.search(words) or wording.RULE.match(words)
         return Kind.CONSTRAINT if is_rule and not wording.PROTOCOL.search(words) else None
-    for cue, kind in _USERS_CUES:
-        if cue.search(words):
-            return kind
+    if kind := _first_cued(words, _USERS_CUES):
+        return kind
     return next((kind for cue, kind in _FOREIGN_CUES if cue.found_in(sentences_of(words))), None)
 
 
@@ -148,7 +149,15 @@ def _assistants_kind(sentence: str) -> Kind | None:
     words = plain(sentence)
     if is_question(words):
         return None
-    return next((kind for cue, kind in _ASSISTANTS_CUES if cue.search(words)), None)
+    return _first_cued(words, _ASSISTANTS_CUES)
+
+
+def _first_cued(words: str, cues: Sequence[tuple[re.Pattern[str], Kind]]) -> Kind | None:
+    for cue, kind in cues:
+        searched = wording.WORKING_ORDER.sub("", words) if kind is Kind.DECISION else words
+        if cue.search(searched):
+            return kind
+    return None
 
 
 def stated_todos(talk: Sequence[Passage]) -> list[Record]:

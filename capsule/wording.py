@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+from capsule.logs import is_log_line
 from cortex.text.sentences import split_sentences
 
 _CODE = re.compile(
@@ -53,6 +54,12 @@ USER_CHOICE = _cue(rf"{_CHOICE}|{_CLAUSE}use\b|\blet'?s (?:use|keep|switch|stick
 OWN_CHOICE = _cue(
     rf"{_CHOICE}|\b(?:the (?:\w+ )?(?:fix|solution|approach|plan) (?:is|will be) to|i recommend)\b"
     r"|\b(?:i'll|i will|let me|now) (?:use|uses|keep|store|stores)\b.{0,200}\b(?:instead|rather than|because)\b"
+)
+_QUALIFIERS = r"(?:(?!(?:for|in|of|to|with|as|on|per|and) )\S+ ){0,4}"
+# Where to work and with which of the client's aids is an order for the moment, and settles nothing about the work.
+WORKING_ORDER = _cue(
+    rf"\bswitch(?:ing)? to (?:(?:main|master)(?= and\b|[,.:]|$)|{_QUALIFIERS}(?:branch|worktree|directory|folder)\b)"
+    rf"|\buse {_QUALIFIERS}(?:skill|sub-?agent|worktree)s?\b"
 )
 DEAD_END = _cue(
     r"\b(?:(?:did|does|wo|would)(?: not|n't) (?:work|help)|(?:will not|can't|cannot) work|dead end|ruled? out(?! of)"
@@ -111,9 +118,10 @@ def without_bullet(line: str) -> str:
 
 
 def sentences(text: str) -> list[str]:
-    """Verbatim, without code, tables, headings and quoted lines."""
+    """Verbatim, without code, tables, headings, quoted lines and lines of a log."""
     lines = [line for line in prose(text).split("\n") if not line.lstrip().startswith(("|", ">", "#"))]
-    return [without_bullet(sentence) for sentence in split_sentences("\n".join(lines))]
+    written = "\n".join(line for line in lines if not is_log_line(line))
+    return [without_bullet(sentence) for sentence in split_sentences(written)]
 
 
 def is_question(sentence: str) -> bool:

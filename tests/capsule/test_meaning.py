@@ -164,3 +164,86 @@ def test_a_request_that_adds_to_one_under_way_does_not_replace_it():
 def test_a_failure_is_over_only_when_a_run_that_covers_it_passes(later, status):
     messages = GOAL + call("Bash", "FAIL store", error=True, command="go test ./store") + call("Bash", command=later)
     assert found(messages, Kind.FAILURE) == {"go test ./store": status}
+
+
+COMMITTED = "[export 1a2b3c4] Add export"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"command": "cd /src/app && git worktree add -b export ../trees/export origin/main"},
+        {"command": "git fetch && git worktree add --detach '../trees/export'", "workdir": "/src/app"},
+        {"command": "git -C /src/app worktree add /src/trees/export -b export"},
+    ],
+)
+def test_a_worktree_is_named_while_it_exists(arguments):
+    messages = GOAL + EDIT + call("Bash", **arguments)
+    assert "- Worktree added: /src/trees/export" in section(messages, "Git").splitlines()
+    assert "Worktree" not in section(messages + call("Bash", command="git worktree remove -f ../trees/export"), "Git")
+    assert "Worktree" not in section(GOAL + call("Bash", "fatal: it exists", error=True, **arguments), "Git")
+
+
+@pytest.mark.parametrize(("folder", "warns"), [("/src/app", True), ("/src/app-2", False), ("/src/app-2/docs", False)])
+@pytest.mark.parametrize("git", ["cd /src/app-2 && git", "git -C /src/app-2"])
+def test_it_says_when_the_last_call_left_the_folder_of_the_last_commit(git, folder, warns):
+    messages = GOAL + call("Bash", COMMITTED, command=f'{git} commit -m "Add export"')
+    state = section(messages + call("Bash", command="ls", workdir=folder), "Git")
+    assert "The last commit was made in /src/app-2" in state
+    assert (f"the last call ran in {folder}." in state) is warns
+
+
+def test_the_last_call_comes_with_the_words_that_led_to_it():
+    search = call("Bash", "a.yaml", command="find . -name '*.yaml'")
+    announced = GOAL + reply("I need a sample to try it on.") + search
+    assert "the assistant said in #2: I need a sample to try it on." in section(announced, "Next action")
+    assert "This call has no result" in section(announced[:-1], "Next action")
+    silent = announced + reply("Built.") + SECOND_TASK + search
+    assert "working on the user's #6: Add a weekly export" in section(silent, "Next action")
+    assert not faults(compiled(announced), announced) and not faults(compiled(silent), silent)
+
+
+def test_the_goal_says_which_requests_an_answer_followed():
+    messages = GOAL + EDIT + reply("Built.") + user("and push it") + reply("I will look at the remote.") + EDIT
+    assert section(messages, "Goal").splitlines()[1:] == [
+        f"- #1 (an answer followed) {GOAL[0].text}",
+        "- #5 and push it",
+    ]
+    assert set(found(messages + reply("Pushed."), Kind.GOAL).values()) == {Status.ANSWERED}
+    assert found(user(compiled(messages).prompt) + EDIT, Kind.GOAL) == {GOAL[0].text: Status.ACTIVE}
+
+
+@pytest.mark.parametrize(
+    "start", ["09:15:02.118 net.c:40", "[2026-03-01 09:15:02]", "ts=2026-03-01T09:15:02Z", "[WARN]"]
+)
+def test_a_pasted_log_makes_no_rule(start):
+    pasted = f"Make sure the login works:\n\nToken for the vault: x\n{start} keys must be rotated\nNever log a token."
+    assert list(found(GOAL + user(pasted), Kind.CONSTRAINT)) == ["Make sure the login works:", "Never log a token."]
+
+
+def test_an_earlier_request_loses_its_routine_log_lines_first():
+    noise = "\n".join(f"09:15:02.{number:03} sent chunk {number} of the upload" for number in range(200))
+    pasted = f"It hangs:\n{noise}\n09:15:03.000 error: peer closed\nonly on Mondays\n{noise}"
+    messages = GOAL + reply("Built.") + user(pasted) + reply("Mended.") + SECOND_TASK + EDIT
+    shown = section(messages, "The conversation")
+    assert "peer closed" in shown and "only on Mondays" in shown and "sent chunk" not in shown
+    assert not faults(compiled(messages), messages)
+
+
+@pytest.mark.parametrize(
+    ("said", "decides"),
+    [
+        (reply("Now switch to the release branch for the fix:"), False),
+        (user("switch to main and pull"), False),
+        (user("please use the frontend design review skill"), False),
+        (user("Use a subagent for that."), False),
+        (user("Switch to Postgres."), True),
+        (user("Use YAML for the skill."), True),
+        (user("We decided to use one worktree per ticket."), True),
+        (reply("Switching to a queue, because polling misses files."), True),
+    ],
+)
+def test_an_order_about_where_or_how_to_work_is_no_decision_and_no_task(said, decides):
+    messages = GOAL + EDIT + said + EDIT
+    assert bool(found(messages, Kind.DECISION)) is decides
+    assert next(iter(found(messages, Kind.GOAL))) == GOAL[0].text
