@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cortex.agents.textual import without_lookalikes
-from cortex.caching.lifetime import Warmth
+from cortex.caching.lifetime import Lifetime, Warmth
 from cortex.folding.fold import Draft, fold
 from cortex.folding.pins import foldable, opens_with_thinking, turn_start
 from cortex.model.accounts import Prices
@@ -12,7 +12,7 @@ from cortex.settings.tuning import Tuning
 
 _WORKING_SET_TOKENS = 12_000
 _WORKING_SET_SHARE_OF_GAIN = 1 / 3
-_LONG_LIVED_SHARE_OF_GAIN = 1 / 10  # It costs more to write.
+_LONG_LIVED_SHARE_OF_GAIN = 1 / 24  # It costs more to write.
 _WORKING_SET_SHARE_OF_LIMIT = 1 / 12
 
 
@@ -24,8 +24,7 @@ class FoldLimits:
     prices: Prices
     """With the price of this request's own cache writes."""
     warmth: Warmth
-    is_long_lived: bool
-    """The client pays for a cache that lives for an hour or more."""
+    lifetime: Lifetime
     binds_thinking: bool
     manual_thinking: bool
     own_markers: int | None
@@ -84,5 +83,5 @@ def fold_rounds(draft: Draft, limits: FoldLimits, numbers: list[int]) -> Draft:
 
 
 def working_set_budget(gain: float, limits: FoldLimits) -> float:
-    share = _LONG_LIVED_SHARE_OF_GAIN if limits.is_long_lived else _WORKING_SET_SHARE_OF_GAIN
+    share = _LONG_LIVED_SHARE_OF_GAIN if limits.lifetime.write_price else _WORKING_SET_SHARE_OF_GAIN
     return min(_WORKING_SET_TOKENS, gain * share, limits.soft_limit * _WORKING_SET_SHARE_OF_LIMIT)

@@ -4,6 +4,7 @@ Rent or buy: fold once resending old rounds has cost as much as the fold will, p
 right there has lost no more than `fold_risk` of its bill.
 """
 
+from cortex.caching.lifetime import FIVE_MINUTES
 from cortex.folding.costs import (
     Removable,
     extra_cost,
@@ -32,6 +33,8 @@ _BOUND_RISK_FACTOR = 1.4
 # Before the first fold nothing has been saved that could pay for recalls, so it must save this share of
 # one on every request.
 _FIRST_GAIN_IN_RECALLS = 0.3
+# Where it can fold at any time and a pause soon makes that free, the first fold waits for more.
+_PATIENT_FIRST_GAIN_IN_RECALLS = 0.45
 # A fold that costs nothing is worth making at this share of the usual size.
 _FREE_FOLD_SHARE = 2 / 3
 # A forced fold must make room for this many rounds of the recent size.
@@ -82,7 +85,9 @@ def _why_too_short(draft: Draft, limits: FoldLimits, gain: float) -> str:
     needed: float = limits.tuning.min_fold_tokens
     if needed and not draft.seen_packets and limits.prices.read:
         recall = recall_cost(draft.tokens + limits.overhead - gain, limits.prices)
-        needed = max(needed, round(_FIRST_GAIN_IN_RECALLS * recall / limits.prices.read, -3))
+        can_wait = limits.lifetime.seconds <= FIVE_MINUTES and not limits.binds_thinking
+        share = _PATIENT_FIRST_GAIN_IN_RECALLS if can_wait else _FIRST_GAIN_IN_RECALLS
+        needed = max(needed, round(share * recall / limits.prices.read, -3))
     if gain >= needed:
         return ""
     return f"too short to fold: {max(gain, 0):,.0f} of the {needed:,.0f} tokens needed"

@@ -207,7 +207,7 @@ def _fold_limits(prompt: Prompt, model: ModelContext, tuning: Tuning) -> FoldLim
         tuning=tuning,
         prices=model.prices,
         warmth=model.warmth,
-        is_long_lived=lifetime_of(prompt, model.profile).write_price is not None,
+        lifetime=lifetime_of(prompt, model.profile),
         binds_thinking=model.profile.binds_thinking,
         manual_thinking=prompt.options.manual_thinking,
         own_markers=_own_markers(prompt, model.profile),
