@@ -82,7 +82,9 @@ def _pieces(text: str) -> Iterator[_Piece]:
             yield _Piece(found.start(), found.end(), _Part.OUTLINE)
         elif found.start() > 0 or len(line) > _PLEASANTRY_CHARS or not _PLEASANTRY.match(line):
             part = _Part.CONCLUSION if concludes else _Part.PROSE
-            first = _Part.OUTLINE if _POINT.match(found[0]) else min(part, _Part.LEAD if leads else part)
+            first = min(part, _Part.LEAD) if leads else part
+            if _POINT.match(found[0]):
+                first = _Part.OUTLINE
             if found.start() > last_paragraph > 0 and len(text) - last_paragraph < len(text) / 4:
                 first = part = _Part.ENDING
             start = found.start()

@@ -4,8 +4,9 @@ To name a cache miss takes the request before it, which another worker or an ear
 looked up in the ledger, by the thread that writes rows, and only where a request may have missed.
 """
 
+import heapq
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from archive.sql import Sql
@@ -21,6 +22,7 @@ _LATEST = f"""
     SELECT {", ".join(COLUMNS)} FROM requests WHERE id IN (
         SELECT id FROM requests WHERE conversation >= ? AND conversation < ? AND caller || '' = ? AND time + 0 <= ?
         ORDER BY time + 0 DESC LIMIT {_ROWS_SEARCHED})
+    ORDER BY time + 0 DESC
 """
 
 
@@ -30,18 +32,28 @@ class UnwrittenRow:
     billed: Billed | None = None
 
 
-def _earlier(sql: Sql, row: LedgerRow, billed: Billed, unwritten: Sequence[LedgerRow]) -> Earlier | None:
+def _newest_first(sql: Sql, row: LedgerRow, unwritten: Sequence[LedgerRow]) -> Iterator[LedgerRow]:
+    """A stored row is parsed only when it is reached, since the first is nearly always the one."""
     family = family_of(row.conversation)
     stored = map(read_row, sql.query(_LATEST, (family, family + "z", row.caller, row.time)))
-    others = [it for it in (*stored, *unwritten[-_ROWS_SEARCHED:]) if it.id != row.id and it.input_tokens]
-    others.sort(key=lambda it: it.time, reverse=True)
-    requests = [(it, it.detail.cached) for it in others if it.detail.cached]
-    if not requests:
-        return None
-    now = billed.outline.fingerprint
-    before, cached = next((pair for pair in requests if goes_on_from(now, pair[1].fingerprint)), requests[0])
-    renewals = [it for it in others if it.decision == Decision.RENEW and it.conversation == before.conversation]
-    return Earlier(cached, idle_s=row.time - max(it.time for it in (before, *renewals)))
+    waiting = sorted(unwritten[-_ROWS_SEARCHED:], key=lambda it: it.time, reverse=True)
+    merged = heapq.merge(stored, waiting, key=lambda it: it.time, reverse=True)
+    return (it for it in merged if it.id != row.id and it.input_tokens)
+
+
+def _earlier(sql: Sql, row: LedgerRow, billed: Billed, unwritten: Sequence[LedgerRow]) -> Earlier | None:
+    """The latest request that this one goes on from, or else the latest of all."""
+    renewed_at: dict[str, float] = {}
+    latest = None
+    for other in _newest_first(sql, row, unwritten):
+        if other.decision == Decision.RENEW:
+            renewed_at.setdefault(other.conversation, other.time)
+        if cached := other.detail.cached:
+            earlier = Earlier(cached, idle_s=row.time - renewed_at.get(other.conversation, other.time))
+            if goes_on_from(billed.outline.fingerprint, cached.fingerprint):
+                return earlier
+            latest = latest or earlier
+    return latest
 
 
 def write_with_causes(sql: Sql, batch: Sequence[UnwrittenRow]) -> None:

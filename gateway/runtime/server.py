@@ -29,6 +29,8 @@ from gateway.upstream.prices import published
 _KEEP_ALIVE_S = 125
 # A request should not wait Python's usual 5 ms for a background thread.
 _THREAD_TURN_S = 0.0005
+# Kept histories are many objects that live long, and by default the collector walks them far too often.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
 _HUNG_WORKER_S = 60
 _OPEN_FILES = 10_240
 MAX_HEAD_BYTES = 256 << 10
@@ -124,6 +126,7 @@ def _warmed(services: Services) -> App:
     with suppress(StorageError):  # The ledger's writer reports that, and tries again.
         services.databases.ledger.query("SELECT 1")
     gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     sys.setswitchinterval(_THREAD_TURN_S)
     return App(services)
 

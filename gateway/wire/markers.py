@@ -26,8 +26,8 @@ class ClientMarkers:
     def free_slots(self) -> int:
         in_history = sum([len(message.markers) for message in self.history])
         # OpenAI's implicit breakpoint at the end takes a slot too.
-        implicit = self.automatic or not self.are_anthropics
-        return max(_SLOTS - self.in_preamble - in_history - bool(implicit), 0)
+        at_end = 1 if self.automatic or not self.are_anthropics else 0
+        return max(_SLOTS - self.in_preamble - in_history - at_end, 0)
 
     @property
     def are_anthropics(self) -> bool:
