@@ -65,9 +65,9 @@ def main() -> None:
     print(f"{'kind':20}{'conversations':>14}" + "".join(f"{heading:>12}" for heading in headings))
     for name in options.kinds or KINDS:
         kind = KINDS[name]
-        assumed = Assumptions(kind.model, kind.profile)
+        assumed, settings = Assumptions(kind.model, kind.profile), Settings(fold=kind.folds)
         try:
-            outcomes = replay_files(conversation_files([options.folder]), (), Settings(fold=kind.folds), assumed).outcomes
+            outcomes = replay_files(conversation_files([options.folder]), (), settings, assumed).outcomes
         except InputError as error:
             parser.error(str(error))
         if not outcomes:
