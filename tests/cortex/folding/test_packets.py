@@ -110,4 +110,4 @@ def test_an_old_log_gives_way_to_a_pointer_and_keeps_what_lasts():
     log = FoldedTexts(talk.last.draft).text_of(pointers_in(brief.text)[0])
     assert "first command" in log
     assert log in talk.archive
-    assert all(f": job {number}" in talk.view for number in range(95, 110))
+    assert all(f": job {number}" in talk.view for number in range(103, 122))
