@@ -110,4 +110,6 @@ def test_an_old_log_gives_way_to_a_pointer_and_keeps_what_lasts():
     log = FoldedTexts(talk.last.draft).text_of(pointers_in(brief.text)[0])
     assert "first command" in log
     assert log in talk.archive
-    assert all(f": job {number}" in talk.view for number in range(103, 122))
+    newest_folded = range(len(talk.conversation.rounds) - talk.tuning.log_rounds + 1, talk.plan.frontier)
+    assert newest_folded
+    assert all(f": job {number}" in talk.view for number in newest_folded)
