@@ -87,6 +87,7 @@ def test_last_stays_in_its_project_and_either_id_names_a_conversation(rig, talk,
     talk("mine", tmp_path, 2)
     talk("later", "/srv/b", 2)
     assert [goal(name) for name in ("--last", "theirs", elsewhere.conversation)] == ["mine", "theirs", "theirs"]
-    assert elsewhere.id in rig.http.get(f"{rig.url}/dashboard/conversations/theirs", headers=rig.as_owner).text
+    page = rig.http.get(f"{rig.url}/dashboard/conversations/theirs", headers=rig.as_owner)
+    assert elsewhere.conversation in page.text
     assert cli("archive", "forget", "theirs").returncode == 0
     assert "the archive holds no" in goal(elsewhere.conversation)

@@ -201,8 +201,8 @@ def test_a_running_gateway_follows_the_file_and_keeps_its_prefix(rig, home, monk
     agent = rig.start(keep_rounds=1).agent("chat").read_files(6)
     before = rig.last.body["messages"]
     assert rig.last.pointers
-    (home / "config.toml").write_text("fold = false\nkeep_rounds = 9\nexpansions = 1\nport = 9\n", encoding="utf-8")
-    eventually(lambda: not rig.services.settings.fold)
+    (home / "config.toml").write_text("check = false\nkeep_rounds = 9\nexpansions = 1\nport = 9\n", encoding="utf-8")
+    eventually(lambda: not rig.services.settings.check)
     now = rig.services.settings
     assert (now.budget, now.keep_rounds, now.expansions, now.port) == (None, 1, 7, 8788)
     agent.read_files(1)

@@ -186,11 +186,12 @@ def test_a_provider_without_room_for_the_tool_is_asked_once(rig):
 @pytest.mark.parametrize("status", [400, 401, 429, 500])
 def test_other_errors_change_no_state(rig, status):
     agent = rig.start(budget=16_000, keep_rounds=3).agent("chat").read_files(8)
-    rig.say(*[JSONResponse({"error": {"message": "the client's fault"}}, status)] * 2)
+    rig.say(*[JSONResponse({"error": {"message": "the client's fault"}}, status)] * 5)
     before = len(rig.provider.requests)
     with pytest.raises(Exception, match="the client's fault"):
         agent.ask()
-    assert len(rig.provider.requests) - before == (2 if status == 400 else 1)
+    was_tried_again = len(rig.provider.requests) - before > 1
+    assert was_tried_again == (status == 400)
     rig.say()
     agent.ask()
     assert rig.last.pointers

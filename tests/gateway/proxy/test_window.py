@@ -296,7 +296,9 @@ def test_a_chat_that_only_offers_a_tool_does_not_outgrow_its_window(rig):
 
 def test_no_saving_is_claimed_for_prompts_that_could_not_have_been_sent(rig):
     rig.provider.window = 32_000
-    assert rig.start().agent("chat").read_files(40).row.tokens_without == 32_000
+    row = rig.start().agent("chat").read_files(40).row
+    assert row.made_to_fit
+    assert (row.tokens_without, row.bill_without) == (row.tokens_with, row.bill_with)
 
 
 def test_a_budget_that_cannot_be_met_costs_no_fresh_result(rig):

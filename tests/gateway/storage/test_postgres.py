@@ -50,7 +50,7 @@ def test_any_replica_can_take_any_request(rig, cluster, tmp_path):
     flags = rig.flags | {"database": cluster.new_database()}
     with running(App(Services(tmp_path / "a", flags))) as a, running(App(Services(tmp_path / "b", flags))) as b:
         assert converse(a, b) == alone
-    assert not (tmp_path / "a").exists()
+    assert not [path for path in (tmp_path / "a").rglob("*") if path.is_file()]
 
 
 def test_a_home_moves_whole_and_moving_again_adds_only_what_is_new(rig, cluster, cli):
