@@ -190,8 +190,7 @@ def test_other_errors_change_no_state(rig, status):
     before = len(rig.provider.requests)
     with pytest.raises(Exception, match="the client's fault"):
         agent.ask()
-    was_tried_again = len(rig.provider.requests) - before > 1
-    assert was_tried_again == (status == 400)
+    assert len(rig.provider.requests) - before == (4 if status == 400 else 1)
     rig.say()
     agent.ask()
     assert rig.last.pointers
