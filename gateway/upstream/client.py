@@ -4,14 +4,16 @@ import asyncio
 import socket
 import ssl
 import urllib.request
+from base64 import b64encode
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import aiohttp
 import httpx
 import truststore
-from httpx_aiohttp import AiohttpTransport
+import yarl
 
 from gateway.addresses import is_forbidden, is_in_ranges, is_loopback, is_nearby, path_for
 from gateway.errors import HttpError, InputError
@@ -21,13 +23,13 @@ from gateway.wire.base import Wire
 
 # A local model may be silent for many minutes while it reads the prompt. There must be a limit all the same,
 # because the gateway's heartbeats keep a client from giving up.
-TIMEOUTS = {"connect": 30.0, "read": 3_600.0}
-_TIMEOUT = {"timeout": TIMEOUTS}
+TIMEOUT = aiohttp.ClientTimeout(connect=30, sock_connect=30, sock_read=3_600)
 _SILENT = "it sent nothing for an hour"
 _PROBE_AFTER_S = 60
 # uvicorn and llama.cpp close an idle connection after five seconds, and a POST sent into the close is lost.
 _NEARBY_IDLE_S, _DISTANT_IDLE_S = 4, 30
 _HEADER_BYTES = 64 << 10
+_CLIENTS_OWN_HEADERS = ("User-Agent", "Accept", "Accept-Encoding", "Content-Type")
 
 
 def guarded_socket(address_info: aiohttp.AddrInfoType) -> socket.socket:
@@ -74,17 +76,24 @@ class Upstream:
         self.base_url = str(self.url)
         self.nearby = is_nearby(self.url.host)
         self._base = self.url.raw_path.rstrip(b"/")
-        self._usual_urls: dict[bytes, httpx.URL] = {}
+        self._usual_urls: dict[bytes, yarl.URL] = {}
         self._trust = _trust(ca_bundle)
-        self._transport = AiohttpTransport(verify=self._trust, proxy=proxy_for(self.url), client=self._session)
+        self._proxy = proxy_for(self.url)
+        self._session: aiohttp.ClientSession | None = None
 
-    def _session(self) -> aiohttp.ClientSession:
+    def _new_session(self) -> aiohttp.ClientSession:
+        """It belongs to the event loop on which it is made."""
         idle_s = _NEARBY_IDLE_S if self.nearby else _DISTANT_IDLE_S
         connector = aiohttp.TCPConnector(
             limit=0, ssl=self._trust, keepalive_timeout=idle_s, socket_factory=guarded_socket
         )
         return aiohttp.ClientSession(
-            connector=connector, cookie_jar=aiohttp.DummyCookieJar(), max_field_size=_HEADER_BYTES
+            connector=connector,
+            proxy=str(self._proxy.url) if self._proxy else None,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=_CLIENTS_OWN_HEADERS,
+            auto_decompress=False,
+            max_field_size=_HEADER_BYTES,
         )
 
     def as_v1(self, path: bytes) -> bytes:
@@ -93,11 +102,11 @@ class Upstream:
             return b"/v1" + path.removeprefix(self._base)
         return path
 
-    def url_for(self, target: bytes) -> httpx.URL:
+    def url_for(self, target: bytes) -> yarl.URL:
         if url := self._usual_urls.get(target):
             return url
         try:
-            url = self.url.copy_with(raw_path=path_for(self._base, target))
+            url = yarl.URL(str(self.url.copy_with(raw_path=path_for(self._base, target))), encoded=True)
         except (httpx.InvalidURL, UnicodeError):
             raise HttpError(400, "invalid_path", "The request's path is not a valid URL.") from None
         if len(self._usual_urls) < 64:
@@ -112,14 +121,30 @@ class Upstream:
         return [*(header for header in headers if header[0] not in CREDENTIAL_HEADERS), credential]
 
     async def send(self, method: str, target: bytes, headers: Headers, body: bytes = b"") -> Response:
-        request = httpx.Request(method, self.url_for(target), headers=headers, content=body, extensions=_TIMEOUT)
+        self._session = self._session or self._new_session()
+        fields, tunnel_fields = _as_text(headers), None
+        if self._proxy and self._proxy.raw_auth:
+            login = {"proxy-authorization": "Basic " + b64encode(b":".join(self._proxy.raw_auth)).decode()}
+            if self.url.scheme == "https":
+                tunnel_fields = login
+            else:  # The proxy gets the request itself, and no CONNECT.
+                fields |= login
+        url = self.url_for(target)
         try:
-            response = await self._transport.handle_async_request(request)
-        except (httpx.TransportError, aiohttp.ClientError) as error:
-            message = f"Cannot reach the upstream at {self.url.netloc.decode()}: {_why(error.__cause__ or error)}"
+            response = await self._session.request(
+                method,
+                url,
+                headers=fields,
+                data=body or None,
+                timeout=TIMEOUT,
+                allow_redirects=False,
+                proxy_headers=tunnel_fields,
+            )
+        except aiohttp.ClientError as error:
+            message = f"Cannot reach the upstream at {self.url.netloc.decode()}: {_why(error)}"
             raise HttpError(502, "upstream_unreachable", message) from error
-        received = [(name.lower(), value) for name, value in response.headers.raw]
-        return Response(response.status_code, received, _chunks(response), response.aclose)
+        received = [(name.lower(), value) for name, value in response.raw_headers]
+        return Response(response.status, received, _chunks(response), partial(_release, response))
 
     async def ask(self, headers: Headers, target: bytes, body: bytes, timeout_s: float) -> Response:
         """A short question of the gateway's own, with its answer read whole."""
@@ -129,7 +154,21 @@ class Upstream:
         return response
 
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        if self._session:
+            await self._session.close()
+
+
+def _as_text(headers: Headers) -> dict[str, str]:
+    """A repeated header becomes one list."""
+    fields: dict[str, str] = {}
+    for raw_name, raw_value in headers:
+        name = raw_name.decode("latin-1")
+        try:
+            value = raw_value.decode()
+        except UnicodeError:
+            value = raw_value.decode("latin-1")
+        fields[name] = f"{fields[name]}, {value}" if name in fields else value
+    return fields
 
 
 def _why(cause: BaseException) -> str:
@@ -148,11 +187,18 @@ def _why(cause: BaseException) -> str:
     return str(cause)
 
 
-async def _chunks(response: httpx.Response) -> AsyncIterator[bytes]:
+async def _chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
     """The body's bytes as they arrive, still in their content encoding."""
-    assert isinstance(response.stream, httpx.AsyncByteStream)
     try:
-        async for chunk in response.stream:
+        while chunk := await response.content.readany():
             yield chunk
-    except (httpx.TransportError, aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
-        raise broken_reply(_SILENT if isinstance(error, httpx.ReadTimeout) else "its connection was lost") from error
+    except aiohttp.SocketTimeoutError as error:
+        raise broken_reply(_SILENT) from error
+    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
+        raise broken_reply("its connection was lost") from error
+
+
+async def _release(response: aiohttp.ClientResponse) -> None:
+    """The connection is used again if the body has ended, and closed otherwise."""
+    response.release()
+    await response.wait_for_close()

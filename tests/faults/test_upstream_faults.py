@@ -7,13 +7,13 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import aiohttp
 import anthropic
 import openai
 import pytest
 
 from cortex.model.prompt import Usage
 from gateway.demo.answers import BODIES, Answer, Say, frames
-from gateway.upstream.client import TIMEOUTS
 from tests.support.rig import call
 
 ANSWER = Answer(Say("A long answer that never gets to its end."), "1", "scripted", Usage(9, 0, 0, 9), "")
@@ -79,7 +79,8 @@ def test_every_fault_becomes_the_formats_error(rig, upstream, wire, stream, mome
     agent = rig.start(upstream=f"http://127.0.0.1:{upstream.server_port}/v1", mode=mode).agent(wire, stream).user("Go.")
     outcomes = {}
     for name, fault in faults(wire, stream).items():
-        monkeypatch.setitem(TIMEOUTS, "read", 0.2 if "silent" in name else 30)
+        timeout = aiohttp.ClientTimeout(sock_read=0.2 if "silent" in name else 30)
+        monkeypatch.setattr("gateway.upstream.client.TIMEOUT", timeout)
         upstream.script = [(response(wire, stream, RECALL), "close")] * (moment == "in a hidden round") + [fault]
         try:
             outcomes[name] = agent.fork().ask()
