@@ -70,6 +70,7 @@ def span_of(entries: Sequence[Entry], number: int | None = None) -> Span:
     return Span(entries, sum(map(entry_tokens, entries)), number)
 
 
+@per_round
 def standing_inputs(round_: Round) -> list[Message]:
     """Inputs that no packet can hold. One system note or image keeps its neighbours too, and so their order."""
     loose = [message for message in round_.inputs if not any(map(is_result, message.parts))]

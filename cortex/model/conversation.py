@@ -291,7 +291,7 @@ class Round:
         parts = [_meaning(part) for message in self.inputs for part in message.parts]
         return [part for part in parts if isinstance(part, Result)]
 
-    @property
+    @cached_property
     def ids(self) -> set[str]:
         """All that something could refer to in this round."""
         given = {name for message in self.reply + self.inputs for name in message.links.gives}
@@ -423,7 +423,8 @@ class Conversation:
     @cached_property
     def references(self) -> dict[int, set[int]]:
         """For each round that refers to ids of earlier ones, those. It must not be sent without them."""
-        if not any(round_.outside_names for round_ in self.rounds):
+        names = {name for round_ in self.rounds for name in round_.outside_names}
+        if not names or all(names.isdisjoint(round_.ids) for round_ in self.rounds):
             return {}
         given_in: dict[str, int] = {}
         references = {}

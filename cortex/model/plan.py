@@ -133,7 +133,9 @@ def _standing_packets(revisions: Sequence[Plan]) -> tuple[Packet, ...]:
         for new in revision.packets:
             if packets and new.start < packets[-1].end:
                 packets = [old for old in packets if old.end <= new.start or new.end <= old.start]
-            insort(packets, new, key=lambda packet: packet.start)
+                insort(packets, new, key=lambda packet: packet.start)
+            else:
+                packets.append(new)
     return tuple(packets)
 
 
