@@ -70,6 +70,7 @@ def _kind_by_name(name: str) -> CallKind | None:
     return next((kind for kind, pattern in _NAMED_KINDS if pattern.search(plain)), None)
 
 
+@per_call
 def arguments_of(call: Call) -> list[tuple[str, str]]:
     """Each value under its key in lower case, also of a call that was written in the assistant's text."""
     in_text = _PARAMETER.findall(call.arguments) if call.arguments.startswith("<function=") else []
@@ -99,6 +100,7 @@ def command_argument(call: Call) -> str:
     return words[-1] if is_script else " ".join(words)
 
 
+@per_call
 def command_of(call: Call) -> str:
     """The shell command that the call runs, if it runs one."""
     if call.freeform and call.arguments.startswith("```"):
@@ -106,6 +108,7 @@ def command_of(call: Call) -> str:
     return "" if path_of(call) else command_argument(call)
 
 
+@per_call
 def target_of(call: Call) -> str:
     """The file, command or query that a call names; failing those, all of its values."""
     fields = arguments_of(call)

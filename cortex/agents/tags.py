@@ -37,10 +37,17 @@ def _is_plain_code(tag: re.Match[str]) -> bool:
     return is_type_argument and not _SPEAKER.search(name)
 
 
+def _may_hold_tag(text: str) -> bool:
+    """Far quicker than the pattern."""
+    return "<" in text or "INST]" in text
+
+
 def without_authority(text: str) -> str:
     """The text with a gap in place of each tag that could pose as a client's, a user's or the gateway's."""
+    if not _may_hold_tag(text):
+        return text
     return _TAG.sub(lambda tag: tag[0] if _is_plain_code(tag) else GAP, text)
 
 
 def claims_authority(text: str) -> bool:
-    return not all(map(_is_plain_code, _TAG.finditer(text)))
+    return _may_hold_tag(text) and not all(map(_is_plain_code, _TAG.finditer(text)))

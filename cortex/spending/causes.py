@@ -78,8 +78,8 @@ class Billed:
     """Of each upstream call that was answered, in one unit. The last gave the client's reply."""
     was_rewritten: bool = False
     """The gateway changed text that the cache held."""
-    needs_markers: bool = False
-    """This provider caches only what a request marks."""
+    lacks_markers: bool = False
+    """This provider caches only what a request marks, and the history has no marker."""
     stated_miss: Miss | None = None
     """The provider's own diagnosis."""
 
@@ -127,7 +127,7 @@ def _reason_for_miss(billed: Billed, earlier: Earlier | None) -> Miss:
     before = earlier.cached.fingerprint if earlier else now
     if before.model != now.model:
         return Miss.OTHER_MODEL
-    if billed.needs_markers and not billed.outline.has_markers and not usage.cache_write:
+    if billed.lacks_markers and not usage.cache_write:
         return Miss.NO_MARKERS
     if before.tools != now.tools:
         return Miss.TOOLS_CHANGED

@@ -6,6 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache, cached
@@ -54,13 +55,13 @@ class Outline:
     """Calls and results by tool, and `MESSAGES`."""
     new: int
     is_first: bool
-    has_markers: bool
 
 
 def short_hash(text: str) -> str:
     return xxh3_64_hexdigest(encode(text))[:_HASH_CHARS]
 
 
+@lru_cache(maxsize=256)
 def _server_of(tool_name: str) -> str:
     found = _MCP_SERVER.match(tool_name)
     return found[1] if found else ""
@@ -123,6 +124,11 @@ def _largest_tools(tokens: Mapping[str, int], offered: frozenset[str]) -> dict[s
     return largest | {OTHER_TOOLS: sum(tokens.values()) - sum(largest.values())}
 
 
+@lru_cache(maxsize=64)
+def _system_hash(*texts: str) -> str:
+    return short_hash(without_attribution("\n".join(texts)))
+
+
 def _fingerprint(prompt: Prompt) -> Fingerprint:
     conversation = prompt.conversation
     system = [prompt.instructions, *[it.text for it in conversation.opening if it.role is Role.SYSTEM]]
@@ -130,7 +136,7 @@ def _fingerprint(prompt: Prompt) -> Fingerprint:
     return Fingerprint(
         model=short_hash(prompt.model),
         tools=prompt.tools_digest[:_HASH_CHARS],
-        system=short_hash(without_attribution("\n".join(system))),
+        system=_system_hash(*system),
         history=conversation.key.hex()[:_HASH_CHARS],
         history_before=before.hex()[:_HASH_CHARS],
     )
@@ -139,9 +145,10 @@ def _fingerprint(prompt: Prompt) -> Fingerprint:
 def outline_of(prompt: Prompt, calls: Sequence[Call] = (), plan: Plan | None = None, sent_tokens: int = 0) -> Outline:
     """`calls` are those of the reply. `plan` and `sent_tokens` are for a prompt that the gateway has shortened."""
     rounds, definitions = prompt.conversation.rounds, _definitions(prompt)
-    opening = prompt.tokens - prompt.head_tokens - sum([round_.tokens for round_ in rounds])
+    head = prompt.head_tokens
+    opening = prompt.tokens - head - sum([round_.tokens for round_ in rounds])
     unseen = 0 if prompt.tools_digest or prompt.instructions else prompt.preamble_tokens
-    system = prompt.head_tokens - unseen - sum(definitions.by_server.values()) - definitions.deferred_tokens
+    system = head - unseen - sum(definitions.by_server.values()) - definitions.deferred_tokens
     new = rounds[-1].tokens if rounds else opening
 
     old_rounds = max(len(rounds) - 1, 0)
@@ -153,7 +160,7 @@ def outline_of(prompt: Prompt, calls: Sequence[Call] = (), plan: Plan | None = N
     packets = sum([packet.tokens for packet in plan.packets]) + estimate_tokens(plan.working_set or "") if plan else 0
     if sent_tokens and (whole := sum(history.values())):
         # Thinking may have been retired, or a chat cut.
-        kept = min(max(sent_tokens - prompt.head_tokens - packets - new, 0) / whole, 1)
+        kept = min(max(sent_tokens - head - packets - new, 0) / whole, 1)
         history = {name: round(tokens * kept) for name, tokens in history.items()}
 
     latest = [call for call, _ in rounds[-1].exchanges] if rounds else []
@@ -167,5 +174,4 @@ def outline_of(prompt: Prompt, calls: Sequence[Call] = (), plan: Plan | None = N
         history=_largest_tools(history, definitions.names),
         new=new,
         is_first=not rounds,
-        has_markers=any(message.markers for message in reversed(prompt.conversation.messages)),
     )

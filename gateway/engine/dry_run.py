@@ -1,16 +1,16 @@
-"""Turns that send nothing and store nothing, for replaying a conversation that has already taken place."""
+"""Planning that sends nothing and stores nothing, for replaying a conversation that has already taken place."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from cortex.model.identity import name_of
 from cortex.model.prompt import Prompt
 from cortex.model.view import Entry
-from cortex.routing.route import ModelContext, RequestKind, Route
+from cortex.routing.route import ModelContext, Route
 from cortex.settings.profiles import Profile
 from gateway.engine.context import TurnContext
+from gateway.engine.planner import Planner
 from gateway.engine.trace import Trace
-from gateway.engine.turn import Turn
 from gateway.errors import GatewayError
 from gateway.settings import Settings
 from gateway.storage.states import States
@@ -37,28 +37,18 @@ class _LoggedRequest:
         return b""
 
 
-@dataclass
-class _AssumedFacts(ModelFacts):
-    assumed: ModelContext = field(default_factory=ModelContext)
-
-    def context(
-        self, settings: Settings, budget: int | None = None, kind: RequestKind = RequestKind.REPLY, family: str = ""
-    ) -> ModelContext:
-        return self.assumed
-
-
 class DryRun:
     def __init__(self) -> None:
         self._states = States(None)
+        self._facts = ModelFacts("")
 
     def route(self, prompt: Prompt, time: float, model: ModelContext, settings: Settings) -> Route:
         """What the gateway would send for this prompt at this time, after those that it has been given."""
-        trace, facts = Trace(time), _AssumedFacts(prompt.model, assumed=model)
-        turn = Turn(TurnContext(_LoggedRequest(prompt), trace, settings, facts, self._states))
-        turn.start()
+        trace = Trace(time, id="")
+        route = Planner(TurnContext(_LoggedRequest(prompt), trace, settings, self._facts, self._states)).plan(model)
         if trace.has_own_fault:  # A live request would go unfolded, which here would only falsify a figure.
             raise GatewayError(f"the gateway failed: {trace.warnings[0]}")
-        return turn.route
+        return route
 
     def renewed(self, prompt: Prompt, time: float) -> None:
         """The cache of this prompt, which was the last to be routed, has been renewed."""

@@ -54,7 +54,9 @@ def _billed(row: LedgerRow, trace: Trace, prompt: Prompt, routed: Routed, charge
         row.detail.carried = _carried(plan) if plan and plan.packets else None
     history = {label(tool): tokens for tool, tokens in outline.history.items()}
     was_rewritten = not is_own_history and route.size.fresh > route.own.fresh and bool(route.revision)
-    return Billed(replace(outline, history=history), charges, was_rewritten, routed.model.profile.cache_expires)
+    markers = (message.markers for message in reversed(prompt.conversation.messages))
+    lacks_markers = routed.model.profile.cache_expires and not any(markers)
+    return Billed(replace(outline, history=history), charges, was_rewritten, lacks_markers)
 
 
 def _add_route(row: LedgerRow, trace: Trace, prompt: Prompt, model: ModelContext, route: Route) -> Billed | None:

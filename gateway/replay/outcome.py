@@ -48,9 +48,10 @@ class Figures:
         self.usd_output = self.bill_output * usd_per_token
 
     def add(self, other: "Figures") -> None:
-        for name in _FIGURES:
-            mine, theirs = getattr(self, name), getattr(other, name)
-            setattr(self, name, max(mine, theirs) if name in _PEAKS else mine + theirs)
+        for name in _SUMS:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.peak_without = max(self.peak_without, other.peak_without)
+        self.peak_with = max(self.peak_with, other.peak_with)
 
     @property
     def is_priced(self) -> bool:
@@ -87,8 +88,7 @@ class Figures:
         return asdict(self) | bills | dollars | {"bill_saved": self.bill_saved}
 
 
-_FIGURES = tuple(each.name for each in fields(Figures))
-_PEAKS = ("peak_without", "peak_with")
+_SUMS = tuple(each.name for each in fields(Figures) if each.name not in ("peak_without", "peak_with"))
 _BILLS = ("bill_without", "bill_with", "bill_output")
 _DOLLARS = ("usd_without", "usd_with", "usd_output", "usd_spent", "usd_saved")
 

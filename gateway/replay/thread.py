@@ -12,12 +12,12 @@ from cortex.model.accounts import Charge
 from cortex.model.conversation import Thinking
 from cortex.model.identity import name_of
 from cortex.model.prompt import Options, Prompt, Usage
+from cortex.recall.misses import Misses
 from cortex.routing.route import Decision, ModelContext, Route
 from cortex.spending.causes import Billed, Cached, Earlier, Share, causes_of
 from cortex.spending.outline import outline_of
 from gateway.engine.dry_run import DryRun
 from gateway.replay.assumptions import Assumptions, model_context
-from gateway.replay.misses import Misses
 from gateway.replay.outcome import Figures, ReplayedRequest
 from gateway.replay.requests import Received, Thread
 from gateway.replay.usages import Usages
@@ -66,7 +66,7 @@ class ThreadReplay:
         name, usage = received.prompt.model, received.logged.usage
         if usage and usage.cache_write:
             self._recorded_hour = usage.long_cache_write > 0
-        model = replace(self._model(name, is_recorded=usage is not None), ratio=received.ratio)
+        model = self._model(name, usage is not None, received.ratio)
         buys_hour = self._recorded_hour
         if buys_hour is None:
             buys_hour = (
@@ -76,33 +76,33 @@ class ThreadReplay:
         parts = (part for message in received.logged.reply for part in message.parts)
         self._has_thought = self._has_thought or any(isinstance(part, Thinking) for part in parts)
         options = Options(
-            cache_lifetime="1h" if buys_hour else "",
+            cache_lifetime="1h" if buys_hour else "5m",
             head_is_marked=model.profile.renews_cache,  # Agents mark their system text for Claude.
             manual_thinking=self._has_thought and bool(_THINKS_ON_A_BUDGET.search(name)),
         )
         prompt = replace(received.prompt, options=options)
         return _Routed(received, prompt, model, self._dry_run.route(prompt, self._clock, model, self._settings))
 
-    def _model(self, name: str, is_recorded: bool) -> ModelContext:
-        if (name, is_recorded) not in self._models:
-            largest = self._thread.largest_prompt
-            self._models[name, is_recorded] = model_context(name, self._settings, self._assumed, largest, is_recorded)
-        return self._models[name, is_recorded]
+    def _model(self, name: str, is_recorded: bool, ratio: float) -> ModelContext:
+        model = self._models.get((name, is_recorded))
+        if model is None:
+            model = model_context(name, self._settings, self._assumed, self._thread.largest_prompt, is_recorded)
+        if model.ratio != ratio:
+            model = replace(model, ratio=ratio)
+        self._models[name, is_recorded] = model
+        return model
 
     def _bill(self, routed: _Routed, following: Received | None) -> ReplayedRequest:
         """The renewals in the pause after a request are billed with it."""
         received, prompt, route = routed.received, routed.prompt, routed.route
         logged = received.logged
-        usages = Usages(received, route, buys_hour=bool(prompt.options.cache_lifetime))
+        usages = Usages(received, route, buys_hour=prompt.options.cache_lifetime == "1h")
         goes_on = received.extends_previous and prompt.model == self._previous_model
         without = usages.without_gateway(goes_on and self._pause_s <= _lifetime_s(routed))
-        if not received.extends_previous:
-            self._misses = Misses()
-        if route.revision.packets:
-            self._misses.forget_recalls()
-        sent = usages.with_gateway(without, self._misses.carried_tokens)
-        recalled = self._misses.recall(prompt.conversation.messages, route.entries, logged.reply)
-        recalls = [usages.recall_round(sent, recalled, self._thread.has_cache)] if recalled else []
+        reply = [part for message in logged.reply for part in message.parts]
+        needed = self._misses.recalls_for(prompt.conversation, route.entries, reply, bool(route.revision.packets))
+        sent = usages.with_gateway(without, needed.carried)
+        recalls = [usages.recall_round(sent, needed.fetched, self._thread.has_cache)] if needed.fetched else []
 
         charge = Tariff(routed.model, prompt.model, time=None if self._assumed.model else logged.time).charge(without)
         prices = charge.prices

@@ -1,6 +1,7 @@
 """The JSON in a file, as readers get it: a whole `Document`, or a `Log` that is read a line at a time."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,8 +13,10 @@ from gateway.files import as_text
 from gateway.wire.jsonio import Json, loads
 
 _LATEST_SECONDS = 1e11  # Larger numbers are milliseconds.
+_OPENS_DATE = re.compile(r"\d{4}-|\d{8}[T ]")
 _MOST_TOKENS = 1 << 32
 _MOST_NOTICES = 20
+_WRONG_SHAPE = (KeyError, AttributeError, IndexError, TypeError, ValueError, OverflowError, RecursionError)
 _PADDING = " \t\r\n\0\ufeff"
 
 
@@ -57,10 +60,11 @@ class Log:
     def reading(self, place: str) -> Iterator[None]:
         """Leaves out a record of the wrong shape."""
         try:
-            with reading(place):
-                yield
+            yield
         except InputError as error:
             self._notice(f"{error}; left out")
+        except _WRONG_SHAPE as error:
+            self._notice(f"{_fault_at(place, error)}; left out")
 
     def _notice(self, text: str) -> None:
         if len(self.notices) < _MOST_NOTICES:
@@ -148,25 +152,30 @@ def reading(place: str) -> Iterator[None]:
     """Turns a record of the wrong shape into a message that says where it is."""
     try:
         yield
-    except KeyError as error:
-        raise InputError(f"{place}: the field {error} is missing") from error
-    except (AttributeError, IndexError, TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise InputError(f"{place}: not a valid message ({error})") from error
+    except _WRONG_SHAPE as error:
+        raise InputError(_fault_at(place, error)) from error
+
+
+def _fault_at(place: str, error: Exception) -> str:
+    if isinstance(error, KeyError):
+        return f"{place}: the field {error} is missing"
+    return f"{place}: not a valid message ({error})"
 
 
 def epoch(stamp: object) -> float | None:
     """Seconds, from seconds, milliseconds or ISO 8601. None for what is no time."""
     if stamp is None:
         return None
+    text = str(stamp)
     try:
-        number = float(str(stamp))
-        seconds = number / 1000 if number > _LATEST_SECONDS else number
+        if _OPENS_DATE.match(text):
+            moment = datetime.fromisoformat(text)
+            seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        else:
+            number = float(text)
+            seconds = number / 1000 if number > _LATEST_SECONDS else number
     except ValueError:
-        try:
-            moment = datetime.fromisoformat(str(stamp))
-        except ValueError:
-            return None
-        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        return None
     return seconds if 0 <= seconds <= _LATEST_SECONDS else None
 
 
