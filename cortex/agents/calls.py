@@ -15,6 +15,7 @@ PATCHED_FILE = re.compile(r"^\*\*\* (Update|Add|Delete) File: (.+)\n?", re.MULTI
 _TARGET_KEYS = ("file_path", "filepath", "path", "command", "cmd", "pattern", "query", "url")
 _PARAMETER = re.compile(r"<parameter=(\w+)>((?:(?!</?parameter).)*)</parameter>", re.DOTALL)
 _FENCED = re.compile(r"^```\w*\n(.*?)(?:^```|\Z)", re.DOTALL | re.MULTILINE)
+_FENCE_ENDS = re.compile(r"\A```\w*\n|\n```\s*\Z")
 _INSTRUCTION_FILE = re.compile(r"\b(SKILL|AGENTS|CLAUDE)\.md\b")
 _INSTRUCTION_CALL_CHARS = 300
 # Such a command names an instruction file without showing it.
@@ -49,6 +50,8 @@ class CallKind(StrEnum):
 
 
 _LONGEST_NAME = 256
+_NO_LETTER = re.compile(r"[^a-z]")
+_WRITES_TODOS = re.compile(r"todowrite|writetodos|updateplan|updatetodo")
 # By a tool's name without case or separators.
 _NAMED_KINDS = (
     (CallKind.QUESTION, re.compile(r"askuser|askfollowup|^question$|requestuserinput")),
@@ -61,7 +64,7 @@ _NAMED_KINDS = (
 
 
 def _plain_name(name: str) -> str:
-    return re.sub(r"[^a-z]", "", name.lower())
+    return _NO_LETTER.sub("", name.lower())
 
 
 @lru_cache(maxsize=1_024)
@@ -117,7 +120,7 @@ def target_of(call: Call) -> str:
     text = named or " ".join(value for _, value in fields)
     if "*** " in text and (patched := PATCHED_FILE.findall(text)):
         text = " ".join(path for _, path in patched)
-    return re.sub(r"\A```\w*\n|\n```\s*\Z", "", text)
+    return _FENCE_ENDS.sub("", text) if "```" in text else text
 
 
 def split_folder(command: str) -> tuple[str, str]:
@@ -159,7 +162,7 @@ def is_plan(call: Call) -> bool:
 
 def writes_todo_list(call: Call) -> bool:
     """The call gives the whole list, so that the newest such call is all that a reader needs."""
-    return bool(re.search(r"todowrite|writetodos|updateplan|updatetodo", _plain_name(call.name)))
+    return bool(_WRITES_TODOS.search(_plain_name(call.name)))
 
 
 def loads_instructions(call: Call) -> bool:

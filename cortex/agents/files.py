@@ -97,11 +97,12 @@ def _read(path: str, output: str, first_line: int | None, whole: bool = False) -
     """Where a tool numbers the lines of a file, those without a number are its own remarks."""
     if is_stub(output):
         return FileText(path, "")
-    text = _MORE_LINES.sub("", output)
+    # A pattern that opens with no fixed word is tried at every character, so such a word is looked for first.
+    text = _MORE_LINES.sub("", output) if output.rstrip().endswith("]") else output
     whole = whole and text == output
     lines = text.removesuffix("\n").split("\n")
     numbered = [found for found in map(_LINE_NUMBER.match, lines) if found]
-    has_gap = bool(_TRUNCATED.search(text))
+    has_gap = " truncated" in text and bool(_TRUNCATED.search(text))
     if 2 * len(numbered) >= len(lines):
         lines = [found.string[found.end() :] for found in numbered]
         first_line = int(numbered[0][1])

@@ -97,7 +97,7 @@ class Output:
     @property
     def lines(self) -> list[str]:
         """Those that hold anything, without colours and the space around them."""
-        return [line for line in map(str.strip, _COLOUR.sub("", self.text).splitlines()) if line]
+        return list(filter(None, map(str.strip, _COLOUR.sub("", self.text).splitlines())))
 
 
 def _json_output(text: str) -> Output | None:

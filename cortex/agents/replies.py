@@ -43,10 +43,11 @@ def possible_user_words(call: Call, result: Result) -> str:
     These words must not be lost, but may only be shown as the tool's.
     """
     opening = result.text[:_OPENING_CHARS]
-    may_speak = "user" in opening.lower() or "denied" in opening.lower()  # Far quicker than the pattern.
+    lowered = opening.lower()
+    may_speak = "user " in lowered or " user" in lowered or "denied" in lowered  # Far quicker than the pattern.
     if (may_speak and _USER_SPEAKS.search(opening)) or kind_of(call) is CallKind.QUESTION:
         return result.text
-    return "\n".join(note.strip() for note in split_notes(result.text)[1] if _USER_INTERJECTS.match(note))
+    return "\n".join([note.strip() for note in split_notes(result.text)[1] if _USER_INTERJECTS.match(note)])
 
 
 def user_reply(kind: CallKind, result: Result) -> UserReply | None:

@@ -229,7 +229,7 @@ def split_thinking(text: str) -> tuple[str, str]:
 def plain_text(part: Part) -> str:
     """What a reader would see of a part, without JSON escapes."""
     if isinstance(part, Call):
-        return "\n".join(value for _, value in part.fields())
+        return "\n".join([value for _, value in part.fields()])
     return "" if isinstance(part, Opaque) else part.text
 
 

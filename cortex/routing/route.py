@@ -111,8 +111,12 @@ class Route:
         return self.draft.revision if self.draft else Plan(chat_cut=self.chat_cut)
 
 
+def own_size(prompt: Prompt) -> PromptSize:
+    rounds = prompt.conversation.rounds
+    return PromptSize(prompt.tokens, fresh=rounds[-1].tokens if rounds else prompt.tokens)
+
+
 def own_history(prompt: Prompt, decision: Decision, *reasons: str) -> Route:
     """The route on which the request goes as it came."""
-    rounds = prompt.conversation.rounds
-    own = PromptSize(prompt.tokens, fresh=rounds[-1].tokens if rounds else prompt.tokens)
+    own = own_size(prompt)
     return Route(decision, reasons, own=own, size=own)

@@ -19,7 +19,7 @@ from cortex.model.prompt import Prompt, ToolChoice
 from cortex.model.recall_tool import RECALL_TOOL
 from cortex.model.view import Edited
 from cortex.routing.limits import prompt_limit, window_limit
-from cortex.routing.route import Decision, ModelContext, Recall, RequestKind, Route, own_history
+from cortex.routing.route import Decision, ModelContext, Recall, RequestKind, Route, own_history, own_size
 from cortex.selection import Refused, select_chat
 from cortex.settings.profiles import Profile
 from cortex.settings.tuning import Tuning
@@ -37,10 +37,14 @@ def route(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning) -> 
     lifetime = lifetime_of(prompt, model.profile)
     own_warmth = warmth_after(state.idle_s, lifetime, model.profile)
     warmth = own_warmth if state.unrenewed_s is None else warmth_after(state.unrenewed_s, lifetime, model.profile)
-    model = replace(model, prices=priced_for(model.prices, lifetime), warmth=warmth)
+    prices = priced_for(model.prices, lifetime)
+    if (prices, warmth) != (model.prices, model.warmth):
+        model = replace(model, prices=prices, warmth=warmth)
     routed = _route(prompt, state, model, tuning)
     unused_s = state.idle_s if state.unrenewed_s is None else state.unrenewed_s
     buys_head = routed.keeps_head and (unused_s > ONE_HOUR or not state.plan.keeps_head)
+    if (warmth, own_warmth, buys_head) == (routed.warmth, routed.own_warmth, routed.buys_head):
+        return routed
     return replace(routed, warmth=warmth, own_warmth=own_warmth, buys_head=buys_head)
 
 
@@ -151,11 +155,10 @@ def _with_plan(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning
     elif textual and (after.plan.packets or after.plan.shown):
         recall = Recall.TEXT
     routed = _route_of(prompt, before, after, recall, reasons)
-    own = routed.own
-    if not model.profile.bills_old_thinking:
+    if not model.profile.bills_old_thinking and (unbilled := _removed_thinking_tokens(after)):
         # Removing what was never billed saves nothing.
-        own = replace(own, tokens=own.tokens - _removed_thinking_tokens(after))
-    return replace(routed, own=own, lasts=model.kind is RequestKind.REPLY)
+        routed = replace(routed, own=PromptSize(routed.own.tokens - unbilled, routed.own.fresh))
+    return routed if model.kind is RequestKind.REPLY else replace(routed, lasts=False)
 
 
 def _revise(
@@ -274,7 +277,7 @@ def _route_of(prompt: Prompt, before: Draft, after: Draft, recall: Recall, reaso
     return Route(
         _decision(after.revision, is_untouched),
         tuple(reasons),
-        own=own_history(prompt, Decision.PASS).own,
+        own=own_size(prompt),
         size=PromptSize(tokens, fresh),
         entries=None if is_untouched else entries,
         recall=recall,

@@ -104,8 +104,7 @@ def _old_parts(outline: Outline) -> list[Share]:
 
 def _old_uncached_tokens(billed: Billed) -> float:
     outline, usage = billed.outline, billed.charges[0].usage
-    old = sum([part.bill for part in _old_parts(outline)])
-    return max(usage.input * old / max(old + outline.new, 1) - (usage.cache_read or 0), 0)
+    return max(usage.input * outline.old / max(outline.old + outline.new, 1) - (usage.cache_read or 0), 0)
 
 
 def may_have_missed(billed: Billed) -> bool:

@@ -56,6 +56,12 @@ class Outline:
     new: int
     is_first: bool
 
+    @property
+    def old(self) -> int:
+        """All but the newest round."""
+        sizes = (self.system + self.unseen, self.packets, *self.history.values(), *self.tools.values())
+        return sum([size for size in sizes if size > 0])
+
 
 def short_hash(text: str) -> str:
     return xxh3_64_hexdigest(encode(text))[:_HASH_CHARS]
@@ -91,7 +97,7 @@ def _definitions(prompt: Prompt) -> _Definitions:
 
 
 def _full_name(call: Call) -> str:
-    return Tool(call.name, namespace=call.namespace).full_name
+    return Tool(call.name, namespace=call.namespace).full_name if call.namespace else call.name
 
 
 _running_totals: WeakKeyDictionary[Round, dict[str, int]] = WeakKeyDictionary()
@@ -109,8 +115,8 @@ def _tokens_before(rounds: Sequence[Round], end: int) -> dict[str, int]:
     for round_ in rounds[start:end]:
         said = round_.tokens
         for call, result in round_.exchanges:
-            tokens = part_tokens(call) + (part_tokens(result) if result else 0)
-            totals[_full_name(call)] = totals.get(_full_name(call), 0) + tokens
+            name, tokens = _full_name(call), part_tokens(call) + (part_tokens(result) if result else 0)
+            totals[name] = totals.get(name, 0) + tokens
             said -= tokens
         totals[MESSAGES] = totals.get(MESSAGES, 0) + said
     _running_totals[rounds[end - 1]] = totals

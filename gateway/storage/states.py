@@ -106,7 +106,8 @@ def state_of(prompt: Prompt, wire: Wire, records: Mapping[bytes, Record], use: U
         return State(idle_s=idle_s, unrenewed_s=unrenewed_s)
     conversation = prompt.conversation
     plans = {key[1:]: record for key, record in records.items() if isinstance(record, Plan)}
-    keys = [conversation.opening_key, *[key for round_ in conversation.rounds for key in (round_.anchor, round_.key)]]
+    decided = [round_ for round_ in conversation.rounds if round_.anchor in plans or round_.key in plans]
+    keys = [conversation.opening_key, *[key for round_ in decided for key in (round_.anchor, round_.key)]]
     plan = Plan.of([plans[key] for key in dict.fromkeys(keys) if key in plans])
     decided_before = conversation.anchor in plans or conversation.key in plans
     return State(plan, _own_hidden(prompt, wire, records), idle_s, unrenewed_s, decided_before)
