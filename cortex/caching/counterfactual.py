@@ -6,6 +6,8 @@ from cortex.caching.lifetime import Warmth
 from cortex.model.accounts import PromptSize, plausible_ratio
 from cortex.model.prompt import Usage
 
+_RECALL_CALL_TOKENS = 60
+
 
 @dataclass(frozen=True, slots=True)
 class Head:
@@ -70,3 +72,11 @@ def projected_usage(usage: Usage, sent: Side, other: Side, head: Head) -> Usage:
     elif other.buys_head:
         long_written = min(max(round(head.tokens * ratio) - read, 0), written)
     return Usage(total, read, written, usage.output, long_written)
+
+
+def recall_usage(first: Usage, added_tokens: int, has_cache: bool, buys_hour: bool) -> Usage:
+    """Of the round that a recall adds to the `first`. Its output is the model's call of the recall tool."""
+    total = first.input + added_tokens
+    uncached = added_tokens if has_cache else total
+    written = uncached if first.cache_write else 0
+    return Usage(total, total - uncached, written, _RECALL_CALL_TOKENS, long_cache_write=written if buys_hour else 0)

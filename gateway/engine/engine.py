@@ -5,6 +5,7 @@ from functools import partial
 
 from cortex.model.prompt import Reply
 from gateway.engine.ledger_row import ledger_row
+from gateway.engine.observing import ObservedMisses
 from gateway.engine.trace import Trace
 from gateway.engine.turn import Turn
 from gateway.ledger.misses import UnwrittenRow, write_with_causes
@@ -27,6 +28,7 @@ class Engine:
         self.states = States(databases.archive)
         self.observed_states = States(None)
         """Observe mode stores no content, so its folds stay in memory."""
+        self.observed_misses = ObservedMisses()
         self.ledger = BackgroundWriter[UnwrittenRow](
             "ledger", partial(write_with_causes, databases.ledger), _LEDGER_BACKLOG
         )

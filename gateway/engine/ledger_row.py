@@ -74,6 +74,7 @@ def _add_route(row: LedgerRow, trace: Trace, prompt: Prompt, model: ModelContext
         Head(prompt.head_tokens, trace.head_was_warm),
         estimated_output=0 if is_counted else sum(map(part_tokens, trace.reply.parts)),
         is_comparable=not trace.prompt_was_cut,
+        would_recall=trace.would_recall,
     )
     charges = add_figures(row, routed, Tariff(model, row.requested_model, row.resolved_model, row.time).charge)
     if not charges:

@@ -8,6 +8,7 @@ from time import perf_counter
 
 from cortex.check.verdict import Verdict
 from cortex.model.prompt import Prompt, Reply
+from cortex.recall.misses import Recalls
 from cortex.routing.route import ModelContext, Route
 from gateway.engine.senders import Sender
 from gateway.ledger.rows import Purpose, Status, UpstreamRound
@@ -61,6 +62,8 @@ class Trace:
     calls: list[UpstreamRound] = field(default_factory=list)
     recalls: int = 0
     recalled: list[str] = field(default_factory=list)
+    would_recall: Recalls = field(default_factory=Recalls)
+    """In observe mode, what the reply shows that the model would have needed back."""
     verdict: Verdict = Verdict.UNMEASURED
     defects: list[str] = field(default_factory=list)
     repair: str = ""

@@ -1,12 +1,13 @@
 """Fill in a row's figures. Every upstream round is charged, and a saving may be negative."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from cortex.caching.counterfactual import Head, Side, projected_usage
+from cortex.caching.counterfactual import Head, Side, projected_usage, recall_usage
 from cortex.caching.lifetime import Warmth
-from cortex.model.accounts import Charge, PromptSize, modelled_usage, with_cache_counts
+from cortex.model.accounts import Charge, PromptSize, modelled_usage, plausible_ratio, with_cache_counts
 from cortex.model.prompt import Usage
+from cortex.recall.misses import Recalls
 from cortex.routing.route import Decision, ModelContext, Route
 from cortex.spending.causes import Cause, Share
 from gateway.ledger.rows import LedgerRow, Purpose, Status, UpstreamRound
@@ -25,10 +26,12 @@ class Routed:
     """For a reply that came without usage."""
     is_comparable: bool
     """False where the reported size is not the prompt's, so that no saving can be worked out."""
+    would_recall: Recalls = field(default_factory=Recalls)
 
     @property
     def with_gateway(self) -> Side:
-        return Side(self.route.size, self.route.warmth, self.route.keeps_head, self.route.buys_head)
+        size = PromptSize(self.route.size.tokens + self.would_recall.carried, self.route.size.fresh)
+        return Side(size, self.route.warmth, self.route.keeps_head, self.route.buys_head)
 
     @property
     def without_gateway(self) -> Side:
@@ -80,6 +83,14 @@ def _within_window(projected: Usage, most_tokens: int) -> Usage:
 def _estimate_with_gateway(row: LedgerRow, routed: Routed, first: Charge) -> None:
     projected = projected_usage(first.usage, routed.without_gateway, routed.with_gateway, routed.head)
     row.tokens_with, row.bill_with = projected.input, first.prices.input_bill(projected)
+    if fetched := routed.would_recall.fetched:
+        counted = first.usage
+        added = round(fetched * plausible_ratio(counted.input, routed.route.own.tokens))
+        has_cache = bool(counted.cache_read or counted.cache_write) or routed.route.own_warmth is not Warmth.WARM
+        recall = Charge(first.prices, recall_usage(projected, added, has_cache, counted.long_cache_write > 0))
+        row.tokens_with += recall.usage.input
+        row.bill_with += recall.bill
+        row.detail.reasons.append("the reply uses text that would have been folded, so a recall is charged")
 
 
 def _estimate_without_gateway(row: LedgerRow, routed: Routed, first: Charge) -> None:

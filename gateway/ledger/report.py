@@ -37,9 +37,8 @@ class Report:
     def real(self) -> Totals:
         """All requests as they really went: an observed one saved nothing."""
         seen = self.observe.totals
-        unchanged = replace(
-            seen, tokens_with=seen.tokens_without, bill_with=seen.bill_without, usd_with=seen.usd_without, folds=0
-        )
+        unsaved = replace(seen, tokens_with=seen.tokens_without, bill_with=seen.bill_without, usd_with=seen.usd_without)
+        unchanged = replace(unsaved, folds=0, renewals=0, renewal_bill=0, usd_renewals=0)
         return Totals.of([self.intervene.totals, unchanged])
 
     @property

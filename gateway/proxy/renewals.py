@@ -112,15 +112,16 @@ class Renewer:
             task.cancel()
 
     async def _keep_alive(self, pause: Pause, last: _LastRequest | None, cached_at: float) -> None:
-        """Without a request, each renewal is only booked: that is observe mode's estimate."""
+        """Without a request, each renewal is only booked for when it was due: that is observe mode's estimate."""
         try:
             await asyncio.sleep(cached_at + _DECIDE_AFTER_S - time.time())
             count = await asyncio.to_thread(renewals_for, self._engine, pause, self._current_settings())
             for _ in range(count):
-                await asyncio.sleep(cached_at + RENEW_AFTER_S - time.time())
-                if not await self._may_renew(pause) or time.time() > cached_at + _LATEST_S:
+                due = cached_at + RENEW_AFTER_S
+                await asyncio.sleep(due - time.time())
+                if not await self._may_renew(pause) or (last and time.time() > cached_at + _LATEST_S):
                     break
-                cached_at = time.time()
+                cached_at = time.time() if last else due
                 if not await self._renew(pause, last, cached_at):
                     break
                 await asyncio.to_thread(note_renewed, self._engine, pause, cached_at)

@@ -100,7 +100,7 @@ class Observed(Exchange):
         )
 
         def weigh() -> None:
-            observe(turn_context, self._tap.reply(), self._tap.is_complete)
+            observe(turn_context, self._tap.reply(), self._tap.is_complete, context.engine.observed_misses)
 
         if request.prompt.conversation.rounds or request.prompt.tokens > SMALL_PROMPT_TOKENS:
             await context.upstream.run_slow(weigh, Lane.IN_ORDER)

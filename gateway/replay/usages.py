@@ -1,15 +1,13 @@
 """The usage of one request, both ways. Without the gateway it is what the log records, if it records any."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from cortex.caching.counterfactual import Head, Side, projected_usage
+from cortex.caching.counterfactual import Head, Side, projected_usage, recall_usage
 from cortex.caching.lifetime import Warmth
 from cortex.model.accounts import PromptSize, modelled_usage
 from cortex.model.prompt import Usage
 from cortex.routing.route import Route
 from gateway.replay.requests import Received
-
-_RECALL_CALL_TOKENS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,11 +46,7 @@ class Usages:
         return projected_usage(without, Side(own, own_warmth), with_gateway, Head(prompt.head_tokens))
 
     def recall_round(self, first: Usage, recalled_tokens: int, has_cache: bool) -> Usage:
-        """The request that follows a call of the recall tool. Its output is that call, which the gateway caused."""
-        added = round(recalled_tokens * self.received.ratio)
-        total = first.input + added
-        usage = self._written(total, added if has_cache else total, _RECALL_CALL_TOKENS)
-        return usage if first.cache_write else replace(usage, cache_write=0, long_cache_write=0)
+        return recall_usage(first, round(recalled_tokens * self.received.ratio), has_cache, self.buys_hour)
 
     def _written(self, total: int, uncached: int, output: int) -> Usage:
         """What is not read from the cache is written to it."""
