@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from archive.sql import StorageError
@@ -21,6 +20,7 @@ from gateway.dashboard.addresses import address_for
 from gateway.errors import GatewayError
 from gateway.logs import configure_logs, log
 from gateway.runtime.app import App
+from gateway.runtime.protocol import HttpProtocol
 from gateway.runtime.services import Services
 from gateway.settings import load_settings
 from gateway.upstream.prices import published
@@ -33,11 +33,6 @@ _THREAD_TURN_S = 0.0005
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
 _HUNG_WORKER_S = 60
 _OPEN_FILES = 10_240
-MAX_HEAD_BYTES = 256 << 10
-_HEAD_TOO_LARGE = (
-    b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-type: text/plain\r\nconnection: close\r\n\r\n"
-    b"The request's headers are larger than the gateway's limit of 256 KB.\n"
-)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -58,27 +53,6 @@ def _local_url(listener: socket.socket) -> str:
     return url_of(listener).replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
 
 
-class _Protocol(HttpToolsProtocol):
-    """httptools collects a request's line, headers and trailers without any limit."""
-
-    _collected = 0
-
-    def data_received(self, data: bytes) -> None:
-        self._collected += len(data)
-        super().data_received(data)
-        if self._collected > MAX_HEAD_BYTES and not self.transport.is_closing():
-            self.transport.write(_HEAD_TOO_LARGE)
-            self.transport.close()
-
-    def on_headers_complete(self) -> None:
-        self._collected = 0
-        super().on_headers_complete()
-
-    def on_body(self, body: bytes) -> None:
-        self._collected = 0
-        super().on_body(body)
-
-
 class _Workers(Multiprocess):
     def terminate_all(self) -> None:
         """While streams finish, a new connection is refused instead of left to wait for no one."""
@@ -91,7 +65,7 @@ def _config(app: Any, **options: Any) -> uvicorn.Config:
     return uvicorn.Config(
         app,
         interface="asgi3",
-        http=_Protocol,
+        http=HttpProtocol,
         ws="none",
         log_config=None,
         access_log=False,
