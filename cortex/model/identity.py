@@ -30,9 +30,11 @@ _TODAY = re.compile(rf"(?:{_SAYS_TODAY})(?: is)?[>:= ]{{1,4}}{_MOMENT}", re.IGNO
 _MAYBE_TODAY = re.compile(
     rf"(?:\btoday|\bnow|^\W{{0,4}}(?:date|time))(?: is)?[>:= ]{{1,4}}{_MOMENT}", re.IGNORECASE | re.MULTILINE
 )
+_TIME_WORD = re.compile("today|now|date|time")
+"""Each of those two needs one."""
 _DATE_SHAPE = re.compile(rf"\d[-/.]\d\d?[-/.]\d|\d:\d\d|{_MONTH_OR_DAY}", re.IGNORECASE)
-_DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d)?(?:\.\d+)?")
-_WORD = re.compile(r"[\w-]{8,}")
+_DATE_OR_TIME = re.compile(r"\d(?:\d{3}-\d\d-\d\d|\d?:\d\d(?::\d\d)?(?:\.\d+)?)")
+_WORD = re.compile(r"(?<![\w-])[\w-]{8,}")
 _HEX = re.compile(r"(?:^|[_-])[0-9a-f]{8,}(?:$|[_-])")
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}")
 _LEAST_KINDS_OF_CHARACTER = 8
@@ -65,10 +67,16 @@ def _unless_date(found: re.Match[str]) -> str:
     return "" if _DATE_SHAPE.search(found["moment"]) else found[0]
 
 
+def _without_dates(pattern: re.Pattern[str], text: str) -> str:
+    """The patterns are slow, so they get only the lines that they could match."""
+    lines = [pattern.sub(_unless_date, line) if _TIME_WORD.search(line.lower()) else line for line in text.split("\n")]
+    return "\n".join(lines)
+
+
 @lru_cache(maxsize=64)
 def _without_clock(text: str) -> str:
-    """The same for everyone: the client's attribution line, and today's date."""
-    return _TODAY.sub(_unless_date, without_attribution(text))
+    """Today's date is the same for everyone."""
+    return _without_dates(_TODAY, text)
 
 
 def _unless_nonce(word: re.Match[str]) -> str:
@@ -78,12 +86,13 @@ def _unless_nonce(word: re.Match[str]) -> str:
 @lru_cache(maxsize=64)
 def _without_nonces(text: str) -> str:
     """A nonce cannot be told from a customer's id, so this alone never shows that two texts have one owner."""
-    undated = _DATE_OR_TIME.sub("", _MAYBE_TODAY.sub(_unless_date, _without_clock(text)))
+    undated = _DATE_OR_TIME.sub("", _without_dates(_MAYBE_TODAY, _without_clock(text)))
     return _WORD.sub(_unless_nonce, undated)
 
 
 def _system_texts(prompt: Prompt, messages: Iterable[Message]) -> list[str]:
-    return [prompt.instructions, *(message.text for message in messages if message.role is Role.SYSTEM)]
+    texts = [prompt.instructions, *(message.text for message in messages if message.role is Role.SYSTEM)]
+    return list(map(without_attribution, texts))
 
 
 def _wording(prompt: Prompt) -> str:

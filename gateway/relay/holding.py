@@ -30,11 +30,16 @@ def _patterns(calls: bool, recall_lines: bool) -> tuple[re.Pattern[str], re.Patt
     return re.compile(whole), re.compile(rf"(?:{partial})\Z"), max(map(len, openers), default=0)
 
 
+def compile_patterns() -> None:
+    """Ahead of the first reply, which would wait for it."""
+    _patterns(calls=True, recall_lines=False)
+
+
 class TextWatch:
     def __init__(self, calls: bool, recall_lines: bool, all_text: bool) -> None:
         """Each argument says whether that must be held back."""
         self._all_text = all_text
-        self._whole, self._partial, self._longest = _patterns(calls, recall_lines)
+        self._whole, self._partial, self._longest = _patterns(calls=calls, recall_lines=recall_lines)
         self._tail = _START
 
     def feed(self, text: str) -> Hold:

@@ -19,10 +19,12 @@ from archive.sql import StorageError
 from gateway.dashboard.addresses import address_for
 from gateway.errors import GatewayError
 from gateway.logs import configure_logs, log
+from gateway.relay.holding import compile_patterns
 from gateway.runtime.app import App
 from gateway.runtime.protocol import HttpProtocol
 from gateway.runtime.services import Services
 from gateway.settings import load_settings
+from gateway.storage.databases import probe
 from gateway.upstream.prices import published
 
 # Longer than the idle time of clients' pools and of the usual load balancers, so that they close first.
@@ -97,8 +99,11 @@ def _services(home: Path, flags: Mapping[str, Any]) -> Services:
 def _warmed(services: Services) -> App:
     """Do now what would otherwise hold up the first requests."""
     published("gpt-4o")
-    with suppress(StorageError):  # The ledger's writer reports that, and tries again.
+    compile_patterns()
+    with suppress(StorageError):  # Whatever needs a database next reports that, and tries again.
         services.databases.ledger.query("SELECT 1")
+        if services.settings.mode == "intervene":
+            probe(services.databases.archive, "archive")
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     sys.setswitchinterval(_THREAD_TURN_S)
