@@ -1,6 +1,7 @@
 """Which addresses may be connected to. Loopback, LAN and container hosts may; link-local and metadata may not."""
 
 from contextlib import suppress
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
 
@@ -29,6 +30,7 @@ def is_forbidden(host: str) -> bool:
     return address.is_link_local or address.is_multicast or address in _METADATA
 
 
+@lru_cache(maxsize=16)  # Every request asks this of its Host header.
 def is_loopback(host: str) -> bool:
     address = _address(host)
     return address.is_loopback if address else host.lower().rstrip(".") == "localhost"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 
 from cortex.model.arguments import valid_arguments
 from cortex.model.conversation import (
@@ -252,11 +253,9 @@ def bridged(entries: Sequence[Entry], alternate_roles: bool) -> list[Entry]:
     Anthropic wants the assistant after a system message in mid-conversation; some chat templates, after every user.
     """
     joined = list(entries[:1])
-    for at in range(1, len(entries)):
-        before, entry = entries[at - 1], entries[at]
+    for at, (before, entry) in enumerate(pairwise(entries), 1):
         if type(entry) is Note or type(before) is Note:
-            follows_opening_system = all(_role(earlier) is Role.SYSTEM for earlier in entries[:at])
-            after_system = _role(before) is Role.SYSTEM and not follows_opening_system
+            after_system = _role(before) is Role.SYSTEM and any(_role(it) is not Role.SYSTEM for it in entries[:at])
             after_user = alternate_roles and _role(before) in (Role.USER, Role.TOOL)
             if _role(entry) is Role.USER and (after_system or after_user):
                 joined.append(_BRIDGE)

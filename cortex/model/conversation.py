@@ -7,6 +7,7 @@ content, so a history is recognised by what it says, whatever a client does to m
 from __future__ import annotations
 
 import json
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -264,6 +265,10 @@ def _echo(anchor: bytes, key: bytes, parts: Sequence[Part]) -> bytes:
     return xxh3_128_digest(history + encode(calls + "".join(words.split())))
 
 
+def _hides_earlier(messages: Iterable[Message]) -> bool:
+    return any(part.hides_earlier for message in messages for part in message.parts if isinstance(part, Opaque))
+
+
 @dataclass(frozen=True, eq=False)
 class Round:
     number: int
@@ -279,6 +284,10 @@ class Round:
     end: int
     """How many messages follow the opening, up to the end of this round."""
     tokens: int
+    first_seen: int
+    """The first round that the model sees, in a history that ends with this one."""
+    seen_tokens: int
+    """Of the rounds from that one to this one."""
     memo: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
     """What `per_round` functions have worked out."""
 
@@ -304,10 +313,9 @@ class Round:
         names.update([result.call_id for result in self.results])
         return tuple(names.difference([call.id for call, _ in self.exchanges]))
 
-    @cached_property
+    @property
     def hides_earlier(self) -> bool:
-        blocks = [part for message in self.reply + self.inputs for part in message.parts if isinstance(part, Opaque)]
-        return any(block.hides_earlier for block in blocks)
+        return _hides_earlier(self.reply + self.inputs)
 
     @cached_property
     def exchanges(self) -> tuple[tuple[Call, Result | None], ...]:
@@ -351,6 +359,10 @@ def _next_round(before: Round | None, opening_key: bytes, rest: Sequence[Message
         end += 1
     reply, inputs = tuple(rest[start:reply_end]), tuple(rest[reply_end:end])
     anchor = _chain(key_before, reply)
+    tokens = sum([message.tokens for message in reply + inputs])
+    first_seen, seen_tokens = number, tokens
+    if before and not _hides_earlier(reply + inputs):
+        first_seen, seen_tokens = before.first_seen, before.seen_tokens + tokens
     return Round(
         number=number,
         reply=reply,
@@ -359,7 +371,9 @@ def _next_round(before: Round | None, opening_key: bytes, rest: Sequence[Message
         anchor=anchor,
         key=_chain(anchor, inputs),
         end=end,
-        tokens=sum([message.tokens for message in reply + inputs]),
+        tokens=tokens,
+        first_seen=first_seen,
+        seen_tokens=seen_tokens,
     )
 
 
@@ -392,7 +406,7 @@ class Conversation:
         # A round is complete once the next reply has begun.
         reply_follows = same_count < len(rest) and rest[same_count].role is Role.ASSISTANT
         last_end = same_count if reply_follows else same_count - 1
-        shared = [round_ for round_ in self.rounds if round_.end <= last_end]
+        shared = list(self.rounds[: bisect_right(self.rounds, last_end, key=lambda round_: round_.end)])
         if shared and not shared[-1].inputs:  # Its reply may have gone on.
             shared.pop()
         return shared
@@ -405,10 +419,10 @@ class Conversation:
     def key(self) -> bytes:
         return self.rounds[-1].key if self.rounds else self.opening_key
 
-    @cached_property
+    @property
     def first_seen(self) -> int:
         """The first round that the model sees. A server's compaction hides those before it, which then cost nothing."""
-        return max([round_.number for round_ in self.rounds if round_.hides_earlier], default=0)
+        return self.rounds[-1].first_seen if self.rounds else 0
 
     @property
     def opening_tokens(self) -> int:
@@ -418,7 +432,7 @@ class Conversation:
     @cached_property
     def tokens(self) -> int:
         """Of all that the model sees."""
-        return self.opening_tokens + sum([round_.tokens for round_ in self.rounds[self.first_seen :]])
+        return self.opening_tokens + (self.rounds[-1].seen_tokens if self.rounds else 0)
 
     @cached_property
     def references(self) -> dict[int, set[int]]:
@@ -433,6 +447,11 @@ class Conversation:
                 references[round_.number] = earlier
             given_in.update(dict.fromkeys(round_.ids, round_.number))
         return references
+
+    @cached_property
+    def markers(self) -> list[dict[str, Any]]:
+        """The client's cache markers, in their order."""
+        return [marker for message in self.messages if message.markers for marker in message.markers]
 
     @cached_property
     def tied_rounds(self) -> set[int]:

@@ -6,30 +6,22 @@ from typing import TypeVar
 
 from cortex.model.conversation import Call, Round
 
+Owner = TypeVar("Owner", bound=Round | Call)
 Value = TypeVar("Value")
 
 
-def per_round(compute: Callable[[Round], Value]) -> Callable[[Round], Value]:
-    """The value must not refer to its round, or both would wait for the garbage collector."""
+def _once_for_each(compute: Callable[[Owner], Value]) -> Callable[[Owner], Value]:
+    """The value must not refer to its round or call, or both would wait for the garbage collector."""
 
     @wraps(compute)
-    def remembered(round_: Round) -> Value:
+    def remembered(owner: Owner) -> Value:
         try:
-            value: Value = round_.memo[compute]
+            value: Value = owner.memo[compute]
         except KeyError:
-            value = round_.memo.setdefault(compute, compute(round_))
+            value = owner.memo.setdefault(compute, compute(owner))
         return value
 
     return remembered
 
 
-def per_call(compute: Callable[[Call], Value]) -> Callable[[Call], Value]:
-    @wraps(compute)
-    def remembered(call: Call) -> Value:
-        try:
-            value: Value = call.memo[compute]
-        except KeyError:
-            value = call.memo.setdefault(compute, compute(call))
-        return value
-
-    return remembered
+per_round = per_call = _once_for_each

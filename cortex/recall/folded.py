@@ -96,8 +96,14 @@ class _RoundTexts:
         return cls(tuple(_texts_of(round_, textual)), tuple(_changes_of(round_, textual)))
 
 
-_of_native_round = per_round(lambda round_: _RoundTexts.of(round_, textual=False))
-_of_textual_round = per_round(lambda round_: _RoundTexts.of(round_, textual=True))
+@per_round
+def _of_native_round(round_: Round) -> _RoundTexts:
+    return _RoundTexts.of(round_, textual=False)
+
+
+@per_round
+def _of_textual_round(round_: Round) -> _RoundTexts:
+    return _RoundTexts.of(round_, textual=True)
 
 
 class FoldedTexts:

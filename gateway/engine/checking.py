@@ -86,7 +86,9 @@ class ReplyChecker:
         prompt, reply, recalls = self._context.prompt, unchecked.reply, unchecked.recall_calls
         if recall is Recall.TOOL:
             prompt = replace(prompt, tools=(*prompt.tools, RECALL_TOOL))
-        clients_part = replace(reply, parts=tuple(part for part in reply.parts if part not in recalls))
+        clients_part = reply
+        if recalls:
+            clients_part = replace(reply, parts=tuple(part for part in reply.parts if part not in recalls))
         checked = check_reply(prompt, clients_part, self._context.contract, self._live_pointers)
         if not checked.mended:
             return replace(unchecked, checked=checked)

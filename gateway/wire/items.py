@@ -25,7 +25,7 @@ class ItemWriter:
 
     def write(self, entries: Sequence[Entry], markers: Mapping[int, Json]) -> list[Raw]:
         """`markers` are the gateway's own, by position."""
-        items = [self._item(entry, markers.get(at, {})) for at, entry in enumerate(entries)]
+        items = [self._item(entry, markers.get(at)) for at, entry in enumerate(entries)]
         if not self.wire.results_share_message or not any(type(entry) is Result for entry in entries):
             return [item for item in items if item is not None]
         written = []
@@ -37,11 +37,13 @@ class ItemWriter:
     def _source(self, message: Message) -> Raw:
         return self.sources.get(message) or Raw(message.source)
 
-    def _item(self, entry: Entry, marker: Json) -> Raw | None:
+    def _item(self, entry: Entry, marker: Json | None) -> Raw | None:
+        if type(entry) is Message and not marker and not self.profile.signs_calls and entry in self.sources:
+            return self.sources[entry]  # As nearly every entry: the client's own, unchanged.
         if isinstance(entry, Result):
             return Raw(dumps(self.wire.write_result(entry, marker)))
         if isinstance(entry, Note):
-            note = self.wire.write_note(entry, marker)
+            note = self.wire.write_note(entry, marker or {})
             return Raw(dumps(self._in_dialect(note) if entry.role is Role.ASSISTANT else note))
         if marker and isinstance(entry, Message):
             return Raw(dumps(with_marker(loads(self._source(entry)), marker, self.wire.user_text_type)))

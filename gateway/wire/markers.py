@@ -20,20 +20,19 @@ class ClientMarkers:
     in_preamble: int
     automatic: Json | None
     """A top-level `cache_control`, which marks the last block."""
-    history: Sequence[Message]
+    in_history: Sequence[Json]
 
     @property
     def free_slots(self) -> int:
-        in_history = sum([len(message.markers) for message in self.history])
         # OpenAI's implicit breakpoint at the end takes a slot too.
         at_end = 1 if self.automatic or not self.are_anthropics else 0
-        return max(_SLOTS - self.in_preamble - in_history - at_end, 0)
+        return max(_SLOTS - self.in_preamble - len(self.in_history) - at_end, 0)
 
     @property
     def are_anthropics(self) -> bool:
         if self.in_preamble or self.automatic:
             return True
-        return any("cache_control" in marker for message in self.history for marker in message.markers)
+        return any("cache_control" in marker for marker in self.in_history)
 
 
 def worth_marking(entries: Sequence[Entry], opening: Message | None, results_take_markers: bool) -> list[int]:
@@ -52,13 +51,15 @@ def own_markers(
     """A marker for as many of the `wanted` positions as there are free slots."""
     if not wanted:
         return {}
+    if not client.are_anthropics and not takes_openais:
+        return {}
     theirs = _markers_by_position(entries)
     if client.automatic:
         theirs.append((len(entries), {"cache_control": client.automatic}))
     free = max(_SLOTS - client.in_preamble - len(theirs), 0)
     if client.are_anthropics:
         return {at: _next_marker(theirs, at) for at in wanted[:free]}
-    if takes_openais and free:
+    if free:
         return dict.fromkeys(wanted[: free - 1], _OPENAI_MARKER)  # The implicit breakpoint at the end takes a slot too.
     return {}
 
@@ -95,7 +96,7 @@ def _markers_by_position(entries: Sequence[Entry]) -> list[tuple[int, Json]]:
     markers = []
     for at, entry in enumerate(entries):
         message = entry.message if isinstance(entry, Edited) else entry
-        if isinstance(message, Message):
+        if isinstance(message, Message) and message.markers:
             markers += [(at, marker) for marker in message.markers]
     return markers
 

@@ -22,6 +22,8 @@ from gateway.wire.openai_options import read_output_schema
 from gateway.wire.preamble import read_instructions, read_tools
 from gateway.wire.shapes import Malformed, as_object, depth_limited
 
+_UNPARSED = (list, dict, Raw)
+
 
 class Request:
     """Raises `Malformed` for a body that is not a request of this format."""
@@ -40,9 +42,7 @@ class Request:
         tools = read_tools(wire, self._fields.get("tools"))
         if tools.tools and not isinstance(self._fields["tools"], list):
             raise Malformed("the tools are not a list")
-        self._markers = ClientMarkers(
-            tools.markers + system.markers, self.field("cache_control"), conversation.messages
-        )
+        self._markers = ClientMarkers(tools.markers + system.markers, self.field("cache_control"), conversation.markers)
         # Codex may put its tools in a leading item, whose tokens then count with the history.
         declaring = _system_items(conversation.opening, "additional_tools")
         self._tools_item = declaring[0] if declaring and not tools.tools else None
@@ -60,7 +60,7 @@ class Request:
     def field(self, name: str) -> Any:
         """A top-level field, or None."""
         value = self._fields.get(name)
-        return parse(dumps(value)) if isinstance(value, list | dict | Raw) else value
+        return parse(dumps(value)) if isinstance(value, _UNPARSED) else value
 
     def override(self, name: str, value: Any) -> None:
         """Set a top-level field, or remove it for None."""
@@ -144,7 +144,8 @@ class Request:
 
 def _system_items(messages: Sequence[Message], kind: str) -> list[Message]:
     """The items of a type that configures the model."""
-    system = [message for message in messages if message.role is Role.SYSTEM]
+    system_role = Role.SYSTEM  # Looking up a member takes longer than the rest of the loop.
+    system = [message for message in messages if message.role is system_role]
     return [it for it in system if any(isinstance(part, Opaque) and part.kind == kind for part in it.parts)]
 
 
