@@ -8,7 +8,7 @@ from typing import Any
 from cortex.model.conversation import Message, Role, Text
 from cortex.model.prompt import Usage
 from cortex.spending.causes import Miss
-from gateway.transcripts.records import Log, epoch, text_in
+from gateway.transcripts.records import Log, epoch, text_in, usage_in
 from gateway.wire import WIRES
 from gateway.wire.jsonio import Json
 
@@ -152,7 +152,7 @@ def _read_turn(line: Line, record: Json) -> None:
     if message.role is Role.ASSISTANT:
         line.kind = Kind.REPLY
         line.reply_id = text_in(body, "id") or line.uuid
-        line.model, line.usage = text_in(body, "model") or None, _WIRE.usage_in(body)
+        line.model, line.usage = text_in(body, "model") or None, _whole_usage(body)
         match body:
             case {"diagnostics": {"cache_miss_reason": {"type": str(reason)}}}:
                 line.stated_miss = _STATED_MISSES.get(reason)
@@ -163,6 +163,12 @@ def _read_turn(line: Line, record: Json) -> None:
         is_clients = record.get("isMeta") or line.kind is Kind.SUMMARY
         if is_clients and all(isinstance(part, Text) for part in message.parts):
             line.message = replace(message, role=Role.SYSTEM)
+
+
+def _whole_usage(body: Json) -> Usage | None:
+    """A line that lacks a part of its input count would pass for another request than the other lines of its reply."""
+    usage = usage_in(body, _WIRE)
+    return usage if usage and body["usage"].get("input_tokens") is not None else None
 
 
 def _read_attachment(line: Line, record: Json) -> None:

@@ -68,7 +68,7 @@ def _request(after: Step, body: Json, reply: Message | None, is_fork: bool) -> L
 
 
 def _message(entry: Json) -> Message | None:
-    body = entry["message"] if entry.get("type") == "message" else entry
+    body = entry["message"] if "message" in entry or entry.get("type") == "message" else entry
     parts: list[Part]
     match body.get("role") or entry.get("type"):
         case "user":

@@ -3,13 +3,15 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from cortex.model.prompt import Usage
 from gateway.errors import InputError
 from gateway.files import as_text
+from gateway.wire.base import Wire
 from gateway.wire.jsonio import Json, loads
 
 _LATEST_SECONDS = 1e11  # Larger numbers are milliseconds.
@@ -181,10 +183,23 @@ def epoch(stamp: object) -> float | None:
 
 def count_in(record: Json, key: str) -> int:
     """A count of tokens, which is 0 where the record has none."""
-    count = int(record.get(key) or 0)
-    if not 0 <= count < _MOST_TOKENS:
-        raise ValueError(f"{key} is no count of tokens")
-    return count
+    with suppress(ValueError, TypeError, OverflowError):
+        if 0 <= (count := int(record.get(key) or 0)) < _MOST_TOKENS:
+            return count
+    raise ValueError(f"{key} is no count of tokens")
+
+
+def usage_in(reply: Json, wire: Wire) -> Usage | None:
+    """Of a provider's reply that a file holds. A tool that saved the file again may have put its numbers in quotes."""
+    return wire.usage_in(reply) or wire.usage_in(reply | {"usage": _unquoted(reply.get("usage"))})
+
+
+def _unquoted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _unquoted(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_unquoted, value))
+    return int(value) if isinstance(value, str) and value.isdecimal() else value
 
 
 def text_in(record: Json, key: str) -> str:

@@ -1,7 +1,7 @@
 """The trajectories of SWE-agent and mini-swe-agent, where command output may arrive as user messages."""
 
 from gateway.transcripts.base import Session, Transcript, requests_behind
-from gateway.transcripts.records import Document, reading, text_in
+from gateway.transcripts.records import Document, reading, text_in, usage_in
 from gateway.transcripts.wire_formats import as_output, read_items
 from gateway.wire import WIRES
 from gateway.wire.jsonio import Json
@@ -23,10 +23,10 @@ def read(document: Document) -> list[Transcript] | None:
     with reading(document.name):
         items = [_item(item) for item in body[key] if item.get("role") != "exit"]
         responses = {at: response for at, item in enumerate(items) if (response := _response(item))}
+        usages = {at: usage for at, response in responses.items() if (usage := usage_in(response, WIRES["chat"]))}
     _, messages = read_items([(f"{document.name}, message {at}", item) for at, item in enumerate(items, 1)])
     messages = as_output(messages, _FROM_A_PERSON)
     model = text_in(next(iter(responses.values()), {}), "model") or None
-    usages = {at: usage for at, response in responses.items() if (usage := WIRES["chat"].usage_in(response))}
     requests = tuple(requests_behind(messages, model, usages))
     return [Transcript(document.name, kind, messages, model=model, session=Session(kind), logged_requests=requests)]
 

@@ -93,6 +93,26 @@ def test_replies_that_share_one_id_are_told_apart_by_their_counts(read):
     assert [len(request.history) for request in read(lines).requests] == [1, 3, 5]
 
 
+def test_claude_counts_in_quotes_are_counts(read):
+    lines = ClaudeLog(lifetime="1h").work(2).say().lines
+    quoted = json.loads(json.dumps(lines), parse_int=str)
+    assert [request.usage for request in read(quoted).requests] == [request.usage for request in read(lines).requests]
+
+
+def test_a_line_without_its_input_count_is_no_request_of_its_own(read):
+    *opening, first = ClaudeLog().say("One.", input_tokens=7).lines
+    second = first | {"uuid": "next", "parentUuid": first["uuid"]}
+    first["message"] = first["message"] | {"usage": first["message"]["usage"] | {"input_tokens": None}}
+    assert (
+        inputs(read([*opening, first, second])) == inputs(read([*opening, second | {"parentUuid": "s1-0"}])) != [None]
+    )
+
+
+def test_pi_knows_a_message_by_its_shape(read):
+    entry = {"type": "Message", "message": {"role": "user", "content": "Count the bolts."}}
+    assert said(read([{"type": "session", "cwd": "/srv"}, entry]).messages) == ["Count the bolts."]
+
+
 def test_a_micro_compaction_clears_results_for_later_requests_only(read):
     log = ClaudeLog().work(2, rows=1)
     log.add("system", subtype="microcompact_boundary", microcompactMetadata={"compactedToolIds": ["t0"]})
