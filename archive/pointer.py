@@ -23,9 +23,13 @@ def sha256(text: str) -> bytes:
     return hashlib.sha256(encode(text)).digest()
 
 
+def pointer_of(digest: bytes) -> Pointer:
+    """Fifty bits of a text's SHA-256: short in a prompt, while the store checks all 256."""
+    return Pointer("rc_" + base64.b32encode(digest[:10])[:10].decode().lower())
+
+
 def pointer_to(text: str) -> Pointer:
-    """Fifty bits of the hash: short in a prompt, while the store checks all 256."""
-    return Pointer("rc_" + base64.b32encode(sha256(text)[:10])[:10].decode().lower())
+    return pointer_of(sha256(text))
 
 
 def pointers_in(text: str) -> list[Pointer]:

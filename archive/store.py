@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 from archive.compression import zstd
-from archive.pointer import Pointer, decode, encode, pointer_to, sha256
+from archive.pointer import Pointer, decode, encode, pointer_of, sha256
 from archive.sql import BadValue, Damaged, Sql, Statement, placeholders
 
 _BATCH = 500
@@ -50,19 +50,19 @@ class Archive:
 
     def put(self, texts: Iterable[str], holder: str, along_with: Sequence[Statement] = ()) -> list[Pointer]:
         """Store texts in one transaction with the statements that will refer to them."""
-        by_pointer = {pointer_to(text): text for text in texts}
-        digests = {pointer: sha256(text) for pointer, text in by_pointer.items()}
+        by_digest = {sha256(text): text for text in texts}
+        digests = {pointer_of(digest): digest for digest in by_digest}
         for pointer, digest in self.digests(list(digests)).items():
             if digest != digests[pointer]:
                 raise BadValue(f"{pointer} already names another text")
         now = time.time()
         rows = []
-        for pointer, text in by_pointer.items():
-            data = encode(text)
-            rows.append((self._scope, pointer, digests[pointer], len(data), now, pack(data)))
-        holds = [(self._scope, holder, pointer) for pointer in by_pointer]
+        for pointer, digest in digests.items():
+            data = encode(by_digest[digest])
+            rows.append((self._scope, pointer, digest, len(data), now, pack(data)))
+        holds = [(self._scope, holder, pointer) for pointer in digests]
         self._sql.write([(_PUT, rows), (_HOLD, holds), *along_with])
-        return list(by_pointer)
+        return list(digests)
 
     def get(self, pointer: str) -> str | None:
         rows = self._sql.query("SELECT sha256, body FROM texts WHERE scope = ? AND pointer = ?", (self._scope, pointer))
