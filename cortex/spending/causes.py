@@ -91,9 +91,9 @@ def goes_on_from(later: Fingerprint, earlier: Fingerprint) -> bool:
 def _old_parts(outline: Outline) -> list[Share]:
     """With estimated tokens in place of a bill."""
     # A log has only a part of the system text, which a line of its own would pass off as the whole.
-    head = Cause.SYSTEM_AND_TOOLS if outline.unseen else Cause.SYSTEM_TEXT
+    head = Cause.SYSTEM_AND_TOOLS if outline.system_has_tools else Cause.SYSTEM_TEXT
     parts = [
-        Share(head, "", outline.system + outline.unseen),
+        Share(head, "", outline.system),
         Share(Cause.PACKETS, "", outline.packets),
         *[Share(Cause.HISTORY, tool, tokens) for tool, tokens in outline.history.items()],
     ]

@@ -48,8 +48,8 @@ class Outline:
     tools: Mapping[str, int]
     """Definitions by MCP server. The client's own tools are under the empty name."""
     servers_called: frozenset[str]
-    unseen: int
-    """System text and tools of which only the size is known, as in a log."""
+    system_has_tools: bool
+    """Only the size of the two together is known, as in a log."""
     packets: int
     history: Mapping[str, int]
     """Calls and results by tool, and `MESSAGES`."""
@@ -59,7 +59,7 @@ class Outline:
     @property
     def old(self) -> int:
         """All but the newest round."""
-        sizes = (self.system + self.unseen, self.packets, *self.history.values(), *self.tools.values())
+        sizes = (self.system, self.packets, *self.history.values(), *self.tools.values())
         return sum([size for size in sizes if size > 0])
 
 
@@ -153,8 +153,8 @@ def outline_of(prompt: Prompt, calls: Sequence[Call] = (), plan: Plan | None = N
     rounds, definitions = prompt.conversation.rounds, _definitions(prompt)
     head = prompt.head_tokens
     opening = prompt.tokens - head - sum([round_.tokens for round_ in rounds])
-    unseen = 0 if prompt.tools_digest or prompt.instructions else prompt.preamble_tokens
-    system = head - unseen - sum(definitions.by_server.values()) - definitions.deferred_tokens
+    has_definitions = bool(prompt.tools_digest or prompt.instructions)
+    system = head - sum(definitions.by_server.values()) - definitions.deferred_tokens
     new = rounds[-1].tokens if rounds else opening
 
     old_rounds = max(len(rounds) - 1, 0)
@@ -175,7 +175,7 @@ def outline_of(prompt: Prompt, calls: Sequence[Call] = (), plan: Plan | None = N
         system=max(system, 0),
         tools=definitions.by_server,
         servers_called=frozenset(map(_server_of, [*everything, *map(_full_name, [*latest, *calls])])),
-        unseen=unseen,
+        system_has_tools=not has_definitions and bool(prompt.tools or prompt.preamble_tokens),
         packets=packets,
         history=_largest_tools(history, definitions.names),
         new=new,

@@ -1,5 +1,6 @@
 """A breakdown of spend, and advice, as text and as JSON. `report` and `replay` both print these."""
 
+import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -10,7 +11,10 @@ from cortex.spending.sums import By, CauseSum, Group, Spend, dearest_first
 from gateway.ledger.printing import printable, table
 from gateway.ledger.wording import UNKNOWN, cause_words, count, dollars, iso_time, percent
 
-_TITLE_CHARS = 44
+_TITLE = "First words"
+_LEAST_TITLE_CHARS, _MOST_TITLE_CHARS = 16, 44
+_PROJECT_CHARS = 20
+_LEGEND = "New text is billed once as it arrives, and as history on every later request."
 
 
 def _weights(amounts: Sequence[tuple[float, float]]) -> list[float]:
@@ -25,8 +29,8 @@ def _shares(groups: Sequence[Group]) -> list[float]:
     return _weights([(it.spend.usd_spent, it.spend.bill) for it in groups])
 
 
-def _shortened(title: str) -> str:
-    return title if len(title) <= _TITLE_CHARS else title[: _TITLE_CHARS - 1] + "…"
+def _shortened(text: str, most_chars: int) -> str:
+    return text if len(text) <= most_chars else text[: most_chars - 1] + "…"
 
 
 def _words_about(group: Group) -> dict[str, str]:
@@ -35,8 +39,8 @@ def _words_about(group: Group) -> dict[str, str]:
     return {
         "Date": iso_time(facts.start)[:10] if facts.start else "",
         "Client": facts.client,
-        "Project": facts.project,
-        "First words": _shortened(facts.title),
+        "Project": _shortened(facts.project, _PROJECT_CHARS),
+        _TITLE: _shortened(facts.title, _MOST_TITLE_CHARS),
     }
 
 
@@ -69,9 +73,22 @@ def groups_table(by: By, groups: Iterable[Group], limit: int | None = None) -> s
         return ""
     columns = [column for column in lines[0] if any(line.get(column) for line in lines)]
     if by is By.CONVERSATION:
-        columns.remove("Input tokens")
+        columns = [column for column in columns if column not in ("Input tokens", "Unpriced")]
     rows = [[line.get(column, "") or UNKNOWN for column in columns] for line in lines]
+    if _TITLE in columns:
+        _fit_titles(columns, rows)
     return table(columns, rows, left=columns.index("Requests"))
+
+
+def _fit_titles(columns: Sequence[str], rows: Sequence[list[str]]) -> None:
+    """Titles give way in a narrow terminal, where a line that wraps would make the table unreadable."""
+    terminal = shutil.get_terminal_size(fallback=(0, 0)).columns
+    too_wide_by = max(map(len, table(columns, rows).splitlines())) - terminal
+    if terminal and too_wide_by > 0:
+        at = columns.index(_TITLE)
+        room = max(max(len(row[at]) for row in rows) - too_wide_by, _LEAST_TITLE_CHARS)
+        for row in rows:
+            row[at] = _shortened(row[at], room)
 
 
 def groups_json(groups: Iterable[Group]) -> list[dict[str, Any]]:
@@ -105,9 +122,11 @@ def causes_table(causes: Iterable[CauseSum], limit: int | None = None) -> str:
         lines.append((count(len(rest), "smaller cause"), "", sum(it.usd for it in rest), sum(shares[len(shown) :])))
     if any(it.usd for it in ranked):
         rows = [[words, requests, dollars(usd or None), percent(share)] for words, requests, usd, share in lines]
-        return table(["Cause", "Requests", "Spent", "Share"], rows)
-    rows = [[words, requests, percent(share)] for words, requests, _, share in lines]
-    return table(["Cause", "Requests", "Share"], rows) if rows else ""
+        text = table(["Cause", "Requests", "Spent", "Share"], rows)
+    else:
+        rows = [[words, requests, percent(share)] for words, requests, _, share in lines]
+        text = table(["Cause", "Requests", "Share"], rows) if rows else ""
+    return f"{text}\n{_LEGEND}" if any(it.cause is Cause.HISTORY for it in shown) else text
 
 
 def causes_json(causes: Iterable[CauseSum]) -> list[dict[str, Any]]:

@@ -65,8 +65,16 @@ def _opening(replay: Replay) -> Iterator[str]:
     if len(replay.outcomes) > 1:
         median, worst = _change(spread["median_saved"]), _change(spread["worst_saved"])
         yield f"The input bill would have been {median} in the median conversation, and {worst} in the worst."
-    events = f"{count(total.folds, 'fold')}, {count(total.misses, 'recall')} of folded text"
-    yield f"That is after paying for {events} and {count(total.renewals, 'cache renewal')}."
+    paid_for = (total.folds, "fold"), (total.misses, "recall"), (total.renewals, "cache renewal")
+    if events := [count(number, noun) for number, noun in paid_for if number]:
+        yield f"That is after paying for {_listed(events)}."
+    if not total.folds:
+        yield "Nothing would have been folded. Folds pay in long conversations with tools."
+
+
+def _listed(items: list[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _change(saved: float) -> str:
@@ -74,13 +82,12 @@ def _change(saved: float) -> str:
 
 
 def _saving(total: Figures) -> str:
+    saved = total.usd_saved if total.usd_spent else total.bill_saved
+    opening = f"The gateway would have {'added' if saved < 0 else 'saved'} an estimated"
     if not total.usd_spent:
-        return f"The gateway would have saved an estimated {percent(total.bill_saved)} of the input bill."
-    of_input, of_whole = total.usd_saved / (total.usd_without or 1), total.usd_saved / total.usd_spent
-    return (
-        f"The gateway would have saved an estimated {dollars(total.usd_saved)}: "
-        f"{percent(of_input)} of the input bill, {percent(of_whole)} with output."
-    )
+        return f"{opening} {percent(abs(saved))} {'to' if saved < 0 else 'of'} the input bill."
+    of_input, of_whole = abs(saved) / (total.usd_without or 1), abs(saved) / total.usd_spent
+    return f"{opening} {dollars(abs(saved))}: {percent(of_input)} of the input bill, {percent(of_whole)} with output."
 
 
 def _caveats(replay: Replay) -> Iterator[str]:

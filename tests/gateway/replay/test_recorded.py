@@ -180,6 +180,19 @@ def test_a_breakdown_names_its_groups_dearest_first_and_adds_up(tmp_path, by, na
     assert all(f"\n{name}  " in replay_text(replayed, by, 9) for name in names)
 
 
+def test_a_loss_is_called_one(cli, tmp_path):
+    text = cli("replay", save(tmp_path / "log.jsonl", ClaudeLog(lifetime="1h").work(3).lines)).stdout
+    assert "would have added an estimated $" in text
+    assert "Nothing would have been folded" in text
+    assert "after paying" not in text
+
+
+def test_first_words_give_way_in_a_narrow_terminal(cli, tmp_path):
+    path = save(tmp_path / "log.jsonl", ClaudeLog("Count the bolts. " * 9).work(3).lines)
+    text = cli("replay", path, "--by", "conversation", env={"COLUMNS": "110"}).stdout
+    assert [len(line) for line in text.splitlines() if "Count the bolts" in line] == [110]
+
+
 def test_codex_is_billed_at_the_tier_that_its_settings_name(replay):
     fast = {
         "type": "event_msg",
