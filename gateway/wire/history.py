@@ -16,8 +16,8 @@ from gateway.wire.base import Wire
 from gateway.wire.jsonio import parse
 from gateway.wire.media import priced
 
-_CACHE_BYTES = 124 << 20
-_BYTES_PER_ITEM = 1_750
+_CACHE_BYTES = 100 << 20
+_BYTES_PER_ITEM = 2_200
 """What the objects that are made of one item weigh, beside its text."""
 _IDLE_S = 600
 _CHANCE_OF_ENTRY = 0.1
