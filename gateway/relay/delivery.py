@@ -59,7 +59,7 @@ class Delivery(ABC):
         """A first reply in a shape that the gateway does not know is the client's to judge, and is passed on."""
         try:
             call.record.usage = call.record.usage or self._wire.usage_in(body)
-            return Answered(body, streamed_text, self._wire.read_reply(body))
+            return Answered(body, streamed_text, self._wire.read_reply(body, call.record.usage))
         except Malformed as error:
             if self._rounds_shown:
                 raise broken_reply(f"it is not a {self._wire.name} reply") from error

@@ -203,11 +203,11 @@ class Wire(ABC):
         return Message(role, tuple(parts), source, tuple(markers_in(item)), time, links)
 
     @depth_limited
-    def read_reply(self, body: Any) -> Reply:
-        """A body that this accepts can also be amended, joined and made history."""
+    def read_reply(self, body: Any, usage: Usage | None = None) -> Reply:
+        """A body that this accepts can also be amended, joined and made history. `usage` is its own, if read before."""
         items = self.history(as_object(body))
         parts = tuple(part for item in items for part in self.read_item(item)[1])
-        return Reply(parts, self.read_stop(body), self.usage_in(body), str(body.get("model") or ""))
+        return Reply(parts, self.read_stop(body), usage or self.usage_in(body), str(body.get("model") or ""))
 
     def usage_in(self, body: Any) -> Usage | None:
         """None unless the provider gave counts that can be true."""
