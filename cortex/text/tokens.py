@@ -26,6 +26,9 @@ _WEIGHTS = (
     (b"0a", 1.0),
 )
 _WIDE_WEIGHTS = ((b"2", 0.4), (b"3", 1.0), (b"4", 1.5))
+# Terminals draw rules and tables with these, and a vocabulary has one token for a long stretch.
+_RULES = tuple(encode(character * 4) for character in "─━═")
+_RULE_WEIGHT = -3.7
 
 
 def _kind(byte: int) -> str:
@@ -67,6 +70,11 @@ def estimate_tokens(text: str) -> int:
 
 def _count(data: bytes) -> int:
     kinds = data.translate(_KINDS)
-    weights = _WEIGHTS if data.isascii() else _WEIGHTS + _WIDE_WEIGHTS
-    total = sum([kinds.count(pattern) * weight for pattern, weight in weights])
-    return int(max(total, len(kinds) / 16) + 0.999)
+    total = sum([kinds.count(pattern) * weight for pattern, weight in _WEIGHTS])
+    length = len(kinds)
+    if not data.isascii():
+        total += sum([kinds.count(pattern) * weight for pattern, weight in _WIDE_WEIGHTS])
+        rules = sum([data.count(rule) for rule in _RULES])
+        total += rules * _RULE_WEIGHT
+        length -= rules * 8
+    return int(max(total, length / 16) + 0.999)
