@@ -92,6 +92,8 @@ class ModelFacts:
         known = _published(self.model, self.url, self.found, tuple(settings.profiles.items()))
         now = time.time()
         quirks = {name: value for name, (value, seen) in self._quirks.items() if now - seen < _QUIRK_LAPSES_S}
+        if self._expiries_in_a_row >= _EXPIRIES_TO_BELIEVE and not known.profile.cache_expires:
+            quirks["cache_expires"] = True  # Every long pause tests this again, so it need not lapse.
         profile = known.profile.model_copy(update=quirks) if quirks else known.profile
         stated = self._stated_window(profile.window or settings.window, now)
         window = stated or self._guessed_window(known.window)
@@ -167,10 +169,6 @@ class ModelFacts:
     def learn_expiry(self, was_gone: bool) -> None:
         """From a request that came after the cache's lifetime. Some providers promise that only as a minimum."""
         self._expiries_in_a_row = self._expiries_in_a_row + 1 if was_gone else 0
-        if self._expiries_in_a_row >= _EXPIRIES_TO_BELIEVE:
-            self.learn_quirks({"cache_expires": True})
-        elif not was_gone:
-            self._quirks = {name: seen for name, seen in self._quirks.items() if name != "cache_expires"}
 
     def learn_answered(self, prompt_tokens: int) -> None:
         self._largest_answered = max(self._largest_answered, prompt_tokens)

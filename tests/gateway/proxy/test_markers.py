@@ -42,3 +42,21 @@ def test_after_a_pause_the_head_is_cached_for_an_hour_if_the_fold_pays_for_it(ri
     agent.read_files(1)
     assert rig.last.body["system"][0]["cache_control"].get("ttl") == lifetime
     assert "ttl" not in json.dumps(rig.last.body["messages"])
+
+
+@pytest.mark.parametrize(("was_gone", "decision"), [((True, True), "fold"), ((True, True, False), "pass")])
+def test_a_minimum_lifetime_counts_as_the_real_one_while_the_usage_bears_that_out(rig, monkeypatch, was_gone, decision):
+    clock = Clock(monkeypatch)
+    agent = rig.start().agent("responses", model="gpt-5.6").read_files(2)
+    for is_gone in was_gone:
+        assert agent.row
+        clock.advance(2_000)
+        if is_gone:
+            rig.provider.forget_cache()
+        agent.read_files(1)
+    assert agent.row
+    clock.advance(3 * 86_400)
+    later = rig.agent("responses", model="gpt-5.6").user("Another task.").read_files(11)
+    assert later.row.decision == "pass"
+    clock.advance(2_000)
+    assert later.read_files(1).row.decision == decision
