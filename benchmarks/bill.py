@@ -27,13 +27,16 @@ class Kind:
     model: str
     profile: Profile = field(default_factory=Profile)
     folds: bool = True
+    has_api_key: bool = True
 
 
 KINDS = {
     "api-key": Kind("claude-sonnet-4-6"),
     "api-key-bound": Kind("claude-sonnet-5-5"),
-    "subscription": Kind("claude-sonnet-4-6", _ONE_HOUR),
-    "subscription-bound": Kind("claude-sonnet-5-5", _ONE_HOUR),
+    "one-hour": Kind("claude-sonnet-4-6", _ONE_HOUR),
+    "one-hour-bound": Kind("claude-sonnet-5-5", _ONE_HOUR),
+    "subscription": Kind("claude-sonnet-4-6", _ONE_HOUR, has_api_key=False),
+    "subscription-bound": Kind("claude-sonnet-5-5", _ONE_HOUR, has_api_key=False),
     "codex": Kind("gpt-5.6"),
     "renewals-only": Kind("claude-sonnet-5-5", folds=False),
 }
@@ -65,7 +68,8 @@ def main() -> None:
     print(f"{'kind':20}{'conversations':>14}" + "".join(f"{heading:>12}" for heading in headings))
     for name in options.kinds or KINDS:
         kind = KINDS[name]
-        assumed, settings = Assumptions(kind.model, kind.profile), Settings(fold=kind.folds)
+        assumed = Assumptions(kind.model, kind.profile, has_api_key=kind.has_api_key)
+        settings = Settings(fold=kind.folds)
         try:
             outcomes = replay_files(conversation_files([options.folder]), (), settings, assumed).outcomes
         except InputError as error:

@@ -7,7 +7,7 @@ from cortex.folding.fold import Draft, rounds_of
 from cortex.folding.log import Detail, log_tokens
 from cortex.model.accounts import Prices
 from cortex.model.compose import Span, text_tokens
-from cortex.model.conversation import Role
+from cortex.model.conversation import Role, Round
 from cortex.model.view import Note
 
 _RECALLED_TOKENS = 1_500
@@ -21,6 +21,11 @@ class Removable:
 
     def __add__(self, other: "Removable") -> "Removable":
         return Removable(self.tokens + other.tokens, self.token_rounds + other.token_rounds)
+
+
+def round_gain(round_: Round, textual: bool) -> int:
+    """About the tokens that folding it would remove."""
+    return round_.tokens - log_tokens(round_, textual, Detail.FULL)
 
 
 def removable_rounds(draft: Draft, numbers: Sequence[int], keep: int) -> Removable:
@@ -53,7 +58,7 @@ def recall_cost(prompt_tokens: float, prices: Prices) -> float:
 
 
 def _is_marked(span: Span) -> bool:
-    return any(isinstance(entry, Note) and entry.breakpoint for entry in span.entries[:1])
+    return bool(span.entries) and isinstance(first := span.entries[0], Note) and first.breakpoint
 
 
 def _still_cached(draft: Draft, unchanged: int, own_markers: int | None) -> int:

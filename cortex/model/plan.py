@@ -39,7 +39,7 @@ class Packet:
     tokens: int
     pointers: tuple[Pointer, ...]
     brief: bool = False
-    """It replaces earlier packets, and points to their full log."""
+    """It replaces earlier packets, with less detail."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,5 +196,7 @@ class State:
     """Time since the conversation's last request; 0 where that is not known."""
     unrenewed_s: float | None = None
     """Time since the gateway renewed the cache, if it has done so since that request."""
+    head_unrenewed_s: float | None = None
+    """The same, for the tools and the system text alone."""
     decided_before: bool = False
     """The plan was revised for this very request, which is now being repeated."""

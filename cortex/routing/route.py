@@ -59,6 +59,8 @@ class ModelContext:
     """Neither the user nor the upstream has stated it."""
     warmth: Warmth = Warmth.WARM
     """Of the cache. The router works it out."""
+    head_is_renewed: bool = False
+    """The gateway has kept the tools and the system text cached, though not the history. The router works it out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +79,7 @@ class Route:
     """Of the cache for what is sent."""
     own_warmth: Warmth = Warmth.WARM
     """What it would be without the gateway's renewals."""
+    head_is_renewed: bool = False
     buys_head: bool = False
     """It writes the head to the one-hour cache, for the first time or after that has expired."""
     lasts: bool = True
@@ -93,6 +96,10 @@ class Route:
     @property
     def keeps_head(self) -> bool:
         return bool(self.draft and self.draft.plan.keeps_head)
+
+    @property
+    def head_outlasts_history(self) -> bool:
+        return self.keeps_head or self.head_is_renewed
 
     @property
     def cold(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cortex.agents.textual import is_textual_agent
-from cortex.caching.lifetime import FIVE_MINUTES, LONG_LIFETIME, ONE_HOUR, lifetime_of, priced_for, warmth_after
+from cortex.caching.lifetime import FIVE_MINUTES, LONG_LIFETIME, ONE_HOUR, Warmth, lifetime_of, priced_for, warmth_after
 from cortex.folding.excerpts import on_arrival, restore_referents
 from cortex.folding.fold import Draft
 from cortex.folding.limits import FoldLimits
@@ -37,15 +37,16 @@ def route(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning) -> 
     lifetime = lifetime_of(prompt, model.profile)
     own_warmth = warmth_after(state.idle_s, lifetime, model.profile)
     warmth = own_warmth if state.unrenewed_s is None else warmth_after(state.unrenewed_s, lifetime, model.profile)
+    head_is_renewed = state.head_unrenewed_s is not None and state.head_unrenewed_s <= lifetime.seconds
     prices = priced_for(model.prices, lifetime)
-    if (prices, warmth) != (model.prices, model.warmth):
-        model = replace(model, prices=prices, warmth=warmth)
+    if (prices, warmth, head_is_renewed) != (model.prices, model.warmth, model.head_is_renewed):
+        model = replace(model, prices=prices, warmth=warmth, head_is_renewed=head_is_renewed)
     routed = _route(prompt, state, model, tuning)
     unused_s = state.idle_s if state.unrenewed_s is None else state.unrenewed_s
     buys_head = routed.keeps_head and (unused_s > ONE_HOUR or not state.plan.keeps_head)
-    if (warmth, own_warmth, buys_head) == (routed.warmth, routed.own_warmth, routed.buys_head):
+    if own_warmth is Warmth.WARM and not buys_head:  # As nearly always, and as a new route says.
         return routed
-    return replace(routed, warmth=warmth, own_warmth=own_warmth, buys_head=buys_head)
+    return replace(routed, warmth=warmth, own_warmth=own_warmth, head_is_renewed=head_is_renewed, buys_head=buys_head)
 
 
 def _route(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning) -> Route:
@@ -196,6 +197,8 @@ def _own_markers(prompt: Prompt, profile: Profile) -> int | None:
 def _head_premium(prompt: Prompt, model: ModelContext) -> float | None:
     is_short = lifetime_of(prompt, model.profile).seconds == FIVE_MINUTES
     if not (is_short and prompt.options.head_is_marked and model.profile.accepts_markers):
+        return None
+    if model.head_is_renewed:  # An entry that is alive keeps the lifetime that was paid for.
         return None
     return (priced_for(model.prices, LONG_LIFETIME).write - model.prices.write) * prompt.head_tokens
 

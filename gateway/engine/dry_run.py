@@ -50,6 +50,6 @@ class DryRun:
             raise GatewayError(f"the gateway failed: {trace.warnings[0]}")
         return route
 
-    def renewed(self, prompt: Prompt, time: float) -> None:
+    def renewed(self, prompt: Prompt, time: float, only_head: bool) -> None:
         """The cache of this prompt, which was the last to be routed, has been renewed."""
-        self._states.note_renewed("", name_of(prompt), time)
+        self._states.note_renewed("", name_of(prompt), time, only_head)

@@ -61,7 +61,7 @@ def _learn_of_cache(context: TurnContext, warmth: Warmth, usage: Usage) -> None:
     head_idle_s = context.facts.use_head((prompt.tools_digest, prompt.head_tokens), trace.time)
     trace.head_was_warm = head_idle_s <= lifetime_of(prompt, trace.model.profile).seconds
     if warmth is not Warmth.WARM and usage.cache_read is not None and not trace.head_was_warm:
-        keeps_head = trace.mode != "observe" and trace.route and trace.route.keeps_head
+        keeps_head = trace.mode != "observe" and trace.route and trace.route.head_outlasts_history
         if not keeps_head:
             context.facts.learn_expiry(was_gone=usage.cache_read == 0)
 

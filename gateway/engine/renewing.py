@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from cortex.caching.renewal import Balance, can_renew, renewals_to_make
+from cortex.caching.renewal import Balance, Renewable, renewals_to_make
 from cortex.model.prompt import Usage
-from cortex.routing.route import Decision
+from cortex.routing.pause import what_to_renew
 from gateway.engine.engine import Engine
 from gateway.engine.labels import label
 from gateway.engine.senders import Sender, sender_of
@@ -26,27 +26,23 @@ class Pause:
     mode: str
     format: str
     tariff: Tariff
-    cached_tokens: int
+    renewable: Renewable
     sender: Sender
     began: float
     """When the client had its reply. A later use of the conversation ends the pause."""
 
 
 def pause_after(trace: Trace, settings: Settings, now: float) -> Pause | None:
-    """None unless the request left a cache that can be renewed, in a conversation that is likely to go on."""
     prompt, model, route = trace.prompt, trace.model, trace.route
     if not (prompt and model and route) or trace.status is not Status.OK or trace.format != "messages":
         return None
-    is_one_off = not prompt.conversation.rounds and not trace.reply.calls
-    is_side_request = not route.lasts or route.decision in (Decision.SELECT, Decision.FALLBACK)
-    if is_one_off or is_side_request or not can_renew(prompt, model.profile, settings):
-        return None
     usage = next((call.usage for call in trace.calls if call.http_status == 200), None)
     cached_tokens = (usage.cache_read or 0) + usage.cache_write if usage else 0
-    if not cached_tokens:
-        return None
     if trace.mode == "observe":
         cached_tokens = round(cached_tokens * route.size.tokens / route.own.tokens)
+    renewable = what_to_renew(prompt, route, model, settings, trace.reply.parts, cached_tokens)
+    if renewable is None:
+        return None
     return Pause(
         caller=trace.caller,
         conversation=trace.conversation,
@@ -54,7 +50,7 @@ def pause_after(trace: Trace, settings: Settings, now: float) -> Pause | None:
         mode=trace.mode,
         format=trace.format,
         tariff=Tariff(model, label(prompt.model), label(trace.reply.model)),
-        cached_tokens=cached_tokens,
+        renewable=renewable,
         sender=sender_of(trace.header, prompt),
         began=now,
     )
@@ -75,7 +71,7 @@ def renewals_for(engine: Engine, pause: Pause, settings: Settings) -> int:
     found = conversations(engine.databases.ledger, pause.caller, last=2, conversation=pause.conversation)
     totals = next((it.totals for it in found if it.mode == pause.mode), None)
     balance = Balance(totals.bill_with, totals.bill_without) if totals else Balance()
-    return renewals_to_make(pause.cached_tokens, pause.tariff.model.prices, balance, settings)
+    return renewals_to_make(pause.renewable, pause.tariff.model.prices, balance, settings)
 
 
 def begin_renewal(pause: Pause, now: float) -> Trace:
@@ -86,19 +82,21 @@ def begin_renewal(pause: Pause, now: float) -> Trace:
         mode=pause.mode,
         format=pause.format,
         conversation=pause.conversation,
-        renewal=Renewal(pause.tariff, pause.cached_tokens, pause.sender),
+        renewal=Renewal(pause.tariff, pause.renewable.tokens, pause.sender),
     )
     if pause.mode == "observe":
         trace.reasons.append("intervene mode would have renewed the cache; nothing was sent")
     else:
         trace.reasons.append("the cache was about to expire, and was renewed")
-        trace.add_call(Purpose.RENEWAL, pause.cached_tokens)
+        trace.add_call(Purpose.RENEWAL, pause.renewable.tokens)
+    if pause.renewable.only_head:
+        trace.reasons.append("only the tools and the system text, since the history is due for a fold")
     return trace
 
 
 def has_hit(pause: Pause, usage: Usage | None) -> bool:
-    return usage is not None and 2 * (usage.cache_read or 0) > pause.cached_tokens
+    return usage is not None and 2 * (usage.cache_read or 0) > pause.renewable.tokens
 
 
 def note_renewed(engine: Engine, pause: Pause, when: float) -> None:
-    _states(engine, pause).note_renewed(pause.caller, pause.conversation, when)
+    _states(engine, pause).note_renewed(pause.caller, pause.conversation, when, pause.renewable.only_head)

@@ -31,7 +31,7 @@ class Routed:
     @property
     def with_gateway(self) -> Side:
         size = PromptSize(self.route.size.tokens + self.would_recall.carried, self.route.size.fresh)
-        return Side(size, self.route.warmth, self.route.keeps_head, self.route.buys_head)
+        return Side(size, self.route.warmth, self.route.head_outlasts_history, self.route.buys_head)
 
     @property
     def without_gateway(self) -> Side:

@@ -10,8 +10,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from archive.sql import StorageError
-from cortex.caching.lifetime import FIVE_MINUTES
-from cortex.caching.renewal import RENEW_AFTER_S
 from gateway.engine.engine import Engine
 from gateway.engine.renewing import Pause, begin_renewal, has_hit, is_over, note_renewed, pause_after, renewals_for
 from gateway.engine.trace import Trace, milliseconds_since
@@ -25,14 +23,14 @@ from gateway.settings import Settings
 from gateway.upstream.response import Headers
 from gateway.wire import WIRES
 from gateway.wire.codings import decode
-from gateway.wire.jsonio import dumps, split
+from gateway.wire.renewal import renewal_body
 
 MOST_HELD_BYTES = 64 << 20
 _OVERHEAD_BYTES = 16 << 10
 # A renewal that arrives after the expiry would pay for a whole rewrite.
-_LATEST_S = FIVE_MINUTES - 5
+_LEAST_LEAD_S = 5
 # The ledger is read well before the first renewal is due, so that a slow database cannot make that late.
-_DECIDE_AFTER_S = RENEW_AFTER_S - 40
+_DECISION_LEAD_S = 40
 _ANSWER_S = 60
 _SUB_AGENT_HEADERS = (b"x-claude-code-agent-id", b"x-parent-session-id")
 
@@ -52,12 +50,6 @@ def _is_subscription(headers: Headers) -> bool:
 
 def _is_finished_sub_agent(client: ClientEnd, trace: Trace) -> bool:
     return not trace.reply.calls and any(map(client.header, _SUB_AGENT_HEADERS))
-
-
-def _for_no_output(body: bytes) -> bytes:
-    fields = split(body) | {"max_tokens": 0}
-    fields.pop("stream", None)
-    return dumps(fields)
 
 
 class Renewer:
@@ -113,13 +105,14 @@ class Renewer:
 
     async def _keep_alive(self, pause: Pause, last: _LastRequest | None, cached_at: float) -> None:
         """Without a request, each renewal is only booked for when it was due: that is observe mode's estimate."""
+        interval_s, latest_s = pause.renewable.interval_s, pause.renewable.lifetime_s - _LEAST_LEAD_S
         try:
-            await asyncio.sleep(cached_at + _DECIDE_AFTER_S - time.time())
+            await asyncio.sleep(cached_at + interval_s - _DECISION_LEAD_S - time.time())
             count = await asyncio.to_thread(renewals_for, self._engine, pause, self._current_settings())
             for _ in range(count):
-                due = cached_at + RENEW_AFTER_S
+                due = cached_at + interval_s
                 await asyncio.sleep(due - time.time())
-                if not await self._may_renew(pause) or (last and time.time() > cached_at + _LATEST_S):
+                if not await self._may_renew(pause) or (last and time.time() > cached_at + latest_s):
                     break
                 cached_at = time.time() if last else due
                 if not await self._renew(pause, last, cached_at):
@@ -157,7 +150,7 @@ class Renewer:
     async def _send(self, pause: Pause, last: _LastRequest, trace: Trace) -> bool:
         call = trace.calls[0]
         async with asyncio.timeout(_ANSWER_S):
-            response = await last.upstream.send(last.headers, _for_no_output(last.body))
+            response = await last.upstream.send(last.headers, renewal_body(last.body, pause.renewable.only_head))
             call.http_status = response.status
             await response.read()
         call.ms = milliseconds_since(trace.began)

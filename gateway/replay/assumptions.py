@@ -19,6 +19,8 @@ class Assumptions:
     ignore_times: bool = False
     unlogged_tokens: int | None = None
     since: float | None = None
+    has_api_key: bool = False
+    """Even with the one-hour cache, which is otherwise taken for a subscription's."""
 
 
 def model_context(

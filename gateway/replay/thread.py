@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 
-from cortex.caching.lifetime import LONG_LIFETIME, lifetime_of
-from cortex.caching.renewal import RENEW_AFTER_S, Balance, can_renew, renewals_to_make
+from cortex.caching.lifetime import FIVE_MINUTES, LONG_LIFETIME, lifetime_of
+from cortex.caching.renewal import Balance, Renewable, renewals_to_make
 from cortex.model.accounts import Charge
 from cortex.model.conversation import Thinking
 from cortex.model.identity import name_of
 from cortex.model.prompt import Options, Prompt, Usage
 from cortex.recall.misses import Misses
-from cortex.routing.route import Decision, ModelContext, Route
+from cortex.routing.pause import what_to_renew
+from cortex.routing.route import ModelContext, Route
 from cortex.spending.causes import Billed, Cached, Earlier, Share, causes_of
 from cortex.spending.outline import outline_of
 from gateway.engine.dry_run import DryRun
@@ -132,19 +133,20 @@ class ThreadReplay:
         balance = Balance(
             self._balance.with_gateway + figures.bill_with, self._balance.without_gateway + figures.bill_without
         )
-        tokens = (sent.usage.cache_read or 0) + sent.usage.cache_write
         ends = following is None or not self._is_continued(routed, following)
         pause_s = math.inf if ends else self._pause_between(routed.received, following)
-        if pause_s > RENEW_AFTER_S and self._is_renewed(routed):
-            most = renewals_to_make(tokens, sent.prices, balance, self._settings)
-            figures.renewals = most if ends else min(most, int(pause_s / RENEW_AFTER_S))
-        if figures.renewals:
-            bill = figures.renewals * sent.prices.input_bill(Usage(tokens, cache_read=tokens))
+        renewable = self._renewable(routed, sent.usage) if pause_s > FIVE_MINUTES / 2 else None
+        if renewable:
+            most = renewals_to_make(renewable, sent.prices, balance, self._settings)
+            figures.renewals = most if ends else min(most, int(pause_s / renewable.interval_s))
+        if renewable and figures.renewals:
+            bill = figures.renewals * sent.prices.input_bill(Usage(renewable.tokens, cache_read=renewable.tokens))
             figures.bill_with += bill
-            figures.tokens_with += figures.renewals * tokens
+            figures.tokens_with += figures.renewals * renewable.tokens
             balance = replace(balance, with_gateway=balance.with_gateway + bill)
-        if figures.renewals and not ends:
-            self._dry_run.renewed(routed.prompt, self._clock + figures.renewals * RENEW_AFTER_S)
+            if not ends:
+                last_renewal = self._clock + figures.renewals * renewable.interval_s
+                self._dry_run.renewed(routed.prompt, last_renewal, renewable.only_head)
         self._balance = Balance() if ends else balance
 
     def _is_continued(self, routed: _Routed, following: Received) -> bool:
@@ -154,13 +156,16 @@ class ThreadReplay:
         reply = [part for message in routed.received.logged.reply for part in message.parts]
         return name_of(routed.prompt, reply) == name_of(following.prompt)
 
-    def _is_renewed(self, routed: _Routed) -> bool:
-        received, route = routed.received, routed.route
-        has_calls = any(message.calls for message in received.logged.reply)
-        is_over = not has_calls and (self._thread.is_subagent or not routed.prompt.conversation.rounds)
-        if is_over or route.decision is Decision.SELECT or not self._has_clock(received):
-            return False
-        return can_renew(routed.prompt, routed.model.profile, self._settings)
+    def _renewable(self, routed: _Routed, sent: Usage) -> Renewable | None:
+        received = routed.received
+        is_finished = self._thread.is_subagent and not any(message.calls for message in received.logged.reply)
+        # A log does not say how it was paid for, but nearly all with the one-hour cache are a subscription's.
+        is_subscription = routed.prompt.options.cache_lifetime == "1h" and not self._assumed.has_api_key
+        if is_finished or is_subscription or not self._has_clock(received):
+            return None
+        reply = [part for message in received.logged.reply for part in message.parts]
+        cached_tokens = (sent.cache_read or 0) + sent.cache_write
+        return what_to_renew(routed.prompt, routed.route, routed.model, self._settings, reply, cached_tokens)
 
     def _has_clock(self, received: Received) -> bool:
         logged = received.logged

@@ -42,7 +42,7 @@ class Usages:
         own_warmth = route.own_warmth
         if not self.received.logged.usage and own_warmth is Warmth.UNKNOWN:
             warmth = own_warmth = Warmth.COLD
-        with_gateway = Side(sent, warmth, route.keeps_head, route.buys_head)
+        with_gateway = Side(sent, warmth, route.head_outlasts_history, route.buys_head)
         return projected_usage(without, Side(own, own_warmth), with_gateway, Head(prompt.head_tokens))
 
     def recall_round(self, first: Usage, recalled_tokens: int, has_cache: bool) -> Usage:

@@ -35,9 +35,10 @@ def last_use(sql: Sql, caller: str, holder: str) -> float:
     return rows[0][0] if rows else 0
 
 
-def note_renewed(sql: Sql, caller: str, holder: str, when: float) -> None:
+def note_renewed(sql: Sql, caller: str, holder: str, when: float, only_head: bool) -> None:
     """The provider's cache was kept alive. That is no use of the conversation."""
-    sql.write([("UPDATE conversations SET renewed = ? WHERE scope = ? AND id = ?", [(when, caller, holder)])])
+    column = "head_renewed" if only_head else "renewed"
+    sql.write([(f"UPDATE conversations SET {column} = ? WHERE scope = ? AND id = ?", [(when, caller, holder)])])
 
 
 def describe(caller: str, holder: str, model: str, turns: int) -> Statement:

@@ -29,6 +29,7 @@ ARCHIVE = Schema(
                 body {blob} NOT NULL, PRIMARY KEY (scope, conversation, number))""",
         ),
         "002_renewed": ("ALTER TABLE conversations ADD COLUMN renewed DOUBLE PRECISION NOT NULL DEFAULT 0",),
+        "003_head_renewed": ("ALTER TABLE conversations ADD COLUMN head_renewed DOUBLE PRECISION NOT NULL DEFAULT 0",),
     },
 )
 

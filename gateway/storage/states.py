@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from cachetools import LRUCache
 from xxhash import xxh3_128_digest
@@ -30,8 +31,8 @@ _REMEMBERED_BYTES = 16 << 20
 _ECHO_BYTES = 16
 _IN_FAMILY = "scope = ? AND conversation BETWEEN ? AND ?"
 _LIST = f"""
-    SELECT key, digest, 0, 0 FROM states WHERE {_IN_FAMILY}
-    UNION ALL SELECT NULL, NULL, last_used, renewed FROM conversations WHERE scope = ? AND id IN (?, ?)
+    SELECT key, digest, 0, 0, 0 FROM states WHERE {_IN_FAMILY}
+    UNION ALL SELECT NULL, NULL, last_used, renewed, head_renewed FROM conversations WHERE scope = ? AND id IN (?, ?)
 """
 _BODY = f"SELECT body FROM states WHERE {_IN_FAMILY} AND key = ?"
 _TAKE_OVER = f"DELETE FROM states WHERE {_IN_FAMILY} AND key = ?"
@@ -55,9 +56,14 @@ class Use:
 
     requested: float = 0
     renewed: float = 0
+    head_renewed: float = 0
 
     def or_later(self, other: "Use") -> "Use":
-        return Use(max(self.requested, other.requested), max(self.renewed, other.renewed))
+        return Use(
+            max(self.requested, other.requested),
+            max(self.renewed, other.renewed),
+            max(self.head_renewed, other.head_renewed),
+        )
 
 
 def _weight(kept: Mapping[bytes, _Kept]) -> int:
@@ -102,15 +108,16 @@ def state_of(prompt: Prompt, wire: Wire, records: Mapping[bytes, Record], use: U
     """Those of a family's records that hold for this request."""
     idle_s = now - use.requested if use.requested else 0
     unrenewed_s = now - use.renewed if use.renewed > use.requested else None
+    head_unrenewed_s = now - use.head_renewed if use.head_renewed > use.requested else None
     if not records:
-        return State(idle_s=idle_s, unrenewed_s=unrenewed_s)
+        return State(idle_s=idle_s, unrenewed_s=unrenewed_s, head_unrenewed_s=head_unrenewed_s)
     conversation = prompt.conversation
     plans = {key[1:]: record for key, record in records.items() if isinstance(record, Plan)}
     decided = [round_ for round_ in conversation.rounds if round_.anchor in plans or round_.key in plans]
     keys = [conversation.opening_key, *[key for round_ in decided for key in (round_.anchor, round_.key)]]
     plan = Plan.of([plans[key] for key in dict.fromkeys(keys) if key in plans])
     decided_before = conversation.anchor in plans or conversation.key in plans
-    return State(plan, _own_hidden(prompt, wire, records), idle_s, unrenewed_s, decided_before)
+    return State(plan, _own_hidden(prompt, wire, records), idle_s, unrenewed_s, head_unrenewed_s, decided_before)
 
 
 class States:
@@ -159,7 +166,8 @@ class States:
                     kept[key] = _Kept(read_record(body), digests[key], len(body))
             with self._lock:
                 self._kept[caller, family_of(conversation)] = kept
-        return kept, Use(max((row[2] for row in rows), default=0), max((row[3] for row in rows), default=0))
+        uses = [Use(*times) for key, _, *times in rows if key is None]
+        return kept, reduce(Use.or_later, uses, Use())
 
     def save(
         self, caller: str, conversation: str, wire: Wire, records: Mapping[bytes, Record], texts: Sequence[str] = ()
@@ -189,11 +197,12 @@ class States:
             here = self._uses.get((caller, conversation), Use()).requested
         return max(here, last_use(self.sql, caller, conversation)) if self.sql else here
 
-    def note_renewed(self, caller: str, conversation: str, when: float) -> None:
+    def note_renewed(self, caller: str, conversation: str, when: float, only_head: bool) -> None:
+        renewal = Use(head_renewed=when) if only_head else Use(renewed=when)
         with self._lock:
-            self._uses[caller, conversation] = self._uses.get((caller, conversation), Use()).or_later(Use(renewed=when))
+            self._uses[caller, conversation] = self._uses.get((caller, conversation), Use()).or_later(renewal)
         if self.sql:
-            note_renewed(self.sql, caller, conversation, when)
+            note_renewed(self.sql, caller, conversation, when, only_head)
 
     def link(self, caller: str, reply_id: str) -> Link | None:
         record = self.load(caller, link_holder(reply_id), time.time())[0].get(LINK_KEY)

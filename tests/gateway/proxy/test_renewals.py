@@ -1,4 +1,4 @@
-"""Keeping a five-minute cache alive through a pause."""
+"""Keeping a cache alive through a pause."""
 
 import time
 
@@ -11,6 +11,7 @@ from gateway.runtime.services import Services
 from gateway.storage.keys import create_key, revoke_key
 from tests.support.clock import Clock
 from tests.support.rig import eventually
+from tests.support.talk import prose
 
 MODEL = "claude-sonnet-4-6"
 
@@ -81,7 +82,6 @@ def test_renewals_stay_within_their_share_of_the_bill(rig, clock):
         ({}, {"headers": {"authorization": "Bearer sk-ant-oat01-login"}}),
         ({}, {"headers": {"anthropic-beta": "oauth-2025-04-20"}}),
         ({}, {"extra": {"thinking": {"type": "enabled", "budget_tokens": 1024}}}),
-        ({}, {"extra": {"cache_control": {"type": "ephemeral", "ttl": "1h"}}}),
     ],
 )
 def test_nothing_is_sent_where_it_must_not_be(rig, clock, settings, options):
@@ -155,3 +155,55 @@ def test_with_folding_off_the_model_gets_the_clients_own_bytes_and_the_cache_is_
     assert rig.last.raw == own
     clock.advance(270)
     assert eventually(lambda: renewals(rig))[0].tools == ["read"]
+
+
+@pytest.mark.parametrize(("headers", "count"), [({}, 1), ({"authorization": "Bearer sk-ant-oat01-login"}, 0)])
+def test_the_one_hour_cache_is_renewed_once_and_only_on_an_api_key(rig, clock, headers, count):
+    at_work(rig.start(renewal_risk=1), headers=headers, extra={"cache_control": {"type": "ephemeral", "ttl": "1h"}})
+    pause(clock, steps=2)
+    assert not renewals(rig)
+    clock.advance(3_570 - 540)
+    rig.rows(4 + count)
+    clock.advance(3_570)
+    pause(clock, steps=1)
+    assert len(renewals(rig)) == count
+
+
+RULES = {"type": "text", "text": prose("the rules", 600), "cache_control": {"type": "ephemeral"}}
+
+
+def due_for_a_fold(rig, system):
+    agent = rig.start(renewal_risk=1).agent("messages", model=MODEL, system=system).read_files(11)
+    assert agent.row.decision == "pass"
+    return agent
+
+
+def test_a_history_that_is_due_for_a_fold_expires_and_only_the_head_is_renewed(rig, clock):
+    agent = due_for_a_fold(rig, [RULES])
+    sent = rig.last
+    clock.advance(270)
+    cost = rig.rows(12)[-1]
+    (renewal,) = renewals(rig)
+    assert (renewal.body["system"], renewal.body["tools"]) == (sent.body["system"], sent.body["tools"])
+    assert "file 1" not in str(renewal.body)
+    assert cost.bill_with == pytest.approx(0.1 * renewal.usage.input, rel=0.02)
+    eventually(lambda: rig.services.databases.archive.query("SELECT 1 FROM conversations WHERE head_renewed > 0"))
+    rig.start()
+    clock.advance(100)
+    row = agent.read_files(1).row
+    assert (row.decision, row.detail.reasons[0]) == ("fold", "the cache has gone cold, so the fold is free")
+    assert "ttl" not in rig.last.body["system"][0]["cache_control"]
+    assert row.bill_without == pytest.approx(1.25 * row.tokens_without)
+    assert not rig.provider.rejections
+
+
+def test_system_text_after_the_last_marker_is_not_paid_for_in_a_renewal(rig, clock):
+    due_for_a_fold(rig, [RULES, {"type": "text", "text": "It is noon."}])
+    clock.advance(270)
+    assert eventually(lambda: renewals(rig))[0].body["system"] == [RULES]
+
+
+def test_a_head_that_may_be_too_short_to_cache_is_not_renewed_alone(rig, clock):
+    due_for_a_fold(rig, "You are careful.")
+    pause(clock, steps=1)
+    assert not renewals(rig)
