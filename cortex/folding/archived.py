@@ -19,6 +19,7 @@ from cortex.model.memo import per_call, per_round
 
 _FOLDER = re.compile(r"(?<![\w./\\:~-])(?:[A-Za-z]:|~)?(?:[/\\][\w.@-]+){3,30}(?=[/\\])")
 _PATHS_CHARS = 400
+_DEEP_PATH_SEPARATORS = 4
 _TARGET_CHARS = 90
 _SHORT_REPLY_CHARS = 600
 _KEY_CHARS = 200
@@ -54,6 +55,8 @@ def short_paths(text: str) -> str:
         start = max(folder[0].rfind("/"), folder[0].rfind("\\"))
         return "..." + folder[0][start:]
 
+    if text.count("/", 0, _PATHS_CHARS) + text.count("\\", 0, _PATHS_CHARS) < _DEEP_PATH_SEPARATORS:
+        return text
     return _FOLDER.sub(last_folder, text[:_PATHS_CHARS]) + text[_PATHS_CHARS:]
 
 
@@ -76,6 +79,7 @@ def _leaves(arguments: Any) -> Iterator[tuple[str, str]]:
             yield path.removeprefix("."), value if isinstance(value, str) else json.dumps(value)
 
 
+@per_call
 def records_arguments(call: Call) -> bool:
     """If a short target is all that the call said, a packet's line says it and the archive holds the bare result."""
     values = list(call.value.values()) if isinstance(call.value, dict) else [call.value]

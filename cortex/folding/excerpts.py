@@ -1,9 +1,9 @@
 """Results that are sent as other text than their own: too large ones in part, and stubs with what they refer to."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from archive.pointer import pointer_to
-from cortex.agents.calls import READS_FILE, target_of
+from cortex.agents.calls import READS_FILE, loads_instructions, target_of
 from cortex.agents.files import STUB_CHARS, file_texts, is_stub
 from cortex.agents.textual import textual_exchange
 from cortex.folding.archived import call_record
@@ -12,11 +12,14 @@ from cortex.folding.fold import Draft
 from cortex.folding.packet import how_to_recall
 from cortex.folding.pins import instructions_in, is_protected
 from cortex.model.conversation import Call, Round
+from cortex.model.memo import per_round
 from cortex.model.plan import Place, Plan, place
 from cortex.settings.tuning import Tuning
 from cortex.text.tokens import estimate_tokens
 
 _SANDBOX_PREVIEW_CHARS = 4_000
+_CUT_CHARS = 300
+_CUT_TOKENS = 140  # With the line that marks the gap.
 
 
 def _outputs(round_: Round, textual: bool) -> Iterator[tuple[Place, Call, str]]:
@@ -64,6 +67,43 @@ def excerpt_largest(draft: Draft, most_tokens: float) -> Draft:
 
     large = [span.round for span in draft.spans if span.round is not None and span.tokens > most_tokens]
     return _shortened(draft, large, shorten)
+
+
+@per_round
+def _beside_instructions(round_: Round) -> dict[Call, int]:
+    """In a round that loaded instructions, the other calls with long results, and the tokens that a cut would save."""
+    if not instructions_in(round_):
+        return {}
+    others = [
+        (call, result.text)
+        for call, result in round_.exchanges
+        if result and not result.attachments and not loads_instructions(call)
+    ]
+    return {call: estimate_tokens(text) - _CUT_TOKENS for call, text in others if len(text) > 4 * _CUT_CHARS}
+
+
+def _instruction_rounds(draft: Draft, numbers: Sequence[int], excluded: Sequence[str]) -> list[Round]:
+    """Those that a fold of `numbers` passes over."""
+    folded = set(numbers)
+    passed = [it for it in draft.conversation.rounds[draft.plan.frontier : numbers[-1]] if it.number not in folded]
+    passed = [it for it in passed if it.number not in draft.conversation.tied_rounds]
+    return [it for it in passed if _beside_instructions(it) and not is_protected(it, excluded)]
+
+
+def tokens_beside_instructions(draft: Draft, numbers: Sequence[int], excluded: Sequence[str]) -> int:
+    """About what `cut_beside_instructions` would remove."""
+    return sum([sum(_beside_instructions(it).values()) for it in _instruction_rounds(draft, numbers, excluded)])
+
+
+def cut_beside_instructions(draft: Draft, numbers: Sequence[int], excluded: Sequence[str]) -> Draft:
+    """A round that loaded instructions stays, but what its other calls gave is as old as the rounds around it."""
+    rounds = _instruction_rounds(draft, numbers, excluded)
+    calls = {call for round_ in rounds for call in _beside_instructions(round_)}
+
+    def shorten(call: Call, text: str) -> str:
+        return head_and_tail(text, _CUT_CHARS, draft.textual) if call in calls else text
+
+    return _shortened(draft, [round_.number for round_ in rounds], shorten)
 
 
 def on_arrival(draft: Draft, tuning: Tuning) -> Draft:

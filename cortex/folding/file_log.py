@@ -122,12 +122,7 @@ def _line(file: LoggedFile, folder: str, with_pointers: bool) -> str:
     line = f"{verb} {_name(file, folder)}"
     if not with_pointers:
         return line
-    newest = (file.changes or file.reads)[-1]
-    line = f"{newest} {line}"
-    for label, pointers in (("edits", file.changes), ("reads", file.reads)):
-        if others := [pointer for pointer in dict.fromkeys(pointers) if pointer != newest]:
-            line += f"; {label}: {' '.join(others)}"
-    return line
+    return f"{(file.changes or file.reads)[-1]} {line}"
 
 
 def write_file_log(calls: Iterable[tuple[Pointer, Action]], with_pointers: bool, added_tokens: int) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from archive.pointer import pointer_to
 from cortex.folding.archived import archived_texts
 from cortex.folding.attachments import attachment_texts
 from cortex.folding.log import Detail, log_tokens
@@ -15,6 +16,7 @@ from cortex.model.plan import Packet, Plan, State
 
 # A larger round would hold up other requests.
 _PREPARED_TOKENS = 20_000
+_FINISHED_ROUNDS = 100
 
 
 @dataclass(frozen=True)
@@ -65,19 +67,30 @@ def _opens_log(run: Sequence[Round], others: Iterable[Packet]) -> bool:
     return all(packet.start > run[0].number for packet in others)
 
 
-def fold(draft: Draft, numbers: Sequence[int], young_from: int) -> Draft:
-    """Older rounds than `young_from` get packets of their own, which can be merged at once.
-
-    The working set goes too, as it lies in the part that is rewritten and may be out of date.
-    """
-    rounds, textual, earlier = draft.conversation.rounds, draft.textual, draft.seen_packets
+def _write(
+    draft: Draft, stretches: Sequence[Sequence[Round]], detail: Detail, others: Sequence[Packet]
+) -> list[Packet]:
     packets: list[Packet] = []
-    old, young = [n for n in numbers if n < young_from], [n for n in numbers if n >= young_from]
-    for run in runs(rounds, old) + runs(rounds, young):
-        packets.append(write_packet(rounds, run, textual, Detail.FULL, with_head=_opens_log(run, (*earlier, *packets))))
+    for run in stretches:
+        with_head = _opens_log(run, (*others, *packets))
+        packets.append(write_packet(draft.conversation.rounds, run, draft.textual, detail, with_head))
+    return packets
+
+
+def _logs(packets: Sequence[Packet], stretches: Sequence[Sequence[Round]], textual: bool) -> list[str]:
+    """The full logs that the packets point to."""
+    logs = [full_log(run, textual) for run in stretches]
+    return [log for log, packet in zip(logs, packets, strict=True) if pointer_to(log) in packet.pointers]
+
+
+def fold(draft: Draft, numbers: Sequence[int]) -> Draft:
+    """The working set goes too, as it lies in the part that is rewritten and may be out of date."""
+    rounds, textual = draft.conversation.rounds, draft.textual
+    stretches = runs(rounds, numbers)
+    packets = _write(draft, stretches, Detail.FULL, draft.seen_packets)
     texts = [archived.text for number in numbers for archived in archived_texts(rounds[number], textual)]
     texts += [text for number in numbers for text in attachment_texts(rounds[number])]
-    return draft.revised(Plan(tuple(packets), working_set=""), texts)
+    return draft.revised(Plan(tuple(packets), working_set=""), [*texts, *_logs(packets, stretches, textual)])
 
 
 def with_working_set(draft: Draft, budget_tokens: float) -> Draft:
@@ -91,16 +104,22 @@ def with_working_set(draft: Draft, budget_tokens: float) -> Draft:
 
 def merge(draft: Draft, old: Sequence[Packet], detail: Detail = Detail.MERGED) -> Draft:
     """Put packets with less detail in the place of these, if that is shorter."""
-    rounds, textual = draft.conversation.rounds, draft.textual
     starts = {packet.start for packet in old}
     others = [packet for packet in draft.seen_packets if packet.start not in starts]
-    stretches = runs(rounds, rounds_of(old))
-    packets: list[Packet] = []
-    for run in stretches:
-        packets.append(write_packet(rounds, run, textual, detail, with_head=_opens_log(run, (*others, *packets))))
+    stretches = runs(draft.conversation.rounds, rounds_of(old))
+    packets = _write(draft, stretches, detail, others)
     if sum(packet.tokens for packet in packets) >= sum(packet.tokens for packet in old):
         return draft
-    return draft.revised(Plan(tuple(packets)), [full_log(run, textual) for run in stretches])
+    return draft.revised(Plan(tuple(packets)), _logs(packets, stretches, draft.textual))
+
+
+def merge_until(draft: Draft, end: int) -> Draft:
+    """Merge the packets before this round. A short merged one joins its neighbours again; a long one is finished."""
+    old = [packet for packet in draft.seen_packets if packet.end <= end]
+    first = next((at for at, packet in enumerate(old) if not packet.brief), len(old))
+    if 0 < first < len(old) and old[first - 1].end - old[first - 1].start < _FINISHED_ROUNDS:
+        first -= 1
+    return merge(draft, old[first:])
 
 
 def shorten_packets(draft: Draft, keep_tokens: float) -> Draft:

@@ -40,6 +40,8 @@ class KnownFile:
 
     def places_of(self, text: str) -> set[int]:
         """Where the lines of a text stand now: those that occur once in the file, and their neighbours."""
+        if not self.lines:
+            return set()
         stripped = [line.text.strip() for line in self.lines]
         wanted, telling, counts = set(map(str.strip, text.split("\n"))), telling_lines(text), Counter(stripped)
         anchors = [at for at, line in enumerate(stripped) if line in telling and counts[line] == 1]
@@ -61,9 +63,9 @@ class KnownFile:
     def _replace(self, places: set[int], new: list[Line], position: int | None = None) -> None:
         """Forget the lines at these places. The new ones go to `position`, the first of the places, or the end."""
         position = min(places, default=len(self.lines)) if position is None else position
-        for at, line in enumerate(self.lines):
-            if at - 1 in places or (new and at == position):
-                line.follows = False
+        for at in [*(place + 1 for place in places), *([position] if new else [])]:
+            if at < len(self.lines):
+                self.lines[at].follows = False
         before = [line for at, line in enumerate(self.lines[:position]) if at not in places]
         after = [line for at, line in enumerate(self.lines[position:], position) if at not in places]
         self.lines = [*before, *new, *after]
@@ -80,7 +82,8 @@ class KnownFile:
         position = next(later, None)
         if any(self.lines[at].text != by_number[self.lines[at].number] for at in covered):
             self._forget_numbers()  # Something that the conversation does not show has changed the file.
-        repeated = {at for at in self.places_of(text) if self.lines[at].number is None}
+        unnumbered = {at for at, line in enumerate(self.lines) if line.number is None}
+        repeated = unnumbered and unnumbered & self.places_of(text)
         self._replace(covered | repeated, new, position)
         for before, line in zip(self.lines, self.lines[1:], strict=False):
             if before.number is not None and line.number == before.number + 1:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from cortex.agents.textual import without_lookalikes
 from cortex.caching.lifetime import Lifetime, Warmth
+from cortex.folding.excerpts import cut_beside_instructions
 from cortex.folding.fold import Draft, fold
 from cortex.folding.pins import foldable, opens_with_thinking, turn_start
 from cortex.model.accounts import Prices
@@ -11,7 +12,7 @@ from cortex.model.plan import Plan
 from cortex.settings.tuning import Tuning
 
 _WORKING_SET_TOKENS = 12_000
-_WORKING_SET_SHARE_OF_GAIN = 1 / 3
+_WORKING_SET_SHARE_OF_GAIN = 1 / 8
 _LONG_LIVED_SHARE_OF_GAIN = 1 / 24  # It costs more to write.
 _WORKING_SET_SHARE_OF_LIMIT = 1 / 12
 
@@ -69,16 +70,12 @@ def rounds_to_next_chance(draft: Draft, limits: FoldLimits) -> float:
     return len(rounds) / max(chances, 1) - 1
 
 
-def logged_rounds(draft: Draft, limits: FoldLimits) -> int:
-    """How many of the newest rounds keep their full log. One that will be old by the next chance is old now."""
-    return max(limits.tuning.keep_rounds, int(limits.tuning.log_rounds - rounds_to_next_chance(draft, limits)))
-
-
 def fold_rounds(draft: Draft, limits: FoldLimits, numbers: list[int]) -> Draft:
     if not numbers:
         return draft
     count = len(draft.conversation.rounds)
-    folded = fold(draft, numbers, young_from=count - logged_rounds(draft, limits))
+    draft = cut_beside_instructions(draft, numbers, limits.tuning.exclude_tools)
+    folded = fold(draft, numbers)
     return folded.revised(Plan(thinking_from=count)) if limits.binds_thinking else folded
 
 

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 from archive.pointer import Pointer
 from cortex.agents.actions import Action, with_awaited_commands
@@ -17,7 +17,7 @@ from cortex.agents.material import Material, material_of
 from cortex.agents.outcomes import Verdict
 from cortex.agents.replies import possible_user_words
 from cortex.agents.tags import without_authority
-from cortex.folding.answers import abridged, opening
+from cortex.folding.answers import abridged, latest_answers, opening
 from cortex.folding.archived import Origin, archived_texts, records_arguments, short_paths
 from cortex.folding.file_log import read_path, write_file_log
 from cortex.folding.quoting import clipped, quoted_lines, quoted_string, quoted_text
@@ -33,10 +33,11 @@ _LAST_LINE_CHARS = 80
 _SUMS_UP = re.compile(r"\d|\b(?:ok|pass|succe|done|complete|clean)", re.IGNORECASE)
 
 
-class Detail(Enum):
+class Detail(IntEnum):
     FULL = auto()
+    """With the id of each file and of each long result."""
     MERGED = auto()
-    """For old rounds: no searches, no announcements, and less of each long text."""
+    """For old rounds: no searches, few ids, and only the commands that were run most or last."""
     DIALOGUE = auto()
     """For a full window: the messages in the user's role, and the latest answers."""
     USER = auto()
@@ -54,31 +55,22 @@ class _Allowance:
     command_chars: int
     output_chars: int
     """An output this short is shown whole."""
-    routine_calls: int | None = None
-    """For each packet. Calls that were made again and again go first, then the newest."""
+    routine_calls: int
+    """For each packet, besides those with long results. Calls that were repeated go first, then the newest."""
 
 
-_ALLOWANCES = {
-    Detail.FULL: _Allowance(
-        answer_tokens=700,
-        report_tokens=400,
-        narration_tokens=150,
-        commit_tokens=120,
-        added_tokens=80,
-        command_chars=140,
-        output_chars=120,
-    ),
-    Detail.MERGED: _Allowance(
-        answer_tokens=500,
-        report_tokens=250,
-        narration_tokens=80,
-        commit_tokens=120,
-        added_tokens=60,
-        command_chars=140,
-        output_chars=0,
-        routine_calls=4,
-    ),
-}
+_FULL = _Allowance(
+    answer_tokens=500,
+    report_tokens=500,
+    narration_tokens=80,
+    commit_tokens=120,
+    added_tokens=60,
+    command_chars=220,
+    output_chars=120,
+    routine_calls=4,
+)
+_ALLOWANCES = {Detail.FULL: _FULL, Detail.MERGED: replace(_FULL, output_chars=0, routine_calls=6)}
+_LONG_RESULT_CHARS = 3_000
 # Calls share the lines of their files, so one call's part of those is taken as the mean on public logs.
 _EDIT_TOKENS = {Detail.FULL: 35, Detail.MERGED: 20}
 _READ_TOKENS = {Detail.FULL: 15, Detail.MERGED: 4}
@@ -89,12 +81,11 @@ class _Entry:
     lines: Sequence[str]
     subject: tuple[str, ...] | None = None
     """Of entries with one subject, such as the runs of one command, only the last is shown."""
-    pointer: Pointer | None = None
     is_routine: bool = False
-    """A call that did not fail and that brought no report or commit."""
+    """A call that did not fail and that brought no report, commit or long result."""
 
 
-def _said(material: Material, pointer: Pointer | None, detail: Detail, is_latest: bool) -> list[str]:
+def _said(material: Material, pointer: Pointer | None, detail: Detail, is_latest: bool, opens_turn: bool) -> list[str]:
     """`pointer` leads to the whole text, if that is long enough to have been archived."""
     allowance = _ALLOWANCES.get(detail)
     whole = material.said.strip()
@@ -105,8 +96,10 @@ def _said(material: Material, pointer: Pointer | None, detail: Detail, is_latest
     elif material.answer:
         shown = abridged(whole, allowance.answer_tokens) if pointer else whole
     else:
-        whole = whole if detail is Detail.FULL else "\n".join(material.findings)
-        shown = opening(whole, allowance.narration_tokens) if pointer else whole
+        # The first words after the user's say how they were understood, even where they only announce a call.
+        remarks = whole if opens_turn else "\n".join(material.findings)
+        shown = opening(remarks, allowance.narration_tokens) if pointer else remarks
+        whole = remarks
     shown = without_authority(shown)
     if material.answer and shown:
         lines = ["<assistant>", shown, "</assistant>"]
@@ -140,7 +133,7 @@ def _target(action: Action, command_chars: int) -> str:
     return f"cd {clipped(short_paths(folder))} && {command}" if folder else command
 
 
-def _todo(pointer: Pointer, action: Action, detail: Detail) -> _Entry | None:
+def _todo(action: Action) -> _Entry | None:
     """The newest whole list stays in view, but tools that change one task at a time have no such call."""
     if number := argument(action.call, "taskid"):
         text, subject = f"#{number} {argument(action.call, 'status')}", number
@@ -148,8 +141,6 @@ def _todo(pointer: Pointer, action: Action, detail: Detail) -> _Entry | None:
         text = subject = action.output.text
     else:
         text = subject = ""
-    if detail is Detail.FULL:
-        return _Entry([_heading(pointer, action, clipped(text))], (action.call.name, subject), pointer)
     return _Entry([f"To-do: {clipped(text)}"], (action.call.name, subject)) if text else None
 
 
@@ -175,26 +166,27 @@ def _call(pointer: Pointer, action: Action, detail: Detail) -> _Entry | None:
             return _Entry([f"{pointer} commit:", *quoted_text(message)])
     if action.failed:
         reasons = quoted_lines(action.outcome.reasons)
-        return _Entry([_heading(pointer, action, target), *reasons], (target, *reasons), pointer)
+        return _Entry([_heading(pointer, action, target), *reasons], (target, *reasons))
     if action.report:
         heading = _heading(pointer, action, clipped(argument(action.call, "description")))
         return _Entry([heading, *quoted_text(abridged(action.report, allowance.report_tokens))])
     if kind is CallKind.TODO:
-        return _todo(pointer, action, detail)
+        return _todo(action)
     if read_path(action) or (kind is CallKind.EDIT and action.changes):
         return None
     if kind is CallKind.SUB_AGENT:
         target = clipped(argument(action.call, "description", "message", "prompt"))
-    if detail is Detail.MERGED and kind in (CallKind.SEARCH, CallKind.WAIT):
+    is_named = detail is Detail.FULL and len(action.output.text) >= _LONG_RESULT_CHARS
+    if kind in (CallKind.SEARCH, CallKind.WAIT) and not is_named:
         return None
     printed = action.output.lines
     if len(action.output.text) <= allowance.output_chars:
         lines = [_heading(pointer, action, target), *quoted_lines(printed)]
     else:
-        lines = [_heading(pointer, action, target, size=detail is Detail.FULL and kind is not CallKind.SUB_AGENT)]
+        lines = [_heading(pointer, action, target, size=is_named and kind is not CallKind.SUB_AGENT)]
         if kind is CallKind.COMMAND and printed and _SUMS_UP.search(printed[-1]):
             lines += quoted_lines(printed[-1:], _LAST_LINE_CHARS)
-    return _Entry(lines, (action.call.name, action.command or action.call.arguments), pointer, is_routine=True)
+    return _Entry(lines, (action.call.name, action.command or action.call.arguments), is_routine=not is_named)
 
 
 def _media(pointer: Pointer, action: Action, number: int, detail: Detail) -> _Entry | None:
@@ -239,24 +231,9 @@ def _entries(pointer: Pointer, action: Action, detail: Detail) -> Iterator[_Entr
         yield _consultation(pointer, action, words)
 
 
-def _with_earlier_pointers(shown: Sequence[_Entry], entries: Sequence[_Entry]) -> list[_Entry]:
-    """A full packet has no log behind it, so it names every result itself."""
-    pointers: dict[tuple[str, ...], list[Pointer]] = {}
-    for entry in entries:
-        if entry.subject and entry.pointer:
-            pointers.setdefault(entry.subject, []).append(entry.pointer)
-    completed = []
-    for entry in shown:
-        earlier = [it for it in dict.fromkeys(pointers.get(entry.subject or (), ())) if it != entry.pointer]
-        completed.append(replace(entry, lines=[*entry.lines, f"earlier: {' '.join(earlier)}"]) if earlier else entry)
-    return completed
-
-
-def _shown(entries: Sequence[_Entry], routine_calls: int | None) -> list[_Entry]:
+def _shown(entries: Sequence[_Entry], routine_calls: int) -> list[_Entry]:
     last = {entry.subject: entry for entry in entries}
     shown = [entry for entry in entries if entry.subject is None or last[entry.subject] is entry]
-    if routine_calls is None:
-        return _with_earlier_pointers(shown, entries)
     times = Counter(entry.subject for entry in entries)
     routine = sorted((entry for entry in reversed(shown) if entry.is_routine), key=lambda it: -times[it.subject])
     left_out = {entry.subject for entry in routine[routine_calls:]}
@@ -264,7 +241,7 @@ def _shown(entries: Sequence[_Entry], routine_calls: int | None) -> list[_Entry]
 
 
 def _entries_of(
-    run: Sequence[Round], textual: bool, detail: Detail, latest_answers: Collection[int]
+    run: Sequence[Round], textual: bool, detail: Detail, whole_answers: Collection[int], turn_openers: Collection[int]
 ) -> tuple[list[_Entry], list[tuple[Pointer, Action]]]:
     """Also gives each call under its pointer."""
     texts = [archived_texts(round_, textual) for round_ in run]
@@ -274,7 +251,8 @@ def _entries_of(
     for round_, of_round in zip(run, texts, strict=True):
         material = material_of(round_, textual)
         reply = next((text.pointer for text in of_round if text.origin is Origin.REPLY), None)
-        entries.append(_Entry(_said(material, reply, detail, round_.number in latest_answers)))
+        is_latest, opens_turn = round_.number in whole_answers, round_.number in turn_openers
+        entries.append(_Entry(_said(material, reply, detail, is_latest, opens_turn)))
         for text in of_round:
             if not text.action:
                 continue
@@ -288,11 +266,12 @@ def _entries_of(
     return entries, calls
 
 
-def write_log(run: Sequence[Round], textual: bool, detail: Detail, latest_answers: Collection[int]) -> list[str]:
-    """The answers of the rounds in `latest_answers` stay whole."""
-    entries, calls = _entries_of(run, textual, detail, latest_answers)
+def write_log(rounds: Sequence[Round], run: Sequence[Round], textual: bool, detail: Detail) -> list[str]:
+    """For a `run` of the conversation's `rounds`."""
+    turn_openers = {it.number for it in run if not it.number or material_of(rounds[it.number - 1], textual).user_words}
+    entries, calls = _entries_of(run, textual, detail, latest_answers(rounds), turn_openers)
     allowance = _ALLOWANCES.get(detail)
-    shown = _shown(entries, allowance.routine_calls if allowance else None)
+    shown = _shown(entries, allowance.routine_calls if allowance else 0)
     lines = [line for entry in shown for line in entry.lines]
     if allowance:
         lines += write_file_log(calls, detail is Detail.FULL, allowance.added_tokens)
@@ -305,7 +284,7 @@ def _sizes(_: Round) -> dict[tuple[bool, Detail], int]:
 
 
 def _estimate(round_: Round, textual: bool, detail: Detail) -> int:
-    entries, calls = _entries_of([round_], textual, detail, ())
+    entries, calls = _entries_of([round_], textual, detail, whole_answers=(), turn_openers=())
     is_merged = detail is Detail.MERGED
     lines = [line for entry in entries if not (is_merged and entry.is_routine) for line in entry.lines]
     size = estimate_tokens("\n".join(lines))

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from archive.pointer import pointer_to
+from archive.pointer import pointer_to, pointers_in
 from cortex.agents.material import material_of
-from cortex.folding.answers import latest_answers
 from cortex.folding.archived import ArchivedText, Origin, archived_texts
 from cortex.folding.log import Detail, write_log
 from cortex.model.compose import standing_inputs
@@ -44,7 +43,7 @@ def _shared_texts(round_: Round, textual: bool) -> list[ArchivedText]:
 
 
 def full_log(run: Sequence[Round], textual: bool) -> str:
-    """What a merged packet points to. Like any recalled text it is exact, but for the headings."""
+    """For a packet that does not name every call. Like any recalled text it is exact, but for the headings."""
     lines = [f"[Gateway: rounds {run[0].number + 1}-{run[-1].number + 1}. Under each id is how its text begins.]"]
     for round_ in run:
         said, texts = material_of(round_, textual).said, _shared_texts(round_, textual)
@@ -66,12 +65,15 @@ def write_packet(
     """The packet for a `run` of the conversation's `rounds`. Only the first of a prompt needs the head."""
     start, end = run[0].number, run[-1].number + 1
     lines = [f'<archived-rounds range="{start + 1}-{end}">']
-    pointers = [archived.pointer for round_ in run for archived in _shared_texts(round_, textual)]
+    texts = [archived for round_ in run for archived in _shared_texts(round_, textual)]
+    pointers = [archived.pointer for archived in texts]
+    calls = [archived.pointer for archived in texts if archived.action]
     if with_head:
         lines.append(_HEAD.format(how=how_to_recall(textual)))
-    if is_brief := detail is not Detail.FULL:
+    log = write_log(rounds, run, textual, detail)
+    is_brief = detail is not Detail.FULL
+    if is_brief or not set(pointers_in("\n".join(log))).issuperset(calls):
         pointers.insert(0, pointer_to(full_log(run, textual)))
         lines.append(f"{pointers[0]} the full log of these rounds")
-    lines += write_log(run, textual, detail, latest_answers(rounds))
-    text = "\n".join([*lines, "</archived-rounds>"])
+    text = "\n".join([*lines, *log, "</archived-rounds>"])
     return Packet(start, end, text, estimate_tokens(text) + MESSAGE_TOKENS, tuple(dict.fromkeys(pointers)), is_brief)

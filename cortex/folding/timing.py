@@ -1,10 +1,9 @@
 """When a fold pays. Bills are in uncached input tokens.
 
-Rent or buy: fold once resending old rounds has cost as much as the fold will, provided that a conversation which ends
-right there has lost no more than `fold_risk` of its bill.
+Fold once waiting is no longer cheaper, provided that a conversation which ends right there has lost no more than
+`fold_risk` of its bill.
 """
 
-from cortex.caching.lifetime import FIVE_MINUTES
 from cortex.folding.costs import (
     Removable,
     extra_cost,
@@ -15,15 +14,15 @@ from cortex.folding.costs import (
     stake,
     tokens_to_rewrite,
 )
-from cortex.folding.fold import Draft, merge, rounds_of, shorten_packets, with_working_set
+from cortex.folding.excerpts import tokens_beside_instructions
+from cortex.folding.fold import Draft, merge_until, rounds_of, shorten_packets, with_working_set
 from cortex.folding.limits import (
     FoldLimits,
     candidates,
     fold_rounds,
-    logged_rounds,
-    rounds_to_next_chance,
     working_set_budget,
 )
+from cortex.folding.waiting import gain_worth_a_fold
 from cortex.folding.working_set import working_set_share
 from cortex.model.compose import text_tokens
 from cortex.model.plan import Plan
@@ -33,8 +32,6 @@ _BOUND_RISK_FACTOR = 1.4
 # Before the first fold nothing has been saved that could pay for recalls, so it must save this share of
 # one on every request.
 _FIRST_GAIN_IN_RECALLS = 0.3
-# Where it can fold at any time and a pause soon makes that free, the first fold waits for more.
-_PATIENT_FIRST_GAIN_IN_RECALLS = 0.45
 # A fold that costs nothing is worth making at this share of the usual size.
 _FREE_FOLD_SHARE = 2 / 3
 # A forced fold must make room for this many rounds of the recent size.
@@ -48,15 +45,16 @@ def fold_if_it_pays(draft: Draft, limits: FoldLimits) -> tuple[Draft, str]:
     numbers = candidates(draft, limits, keep, since=0 if limits.cold else draft.plan.frontier)
     if not numbers:
         return draft, _why_none(draft, limits)
-    removable = removable_rounds(draft, numbers, keep)
+    gain = removable_rounds(draft, numbers, keep).tokens
+    gain += tokens_beside_instructions(draft, numbers, limits.tuning.exclude_tools)
     recent = draft.conversation.rounds[-10:]
     room = _ROUNDS_OF_ROOM * sum([round_.tokens for round_ in recent]) / len(recent)
-    if reason := _why_at_any_cost(draft, limits, removable.tokens, room):
-        folded = _at_any_cost(draft, limits, numbers, removable.tokens, room)
-    elif reason := _why_to_wait(draft, limits) or _why_too_short(draft, limits, removable.tokens):
+    if reason := _why_at_any_cost(draft, limits, gain, room):
+        folded = _at_any_cost(draft, limits, numbers, gain, room)
+    elif reason := _why_to_wait(draft, limits) or _why_too_short(draft, limits, gain):
         return draft, reason
     else:
-        folded, reason = _for_the_bill(draft, limits, numbers, removable)
+        folded, reason = _for_the_bill(draft, limits, numbers, gain)
     if folded is not draft and folded.tokens >= draft.tokens:
         return draft, "a packet would be no shorter than its rounds"
     return folded, reason
@@ -85,9 +83,7 @@ def _why_too_short(draft: Draft, limits: FoldLimits, gain: float) -> str:
     needed: float = limits.tuning.min_fold_tokens
     if needed and not draft.seen_packets and limits.prices.read:
         recall = recall_cost(draft.tokens + limits.overhead - gain, limits.prices)
-        can_wait = limits.lifetime.seconds <= FIVE_MINUTES and not limits.binds_thinking
-        share = _PATIENT_FIRST_GAIN_IN_RECALLS if can_wait else _FIRST_GAIN_IN_RECALLS
-        needed = max(needed, round(share * recall / limits.prices.read, -3))
+        needed = max(needed, round(_FIRST_GAIN_IN_RECALLS * recall / limits.prices.read, -3))
     if gain >= needed:
         return ""
     return f"too short to fold: {max(gain, 0):,.0f} of the {needed:,.0f} tokens needed"
@@ -129,26 +125,21 @@ def _stake(draft: Draft, limits: FoldLimits) -> float:
     return stake(draft, limits.prices, _risk(limits), limits.tuning.keep_rounds, limits.overhead)
 
 
-def _share_paid(removable: Removable, cost: float, limits: FoldLimits) -> float:
-    """What resending has cost so far, as a share of what it must have cost before a fold."""
-    needed = limits.tuning.fold_margin * cost
-    return limits.prices.read * removable.token_rounds / needed if needed > 0 else 1
-
-
-def _for_the_bill(draft: Draft, limits: FoldLimits, numbers: list[int], removable: Removable) -> tuple[Draft, str]:
+def _for_the_bill(draft: Draft, limits: FoldLimits, numbers: list[int], gain: float) -> tuple[Draft, str]:
     prices, rounds = limits.prices, draft.conversation.rounds
-    old = [number for number in numbers if number < len(rounds) - logged_rounds(draft, limits)]
+    if not prices.read:
+        return draft, "this cache is read for free, so a fold would save nothing"
     held = text_tokens(draft.plan.working_set or "")
-    gone = removable.tokens + removable_log(draft, old, keep=0).tokens + held
+    gone = gain + held
     staying = tokens_to_rewrite(draft, numbers[0], limits.own_markers) - gone
-    budget = working_set_budget(removable.tokens, limits)
+    budget = working_set_budget(gain, limits)
     working_set = min(budget, held + sum([working_set_share(rounds[n], draft.textual, len(rounds)) for n in numbers]))
-    # A fold is followed by about one recall more than its conversation would have had without it.
-    recall = recall_cost(draft.tokens + limits.overhead - removable.tokens, prices)
-    waiting = Removable(0, removable.tokens * rounds_to_next_chance(draft, limits))
-    paid = _share_paid(removable + waiting, rewrite_cost(staying + working_set, prices) + recall, limits)
-    if paid < 1:
-        return draft, f"too early to fold: resending old rounds has cost {int(paid * 100)}% of what a fold would"
+    needed = gain_worth_a_fold(draft, limits, gain, cost=rewrite_cost(staying + working_set, prices))
+    if gain < needed:
+        return (
+            draft,
+            f"too early to fold: it would remove {gain:,.0f} tokens, and below {needed:,.0f} waiting costs less",
+        )
     most = _stake(draft, limits)
     if rewrite_cost(staying, prices) - prices.read * gone <= most:
         plain = fold_rounds(draft, limits, numbers)
@@ -157,19 +148,25 @@ def _for_the_bill(draft: Draft, limits: FoldLimits, numbers: list[int], removabl
             if spare >= 0:
                 folded = with_working_set(folded, min(budget, spare / max(prices.write, 1)))
                 unspent = max(int(most - extra_cost(draft, folded, prices, limits.own_markers)), 0)
-                return folded.revised(Plan(unspent=unspent)), "resending old rounds had cost more than this fold does"
+                return folded.revised(Plan(unspent=unspent)), "resending the old rounds would cost more than this fold"
     return draft, f"too risky to fold: it would add over {_risk(limits):.1%} to the bill if the conversation ended here"
+
+
+def _has_paid(removable: Removable, cost: float, limits: FoldLimits) -> bool:
+    """Whether resending has by now cost as much as removing would."""
+    return limits.prices.read * removable.token_rounds >= limits.tuning.fold_margin * cost
 
 
 def _tidied(folded: Draft, limits: FoldLimits) -> Draft:
     """Fold rounds that were pinned at earlier folds, and merge old logs, if that pays for rewriting every packet."""
-    keep, logged = limits.tuning.keep_rounds, logged_rounds(folded, limits)
-    left = candidates(folded, limits, keep)
+    keep, logged = limits.tuning.keep_rounds, limits.tuning.log_rounds
     old_until = len(folded.conversation.rounds) - logged
-    old = [packet for packet in folded.seen_packets if not packet.brief and packet.end <= old_until]
-    removable = removable_rounds(folded, left, keep) + removable_log(folded, rounds_of(old), logged)
-    behind = sum([span.tokens for span in folded.spans[1:] if (span.round or 0) < folded.plan.frontier])
-    rewritten = behind - sum(packet.tokens for packet in folded.revision.packets) - removable.tokens
-    if limits.cold or _share_paid(removable, rewrite_cost(rewritten, limits.prices), limits) >= 1:
-        return merge(fold_rounds(folded, limits, left), old)
-    return folded
+    left = candidates(folded, limits, keep)
+    unmerged = [packet for packet in folded.seen_packets if not packet.brief and packet.end <= old_until]
+    if not limits.cold:
+        removable = removable_rounds(folded, left, keep) + removable_log(folded, rounds_of(unmerged), logged)
+        behind = sum([span.tokens for span in folded.spans[1:] if (span.round or 0) < folded.plan.frontier])
+        rewritten = behind - sum(packet.tokens for packet in folded.revision.packets) - removable.tokens
+        if not _has_paid(removable, rewrite_cost(rewritten, limits.prices), limits):
+            return folded
+    return merge_until(fold_rounds(folded, limits, left), old_until)

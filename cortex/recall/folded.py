@@ -134,7 +134,7 @@ class FoldedTexts:
             return {}
         rounds, plan = draft.conversation.rounds, draft.plan
         texts = {text.pointer: text.text for text in self._absent if text.pointer}
-        logs = [full_log(rounds[packet.start : packet.end], draft.textual) for packet in plan.packets if packet.brief]
+        logs = [full_log(rounds[packet.start : packet.end], draft.textual) for packet in plan.packets]
         # An excerpt points to the bare result, also once its round is folded.
         excerpted = [material_of(rounds[number], draft.textual) for number in plan.rounds_with_shown]
         results = [action.result.text for material in excerpted for action in material.actions]

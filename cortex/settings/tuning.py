@@ -21,10 +21,10 @@ class Tuning(BaseModel):
         description="How many of the newest rounds stay whole. A round is a reply with the results of its tool calls.",
     )
     fold_margin: Factor = Field(
-        0.7,
+        0.9,
         ge=0.1,
         le=20,
-        description="Fold once resending old rounds has cost this many times what a fold will. Higher folds later.",
+        description="How many times the cost of a fold is weighed against resending old rounds. Higher folds later.",
     )
     fold_risk: Share = Field(
         0.04,
@@ -33,7 +33,9 @@ class Tuning(BaseModel):
         description="The most that a fold may add to the bill if the conversation ends at once. Higher folds sooner.",
     )
     log_rounds: Rounds = Field(
-        20, ge=1, description="How many of the newest rounds keep every line in their packets. Older ones are merged."
+        12,
+        ge=1,
+        description="How many of the newest rounds keep their own packets, with more ids. Older ones are merged.",
     )
     min_fold_tokens: Tokens = Field(
         6_000, ge=0, description="A fold must remove this much, or two thirds of it if the cache is cold."
@@ -54,10 +56,10 @@ class Tuning(BaseModel):
     )
 
     renew_cache: bool = Field(
-        True, description="Keep Anthropic's five-minute cache alive through a pause, while that is likely to pay."
+        True, description="Keep Anthropic's cache alive through a pause, while that is likely to pay."
     )
     renewal_risk: Share = Field(
-        0.055, ge=0, le=1, description="The most that keeping the cache alive may add to a conversation's bill."
+        0.07, ge=0, le=1, description="The most that keeping the cache alive may add to a conversation's bill."
     )
 
     thinking: Literal["auto", "pace", "off"] = Field(

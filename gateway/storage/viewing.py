@@ -85,7 +85,7 @@ def _labels(messages: Sequence[Message]) -> Iterator[LabelledPointer]:
 def _shown(sql: Sql, row: LedgerRow, rounds: FoldedRounds, packet: Packet | None) -> ShownPacket:
     messages = _messages(sql, row.caller, row.conversation, rounds.first, rounds.last)
     labels = {label.pointer: label for label in _labels(messages)}
-    if packet and packet.brief:
+    if packet and packet.pointers and (packet.brief or (labels and packet.pointers[0] not in labels)):
         labels[packet.pointers[0]] = LabelledPointer(packet.pointers[0], "log of these rounds")
     pointers = [labels.get(pointer) or LabelledPointer(pointer) for pointer in rounds.pointers]
     return ShownPacket(rounds.first, rounds.last, rounds.tokens, pointers, packet.text if packet else None)

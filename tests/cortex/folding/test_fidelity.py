@@ -39,7 +39,8 @@ def test_calls_that_differ_can_be_told_apart(one, other):
 
 
 def test_a_query_finds_what_only_a_merged_log_holds():
-    talk = Talk().use("bash", prose("x"), said=(Text("Let me ask the walrus."),), command="feed penguins").work(120)
+    talk = Talk().work(1)
+    talk.use("bash", prose("x"), said=(Text("Let me ask the walrus."),), command="feed penguins").work(120)
     for word in ("walrus", "penguins"):
         assert word not in talk.view
         assert word in search(word, FoldedTexts(talk.last.draft).corpus({}), 2_000)

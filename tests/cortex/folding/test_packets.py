@@ -110,6 +110,33 @@ def test_an_old_log_gives_way_to_a_pointer_and_keeps_what_lasts():
     log = FoldedTexts(talk.last.draft).text_of(pointers_in(brief.text)[0])
     assert "first command" in log
     assert log in talk.archive
-    newest_folded = range(len(talk.conversation.rounds) - talk.tuning.log_rounds + 1, talk.plan.frontier)
-    assert newest_folded
-    assert all(f": job {number}" in talk.view for number in newest_folded)
+    newest = talk.plan.packets[-1]
+    assert all(f": job {number}" in newest.text for number in range(newest.start, newest.end))
+
+
+def test_a_new_packet_names_every_long_result_and_its_log_the_rest():
+    talk = Talk()
+    for number in range(12):
+        talk.use("grep", f"hit {number}", pattern=f"short{number}").use("grep", prose(number), pattern=f"long{number}")
+    packet = packet_of(talk)
+    assert all(f"{pointer_to(prose(number))} grep 100 lines: long{number}" in packet for number in range(12))
+    assert "short" not in packet
+    log = FoldedTexts(talk.last.draft).text_of(pointers_in(packet)[0])
+    assert all(pointer_to(f"hit {number}") in log for number in range(12))
+    assert log in talk.archive
+
+
+def test_how_the_users_words_were_understood_stays_though_it_only_announces_a_call():
+    talk = Talk().turn("Rename it, or drop the prefix?", "The prefix feels redundant.")
+    talk.use("bash", said=(Text("I'll drop the prefix."),)).use("bash", said=(Text("I'll run the tests."),))
+    view = talk.work(120).view
+    assert "I'll drop the prefix." in view
+    assert "I'll run the tests." not in view
+
+
+def test_merged_packets_stay_few_and_no_log_is_stored_again_and_again():
+    talk = Talk()
+    for _ in range(25):
+        talk.work(16, lines=20).pause()
+    assert len(talk.plan.packets) <= 6
+    assert max(packet.end - packet.start for packet in talk.plan.packets) < 150

@@ -1,6 +1,8 @@
 import pytest
 
-from cortex.model.conversation import Message, Opaque, Role, Text
+from archive.pointer import pointer_to
+from cortex.model.conversation import Call, Message, Opaque, Result, Role, Text
+from cortex.recall.folded import FoldedTexts
 from cortex.settings.tuning import Tuning
 from tests.support.talk import Talk, prose
 
@@ -66,3 +68,19 @@ def test_instructions_that_a_shell_printed_twice_stay_once():
 
 def test_a_search_that_names_an_instruction_file_is_folded():
     assert not stays(Talk().use("bash", BODY, command="rg deploy AGENTS.md docs"))
+
+
+@pytest.mark.parametrize("excluded", [(), ("bash",)])
+def test_instructions_stay_without_the_other_results_of_their_round(excluded):
+    listing, talk = prose("the listing"), Talk(tuning=Tuning(exclude_tools=excluded))
+    calls = Call("one", "read", '{"path": "AGENTS.md"}'), Call("two", "bash", '{"command": "ls -R"}')
+    results = Result("one", BODY), Result("two", listing)
+    talk.messages += [Message(Role.ASSISTANT, calls), Message(Role.TOOL, results)]
+    for number in range(12):
+        talk.use("read", prose(number), path=f"{number}.py")
+    assert BODY in talk.pause().view
+    assert (listing in talk.view) == bool(excluded)
+    if not excluded:
+        assert pointer_to(listing) in talk.view
+        assert FoldedTexts(talk.last.draft).text_of(pointer_to(listing)) == listing
+        assert listing in talk.archive

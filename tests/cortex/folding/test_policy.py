@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
@@ -124,3 +125,14 @@ def test_thinking_of_finished_turns_is_retired_in_batches(mode, retired):
         talk.turn("Yes.", "More.", (Thinking(prose("thought")),))
     assert sum(bool(routed.revision) for routed in talk.routes) == 2 * retired
     assert talk.plan.thinking_from == 6 * retired
+
+
+def test_a_large_result_is_folded_as_soon_as_it_may_be_and_is_never_written_twice():
+    talk = Talk(tuning=Tuning(fold_risk=1)).work(14).use("bash", prose("the dump", 4_000), command="dump").work(8)
+    assert talk.folds == [20]
+    assert "the dump" not in talk.view.replace("| line 3999 of the dump", "")
+
+
+def test_a_fold_that_waits_names_its_threshold():
+    talk = Talk(tuning=Tuning(min_fold_tokens=0)).work(10)
+    assert re.fullmatch(r"too early to fold: it would remove [\d,]+ tokens, and below [\d,]+ .*", talk.last.reasons[0])
