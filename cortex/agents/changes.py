@@ -24,8 +24,14 @@ class FileChange:
     deletes: bool = False
 
 
+def last_name(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2]
+
+
 def same_file(one: str, other: str) -> bool:
     """A command names by a relative path the file that an edit names by an absolute one."""
+    if one == other:
+        return True
     one, other = ("/" + path.replace("\\", "/").removeprefix("./").removeprefix("/") for path in (one, other))
     return one.endswith(other) or other.endswith(one)
 

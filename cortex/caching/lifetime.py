@@ -35,11 +35,9 @@ def _name_of_lifetime(prompt: Prompt) -> str:
     """The last marker decides, since it covers the history."""
     if prompt.options.cache_lifetime:
         return prompt.options.cache_lifetime
-    for message in reversed(prompt.conversation.messages):
-        if message.markers:
-            marker = message.markers[-1].get("cache_control")
-            return str(marker.get("ttl") or "") if isinstance(marker, dict) else ""
-    return ""
+    markers = prompt.conversation.markers
+    marker = markers[-1].get("cache_control") if markers else None
+    return str(marker.get("ttl") or "") if isinstance(marker, dict) else ""
 
 
 def lifetime_of(prompt: Prompt, profile: Profile) -> Lifetime:

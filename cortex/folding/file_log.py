@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from archive.pointer import Pointer
 from cortex.agents.actions import Action
 from cortex.agents.calls import CallKind, path_of
-from cortex.agents.changes import same_file
+from cortex.agents.changes import last_name, same_file
 from cortex.agents.files import telling_lines
 from cortex.folding.archived import records_arguments
 from cortex.folding.quoting import clipped, quoted_lines
@@ -78,7 +78,7 @@ def logged_files(calls: Iterable[tuple[Pointer, Action]]) -> list[LoggedFile]:
     by_name: dict[str, list[LoggedFile]] = {}
 
     def file_at(path: str) -> LoggedFile:
-        namesakes = by_name.setdefault(re.split(r"[/\\]", path)[-1], [])
+        namesakes = by_name.setdefault(last_name(path), [])
         file = next((file for file in namesakes if same_file(file.path, path)), None)
         if file is None:
             namesakes.append(file := LoggedFile(path))

@@ -9,7 +9,7 @@ from cortex.folding.attachments import attachment_texts
 from cortex.folding.log import Detail, log_tokens
 from cortex.folding.packet import full_log, runs, write_packet
 from cortex.folding.pins import is_protected
-from cortex.folding.working_set import write_working_set
+from cortex.folding.working_set import prepare_passages, write_working_set
 from cortex.model.compose import Span, compose
 from cortex.model.conversation import Conversation, Round
 from cortex.model.plan import Packet, Plan, State
@@ -56,7 +56,9 @@ def prepare(draft: Draft) -> None:
     for round_ in draft.conversation.rounds[-2:]:
         if round_.tokens < _PREPARED_TOKENS:
             log_tokens(round_, draft.textual, Detail.FULL)
+            log_tokens(round_, draft.textual, Detail.MERGED)
             is_protected(round_, ())
+            prepare_passages(round_, draft.textual)
 
 
 def rounds_of(packets: Iterable[Packet]) -> list[int]:

@@ -3,11 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from cortex.agents.files import FileText, telling_lines
 
 
-@dataclass(slots=True)
-class Line:
+class Line(Struct, gc=False):
     text: str
     number: int | None
     follows: bool
@@ -23,12 +24,25 @@ def _lines_of(text: str, first_line: int | None, follows: bool = False, edit: Fi
     ]
 
 
+class _Index:
+    def __init__(self, lines: list[Line]) -> None:
+        self.stripped = [line.text.strip() for line in lines]
+        self.counts = Counter(self.stripped)
+        self.places = {text: at for at, text in enumerate(self.stripped)}
+
+
 @dataclass
 class KnownFile:
     lines: list[Line] = field(default_factory=list)
     """In the file's order where that is known, and otherwise in the order in which they were shown."""
+    _index: _Index | None = None
+    """Of the lines as they are now, once a text has been looked for."""
 
     def apply(self, text: FileText) -> None:
+        self._apply(text)
+        self._index = None
+
+    def _apply(self, text: FileText) -> None:
         if text.voids_earlier or text.whole:
             self.lines = _lines_of(text.text, text.first_line) if text.text else []
         elif text.written:
@@ -40,11 +54,9 @@ class KnownFile:
 
     def places_of(self, text: str) -> set[int]:
         """Where the lines of a text stand now: those that occur once in the file, and their neighbours."""
-        if not self.lines:
-            return set()
-        stripped = [line.text.strip() for line in self.lines]
-        wanted, telling, counts = set(map(str.strip, text.split("\n"))), telling_lines(text), Counter(stripped)
-        anchors = [at for at, line in enumerate(stripped) if line in telling and counts[line] == 1]
+        index = self._index = self._index or _Index(self.lines)
+        stripped, wanted = index.stripped, set(map(str.strip, text.split("\n")))
+        anchors = sorted([index.places[line] for line in telling_lines(text) if index.counts.get(line) == 1])
         places: set[int] = set()
         for anchor in anchors:
             if anchor in places:

@@ -155,7 +155,6 @@ def _consultation(pointer: Pointer, action: Action, words: str) -> _Entry:
 def _call(pointer: Pointer, action: Action, detail: Detail) -> _Entry | None:
     """None for a call that the lines of the files cover, or that says too little for this detail."""
     allowance, kind = _ALLOWANCES[detail], action.kind
-    target = _target(action, allowance.command_chars)
     if commit := action.commit:
         message = opening(commit.message, allowance.commit_tokens)
         subject, _, body = message.partition("\n")
@@ -165,6 +164,7 @@ def _call(pointer: Pointer, action: Action, detail: Detail) -> _Entry | None:
         if message and not action.failed:
             return _Entry([f"{pointer} commit:", *quoted_text(message)])
     if action.failed:
+        target = _target(action, allowance.command_chars)
         reasons = quoted_lines(action.outcome.reasons)
         return _Entry([_heading(pointer, action, target), *reasons], (target, *reasons))
     if action.report:
@@ -174,11 +174,13 @@ def _call(pointer: Pointer, action: Action, detail: Detail) -> _Entry | None:
         return _todo(action)
     if read_path(action) or (kind is CallKind.EDIT and action.changes):
         return None
-    if kind is CallKind.SUB_AGENT:
-        target = clipped(argument(action.call, "description", "message", "prompt"))
     is_named = detail is Detail.FULL and len(action.output.text) >= _LONG_RESULT_CHARS
     if kind in (CallKind.SEARCH, CallKind.WAIT) and not is_named:
         return None
+    if kind is CallKind.SUB_AGENT:
+        target = clipped(argument(action.call, "description", "message", "prompt"))
+    else:
+        target = _target(action, allowance.command_chars)
     printed = action.output.lines
     if len(action.output.text) <= allowance.output_chars:
         lines = [_heading(pointer, action, target), *quoted_lines(printed)]

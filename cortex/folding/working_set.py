@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from posixpath import splitext
 
-from cortex.agents.changes import same_file
+from cortex.agents.changes import last_name, same_file
 from cortex.agents.files import FileText, telling_lines
 from cortex.agents.material import material_of
 from cortex.agents.tags import GAP, without_authority
@@ -49,6 +49,11 @@ def _cost(text: FileText, age: int) -> int:
     return text.tokens * age * (1 if text.written else _READ_WEIGHT)
 
 
+def prepare_passages(round_: Round, textual: bool) -> None:
+    for text in _file_texts(round_, textual):
+        _cost(text, age=0)
+
+
 def working_set_share(round_: Round, textual: bool, now: int) -> int:
     """About how many tokens the round would add to a working set that is written when there are `now` rounds."""
     written = [text for text in _file_texts(round_, textual) if text.written]
@@ -64,7 +69,7 @@ def _files(rounds: Sequence[Round], textual: bool) -> list[_File]:
                 ending = text.path.removeprefix("*")
                 by_name = {name: files for name, files in by_name.items() if ending not in ("", splitext(name)[1])}
                 continue
-            namesakes = by_name.setdefault(re.split(r"[/\\]", text.path)[-1], [])
+            namesakes = by_name.setdefault(last_name(text.path), [])
             file = next((file for file in namesakes if same_file(file.path, text.path)), None)
             if file is None:
                 namesakes.append(file := _File(text.path))
@@ -101,7 +106,9 @@ def _candidates(files: Sequence[_File], folded: Collection[int], now: int) -> li
         if not affordable:
             continue
         priced += affordable
-        for _, text in file.texts:
+        # A whole text replaces all that was known.
+        start = max([at for at, (_, text) in enumerate(file.texts) if text.whole], default=0)
+        for _, text in file.texts[start:]:
             file.known.apply(text)
         in_view = [file.known.places_of(text.text) for number, text in file.texts if number not in folded]
         file.needless = set(_imports(file.known.lines)).union(*in_view)
