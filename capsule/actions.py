@@ -76,6 +76,10 @@ def failures(source: Source, steps: Sequence[Step]) -> list[Record]:
                 if _is_covered(failed, step):
                     latest[key] = replace(latest[key], status=Status.DONE, exactness=Exactness.DISPOSABLE)
                     del unresolved[key]
+    last_commit = max((step.call.message for step in steps if step.action.commit), default=0)
+    for key, failed in unresolved.items():
+        if failed.call.message < last_commit:
+            latest[key] = replace(latest[key], status=Status.COMMITTED_SINCE)
     return list(latest.values())
 
 

@@ -24,6 +24,9 @@ _SUBJECT_TOKENS = 25
 _MANDATORY_TOKENS = 150
 _CUT_TOKENS = 20  # A cut costs its marks and a pointer.
 _WHOLE = 1_000_000
+# Where a conversation stopped in the middle of its work, what was found since the last request is what to go on with.
+_OF_OPEN_WORK = (Kind.PROGRESS, Kind.REPORT, Kind.FAILURE)
+_OPEN_WORK_FACTOR = 3
 
 
 @dataclass(frozen=True)
@@ -71,8 +74,12 @@ class _Offer:
 def _discount(record: Record) -> float:
     if record.status is Status.DELETED or _SCRATCH.match(record.text):
         return 0.3
-    if record.status is Status.DONE:
-        return 0.6 if record.kind is Kind.FAILURE else 0.3
+    if record.kind is Kind.FAILURE and record.status is not Status.ACTIVE:
+        return 0.6
+    if record.status is Status.DONE and record.kind is not Kind.NEXT:
+        return 0.3
+    if record.kind is Kind.PLAN and not record.mandatory:
+        return 0.5
     if record.kind is Kind.REMARK:
         only_announces = record.text.endswith(":") and len(split_sentences(record.text)) == 1
         return 0.3 if only_announces or len(record.text) < _SHORT_REMARK_CHARS else 1
@@ -84,9 +91,13 @@ def _offers(records: Sequence[Record]) -> list[_Offer]:
     """Each record at each of its sizes, the most valuable first."""
     newer: Counter[Kind] = Counter()
     offers = []
+    is_under_way = any(record.kind is Kind.NEXT and record.status is Status.STARTED for record in records)
+    last_request = max((record.message for record in records if record.kind is Kind.GOAL), default=0)
     for record in reversed(records):
         worth = _WORTH[record.kind]
         share = _discount(record) / (1 + newer[record.kind] / worth.halves_after)
+        if is_under_way and record.kind in _OF_OPEN_WORK and record.message > last_request:
+            share *= _OPEN_WORK_FACTOR
         newer[record.kind] += 1
         offers += [_Offer(record, tokens, value * share) for tokens, value in worth.by_size.items()]
     return sorted(offers, key=lambda offer: -offer.worth)

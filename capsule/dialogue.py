@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import zip_longest
 
 from capsule import wording
+from capsule.logs import is_log_line
 from capsule.passages import Passage, Source
 from capsule.records import Exactness, Kind, Quote, Record, Status, Voice
 from capsule.rounds import Reply, Step, Work
 from capsule.statements import chosen_options, quote_as_context, users_kind
 from capsule.wording import closing_questions, is_question, plain, sentences, terms
 from cortex.agents.calls import CallKind
+from cortex.agents.tags import GAP
 
 _TASK = re.compile(
     r"(?:<(pr_description|issue_description|issue|task|user_query)>|^ISSUE:$)(.*?)(?:</\1>|^INSTRUCTIONS:$|\Z)",
@@ -35,6 +36,12 @@ _SHORT_ANSWER = 200
 _QUESTION_CHARS = 300
 _LAST_OUTPUT_CHARS = 240
 _PURPOSE_CHARS = 240
+_TEMPLATE_CHARS = 200
+_LONG_REMARK = 600
+_FINISHED = (
+    "None is under way: the assistant ended its turn with #{}, and asked nothing. "
+    "Unless that answer or a to-do leaves work open, wait for the user."
+)
 
 
 def is_farewell(passage: Passage) -> bool:
@@ -48,7 +55,9 @@ def _quote_request(passage: Passage) -> Quote:
 
 def _has_own_subject(request: Passage) -> bool:
     """It does not just answer, correct, constrain or move along what is under way."""
-    if len(request.text) > _LONG_REQUEST:
+    if wording.is_template(request.text):
+        return False
+    if sum([len(line) for line in request.text.split("\n") if not is_log_line(line)]) > _LONG_REQUEST:
         return True
     said = sentences(request.text)
     if not said or users_kind(said[0]) is Kind.CORRECTION:
@@ -80,11 +89,9 @@ def _current_request(talk: Sequence[Passage], steps: Sequence[Step]) -> Passage 
         is_side_question = bool(worked_at) and request.message > worked_at[-1] and _only_asks(request)
         if is_side_question or not _has_own_subject(request):
             continue
-        if not said or not _has_own_subject(said[-1]) or _follows_an_answer(request, talk, steps):
-            return request
-        # A request adds to the one before it if that has had neither an answer nor any work yet.
-        has_had_work = any(said[-1].message < at < request.message for at in worked_at)
-        return request if has_had_work else said[-1]
+        # A request adds to the one before it while that has had no answer.
+        adds = bool(said) and _has_own_subject(said[-1]) and not _follows_an_answer(request, talk, steps)
+        return said[-1] if adds else request
     return None
 
 
@@ -92,7 +99,8 @@ def _follows_an_answer(request: Passage, talk: Sequence[Passage], steps: Sequenc
     before = [passage for passage in talk if passage.message < request.message]
     if not before or before[-1].voice is not Voice.ASSISTANT:
         return False
-    return not any(before[-1].message <= step.call.message < request.message for step in steps)
+    # By the output where there is one, as a wait for a command counts as that command's call.
+    return not any(before[-1].message <= (step.output or step.call).message < request.message for step in steps)
 
 
 def task(
@@ -123,14 +131,14 @@ def task(
         yield from _follow_ups(talk, goal)
 
 
-def with_answered(task: Sequence[Record], flow: Sequence[Passage], steps: Sequence[Step]) -> Iterator[Record]:
-    """Marks each request of the goal that an answer followed. Words on the way to a call are no answer."""
-    calling = {step.call.message for step in steps}
-    last_answer = 0
-    for passage, following in zip_longest(flow, flow[1:]):
-        ends_turn = passage.voice is Voice.ASSISTANT and (following is None or following.voice is Voice.USER)
-        if ends_turn and passage.message not in calling and not passage.text.rstrip().endswith(":"):
-            last_answer = passage.message
+def _is_answer(reply: Reply) -> bool:
+    """Words on the way to a call are no answer."""
+    return bool(reply.material.answer) and not reply.material.answer.rstrip().endswith(":")
+
+
+def with_answered(task: Sequence[Record], replies: Sequence[Reply]) -> Iterator[Record]:
+    """Marks each request of the goal that an answer followed."""
+    last_answer = max((reply.passage.message for reply in replies if _is_answer(reply)), default=0)
     for record in task:
         is_answered = record.kind is Kind.GOAL and bool(record.quotes) and record.message < last_answer
         yield replace(record, status=Status.ANSWERED) if is_answered else record
@@ -156,7 +164,8 @@ def _follow_ups(talk: Sequence[Passage], goal: Record) -> list[Record]:
             offers.append(talk[at - 1])
         if passage.message > goal.message and passage.pointer != goal.quotes[0].pointer:
             answered = _what_it_answers(passage, offers) if is_reply else []
-            records.append(Record(Kind.GOAL, (passage.quote(passage.text), *answered), Exactness.EXACT, mandatory=True))
+            quote = passage.quote(passage.text, _TEMPLATE_CHARS if wording.is_template(passage.text) else None)
+            records.append(Record(Kind.GOAL, (quote, *answered), Exactness.EXACT, mandatory=True))
     return records[-_FOLLOW_UPS:]
 
 
@@ -172,7 +181,11 @@ def _what_it_answers(reply: Passage, offers: Sequence[Passage]) -> list[Quote]:
 def requests(talk: Sequence[Passage]) -> Iterator[Record]:
     said = [passage for passage in talk if passage.voice is Voice.USER]
     for passage in said:
-        yield Record(Kind.REQUEST, (_quote_request(passage),), Exactness.EXACT, mandatory=passage is said[-1])
+        if passage is said[0] or not wording.is_template(passage.text):
+            quote = _quote_request(passage)
+        else:
+            quote = passage.quote(passage.text, _TEMPLATE_CHARS)
+        yield Record(Kind.REQUEST, (quote,), Exactness.EXACT, mandatory=passage is said[-1])
 
 
 def assistants_words(replies: Sequence[Reply]) -> Iterator[Record]:
@@ -183,24 +196,30 @@ def assistants_words(replies: Sequence[Reply]) -> Iterator[Record]:
         # A short answer that no person replied to mostly acknowledges a client's notice.
         is_answer = bool(material.answer) and (len(material.answer) > _SHORT_ANSWER or bool(material.user_words))
         remark = material.answer or "\n".join(material.findings)
-        if is_answer or is_last:
+        if is_answer or is_last or len(remark) > _LONG_REMARK:
             yield Record(Kind.PROGRESS, (reply.passage.quote(material.said),), Exactness.SEMANTIC, mandatory=is_last)
         elif len(remark.encode(errors="replace")) >= _SHORTEST_REMARK:
             yield Record(Kind.REMARK, (reply.passage.quote(remark),), Exactness.SEMANTIC)
 
 
 def ending(source: Source, last: Passage, talk: Sequence[Passage], work: Work) -> Iterator[Record]:
-    """What the conversation was waiting for when it stopped. A finished one has no next action."""
+    """What the conversation was waiting for when it stopped, or else that it was waiting for nothing."""
     if last.voice is Voice.USER:
         yield Record(Kind.NEXT, (_quote_request(last),), Exactness.EXACT, mandatory=True)
     elif last.voice is Voice.ASSISTANT:
-        for question in closing_questions(last.text):
+        questions = closing_questions(last.text)
+        for question in questions:
             yield Record(Kind.QUESTION, (last.quote(question, _QUESTION_CHARS),), Exactness.EXACT, mandatory=True)
+        if not questions and work.replies and _is_answer(work.replies[-1]):
+            yield Record(Kind.NEXT, (), Exactness.SEMANTIC, Status.DONE, summary=_FINISHED.format(last.message))
     elif work.steps:
         step = work.steps[-1]
         quotes = [step.quote_call(source)]
         if step.output:
-            printed = source.mask("\n".join(step.action.output.lines))
+            # The start of a file says nothing about where the work stands.
+            lines = step.action.output.lines
+            is_reading = step.action.kind is CallKind.READ and not step.action.failed
+            printed = GAP if is_reading else source.mask("\n".join(lines))
             quotes.append(step.output.quote(printed, _LAST_OUTPUT_CHARS))
         quotes += _purpose(talk, work.replies)
         yield Record(Kind.NEXT, tuple(quotes), Exactness.REGENERABLE, Status.STARTED, mandatory=True)

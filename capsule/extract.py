@@ -8,7 +8,7 @@ from capsule.inherited import as_clients, inherited, is_summary
 from capsule.passages import Passage, Source
 from capsule.records import CapsuleError, Exactness, Kind, Record, State, Voice
 from capsule.rounds import Step, work_of
-from capsule.statements import stated_todos, statements
+from capsule.statements import stated_todos, statements, still_in_force
 from capsule.supersession import with_supersessions
 from cortex.model.conversation import Opaque, split_thinking
 
@@ -30,8 +30,9 @@ def extract(source: Source, goal: str | None = None) -> State:
     work = work_of(source)
     task = list(dialogue.task(talk, work.steps, earlier_task, source.mask(goal or "").strip()))
     said = statements([passage for passage in flow if passage.voice is not Voice.OUTPUT])
+    said = still_in_force(said, talk, work)
     records = [
-        *dialogue.with_answered(task, flow, work.steps),
+        *dialogue.with_answered(task, work.replies),
         *_plan(source, work.steps, task),
         *(_background(summary) for summary in summaries[-1:]),
         *dialogue.requests(talk),

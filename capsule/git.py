@@ -15,6 +15,7 @@ from cortex.agents.tags import without_authority
 _GIT = re.compile(r"\bgit ")
 _STATUS = re.compile(r"(?:cd \S+ && )?git (?:-C \S+ )?status[^;&|\n]*")
 _PUBLISHES = re.compile(r"\b(?:git (?:-C \S+ )?push|gh pr (?:create|merge))\b")
+_REWRITES = re.compile(r"\bgit (?:-[Cc] \S+ )*(?:rebase|reset --(?:hard|soft)|commit\b[^\n]*--amend)\b")
 _PUBLISHED = re.compile(r" -> |/pull/\d|up.to.date|merged", re.IGNORECASE)
 _BRANCH = re.compile(r"^(?:On branch |Switched to (?:a new )?branch ')([^\s']+)", re.MULTILINE)
 _WORD = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s;&|]+)"""
@@ -55,10 +56,14 @@ def git_state(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
     if commit_places and (edited := changes_by_file(step.action for step in since_commit[1:])):
         names = ", ".join(dict.fromkeys(split_path(path)[1] for path in edited))
         yield _note(source, f"Changed after the last commit: {names}", mandatory=False)
-    elif branch and not commit_places and any(step.action.changes for step in steps):
+    elif not commit_places and any(step.action.changes for step in steps):
         yield _note(source, "The conversation shows no commit of its changes.", mandatory=False)
+    if commit_places and any(_REWRITES.search(step.action.command) for step in steps[commit_places[0] :]):
+        yield _note(source, "Commits were amended, rebased or reset, so a hash below may be outdated.", mandatory=False)
     yield from _current_status(source, since_commit)
     yield from _last_publication(source, since_commit)
+    if commit_places and not any(_PUBLISHES.search(step.action.command) for step in since_commit):
+        yield _note(source, "The conversation shows no push after its last commit.", mandatory=False)
 
 
 def _folders(source: Source, steps: Sequence[Step]) -> Iterator[Record]:

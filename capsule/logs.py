@@ -7,7 +7,8 @@ from cortex.agents.tags import GAP
 
 _TIMESTAMP = r"(?:\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d|\d\d:\d\d:\d\d[.,]\d{3})"
 _LOG_LINE = re.compile(
-    rf"\s*+(?:(?:\[|\w++=\"?)?{_TIMESTAMP}|\[(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL)\]|[$❯] [a-z./])"
+    rf"\s*+(?:(?:\[|\w++=\"?)?{_TIMESTAMP}|\[(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL)\]|[$❯] [a-z./]"
+    r"|\[[a-z]+:[a-z:-]+\] )"
 )
 _HAS_TIMESTAMP = re.compile(_TIMESTAMP)
 _TROUBLE = re.compile(r"error|fatal|fail|panic|exception", re.IGNORECASE)
@@ -15,7 +16,7 @@ _BLANK_LINE = re.compile(r"\n\s*\n")
 
 
 def is_log_line(line: str) -> bool:
-    """It starts with a timestamp, a log level or a shell's prompt."""
+    """It starts with a timestamp, a log level, a task's name or a shell's prompt."""
     return bool(_LOG_LINE.match(line))
 
 

@@ -52,6 +52,8 @@ class Status(StrEnum):
     ANSWERED = "ANSWERED"
     """The assistant has ended a turn with an answer since. That does not say that the request was met."""
     DONE = "DONE"
+    COMMITTED_SINCE = "COMMITTED_SINCE"
+    """Of a failure. No run shows that it was mended, but the work went on to a commit."""
     SUPERSEDED = "SUPERSEDED"
     DELETED = "DELETED"
 

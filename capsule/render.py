@@ -165,6 +165,8 @@ def _label(record: Record, successor: int | None) -> str:
             return "proposed, with the user's answer at its end: " if len(record.quotes) > 1 else "not approved yet: "
         case Kind.FAILURE if record.status is Status.DONE:
             return "(passed later) "
+        case Kind.FAILURE if record.status is Status.COMMITTED_SINCE:
+            return "(before the last commit) "
         case Kind.DEAD_END if voice is Voice.CALL:
             return "refused by the user: "
         case Kind.DECISION if voice is Voice.OUTPUT:

@@ -12,6 +12,7 @@ from capsule import wording
 from capsule.logs import introduces_log
 from capsule.passages import Passage, clip
 from capsule.records import Exactness, Kind, Quote, Record, Status, Voice
+from capsule.rounds import Work
 from capsule.wording import closing_questions, is_question, is_standing, plain, prose, sentences, terms
 from cortex.agents.tags import GAP
 from cortex.selection.cues import FOREIGN_CORRECTION, FOREIGN_RULE, sentences_of
@@ -56,6 +57,21 @@ def statements(flow: Sequence[Passage]) -> list[Record]:
             offers.append(offer)
             records += _answered_offer(offers, answer)
     return records
+
+
+def still_in_force(records: Sequence[Record], talk: Sequence[Passage], work: Work) -> list[Record]:
+    """Without the rules of a later template, which are for its own answer, and a "not yet" whose time has come."""
+    requests = [passage for passage in talk if passage.voice is Voice.USER]
+    templates = {request.message for request in requests[1:] if wording.is_template(request.text)}
+    last_change = max((step.call.message for step in work.steps if step.action.changes), default=0)
+    last_go_ahead = max((request.message for request in requests if request.message < last_change), default=0)
+
+    def is_over(record: Record) -> bool:
+        if record.kind is Kind.CONSTRAINT and wording.NOT_YET.search(plain(record.text)):
+            return record.message < last_go_ahead
+        return record.message in templates and not record.mandatory
+
+    return [record for record in records if not is_over(record)]
 
 
 def _with_corrected(record: Record, before: Passage | None) -> Record:

@@ -47,10 +47,13 @@ CORRECTION = _cue(
 )
 _CHOICE = (
     r"\b(?:decided (?:to|on|against)|(?:go|going|went) with|settled? on|(?:i|we) (?:chose|opted|switched|picked)"
-    r"|(?:we'll|we will) (?:use|keep|switch|stick|move|drop)|switch(?:ing)? (?:to|from))\b"
+    r"|(?:we'll|we will) (?:use|keep|switch|stick|move|drop)|(?<!has to )(?<!have to )switch(?:ing)? (?:to|from))\b"
     r"|^\W{0,4}(?:decision|decided|agreed)\W{0,3}:|\bwe(?:'ve| have)? (?:decided|agreed|chosen)\b"
 )
-USER_CHOICE = _cue(rf"{_CHOICE}|{_CLAUSE}use\b|\blet'?s (?:use|keep|switch|stick|move|drop|take|pick|choose|book)\b")
+USER_CHOICE = _cue(
+    rf"{_CHOICE}|{_CLAUSE}use\b|\b(?:i|we) want to (?:use|keep)\b"
+    r"|\blet'?s (?:use|keep|switch|stick|move|migrate|drop|take|pick|choose|book)\b"
+)
 OWN_CHOICE = _cue(
     rf"{_CHOICE}|\b(?:the (?:\w+ )?(?:fix|solution|approach|plan) (?:is|will be) to|i recommend)\b"
     r"|\b(?:i'll|i will|let me|now) (?:use|uses|keep|store|stores)\b.{0,200}\b(?:instead|rather than|because)\b"
@@ -59,7 +62,7 @@ _QUALIFIERS = r"(?:(?!(?:for|in|of|to|with|as|on|per|and) )\S+ ){0,4}"
 # Where to work and with which of the client's aids is an order for the moment, and settles nothing about the work.
 WORKING_ORDER = _cue(
     rf"\bswitch(?:ing)? to (?:(?:main|master)(?= and\b|[,.:]|$)|{_QUALIFIERS}(?:branch|worktree|directory|folder)\b)"
-    rf"|\buse {_QUALIFIERS}(?:skill|sub-?agent|worktree)s?\b"
+    rf"|\buse {_QUALIFIERS}(?:skill|sub-?agent|worktree)s?\b|\buse /[\w:-]+(?![/\w.:-])"
 )
 DEAD_END = _cue(
     r"\b(?:(?:did|does|wo|would)(?: not|n't) (?:work|help)|(?:will not|can't|cannot) work|dead end|ruled? out(?! of)"
@@ -81,7 +84,7 @@ REPLACED = _cue(
 REASON = _cue(r"\b(?:because|since|so that) ")
 PICKS = _cue(
     r"(?:^|\b(?:option|do|try|with|take|build|implement|fix) )"
-    r"((?:#?(?:[1-9]|(?-i:[A-D]))\.?(?:, ?| and | ?[+&] ?)?)+)(?<![ ,])(?=[,!)]| \(| for now| first| please|$)"
+    r"((?:#?(?:[1-9]|(?-i:[A-D]))\.?(?:, ?| and | ?[+&] ?)?)+)(?<![ ,])(?=[,!)]| \(| for now| because| first| please|$)"
 )
 ADDS = _cue(r"(?:also|and|but|or|plus)\b")
 ASKS = _cue(
@@ -93,6 +96,14 @@ OPEN_WORK = _cue(
     r"^\W{0,4}(?:to-? ?dos?|still to do|left to do|next steps?|remaining(?: work| tasks| steps)?|open items?"
     r"|action items?|follow-ups?)\W{0,3}(?::|$)|\b(?:(?:i|we|you) still (?:need|have) to|remind me to)\b"
 )
+# It holds back all changes, so it is over once they have been asked for. "Don't touch the schema yet" may not be.
+NOT_YET = _cue(
+    r"\b(?:do not|don'?t) (?:(?:change|edit|write|touch|make|implement|fix) ?)"
+    r"(?:(?:the|any) )?(?:code|files|changes|anything|it)?(?: ?just)? ?yet\b"
+)
+_TEMPLATE = re.compile(r"(?:.*\n){0,4}?\s*You are (?:an? |the |\w+ing )")
+_TEMPLATE_CHARS = 400
+_WRAPPED_LINE = re.compile(r"(?<=[^\n]{60}[^\s.:!?])[ \t]*\n[ \t]*(?=[a-z`(])")
 _TERM = re.compile(r"\d+(?:,\d{3})+|\w+(?:[.-]\w+)*")
 _COMMON = frozenset(
     re.findall(
@@ -118,10 +129,15 @@ def without_bullet(line: str) -> str:
 
 
 def sentences(text: str) -> list[str]:
-    """Verbatim, without code, tables, headings, quoted lines and lines of a log."""
+    """Verbatim but for wrapped lines, and without code, tables, headings, quoted lines and lines of a log."""
     lines = [line for line in prose(text).split("\n") if not line.lstrip().startswith(("|", ">", "#"))]
-    written = "\n".join(line for line in lines if not is_log_line(line))
+    written = _WRAPPED_LINE.sub(" ", "\n".join(line for line in lines if not is_log_line(line)))
     return [without_bullet(sentence) for sentence in split_sentences(written)]
+
+
+def is_template(request: str) -> bool:
+    """A stored prompt that casts the model in a role, as a client's review command does."""
+    return len(request) > _TEMPLATE_CHARS and bool(_TEMPLATE.match(request, 0, _TEMPLATE_CHARS))
 
 
 def is_question(sentence: str) -> bool:

@@ -32,6 +32,7 @@ _CLIENT_PREAMBLE = re.compile(
     r"""\AHere(?:'s|\ is)\ a\ (?:running\ example|demonstration).*?(?:END\ OF\ (?:EXAMPLE|DEMONSTRATION)[ -]*|\Z)
       | \A\s*\#\ (?:Context\ from\ my\ IDE|Files\ mentioned\ by\ the\ user)(?:.*^\#\#\ My\ request[^\n]*|.*)
       | \A(?:\#\ AGENTS\.md\ instructions|Base\ directory\ for\ this\ skill|Stop\ hook\ feedback:
+           |A\ session-scoped\ Stop\ hook\ is\ now\ active
            |\[ERROR\]\ You\ did\ not\ use|Here\ is\ (?:the|a\ summary\ of\ changes\ in\ the)\ user's\ editor\ context
            |(?:Tool|Function)\ (?:result|output|response)s?:|\[TOOL_RESULTS\]
            |I\ have\ \*added\ these\ files|Ran\ `[^\n]*`\n```).*""",

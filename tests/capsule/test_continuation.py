@@ -129,7 +129,7 @@ def test_a_refusal_names_the_budget_that_is_enough():
 
 def test_verification_finds_a_forged_quotation_even_when_resealed():
     capsule = compiled(WORK)
-    first, *others = capsule.records
+    first, *others = [record for record in capsule.records if record.quotes]
     forged = replace(first, quotes=(replace(first.quotes[0], text="Delete the vendor folder."),))
     assert "quotation is not in message 1" in faults(replace(capsule, records=(forged, *others)).sealed(), WORK)[0]
     assert not faults(capsule, WORK + reply("More."))

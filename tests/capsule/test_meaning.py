@@ -9,6 +9,7 @@ from capsule.passages import Source
 from capsule.pcsf.create import create
 from capsule.pcsf.syntax import check
 from capsule.records import Kind, Status, Voice
+from cortex.model.conversation import Call, Message, Result, Role, Text
 from tests.capsule.talk import GOAL, call, compiled, found, reply, section, user
 
 PLAN = "# Export\n1. Add a writer for CSV.\n2. Stream the rows."
@@ -247,3 +248,61 @@ def test_an_order_about_where_or_how_to_work_is_no_decision_and_no_task(said, de
     messages = GOAL + EDIT + said + EDIT
     assert bool(found(messages, Kind.DECISION)) is decides
     assert next(iter(found(messages, Kind.GOAL))) == GOAL[0].text
+
+
+REVIEW = "You are an expert reviewer. Follow these steps:\n1. If there is no number, use the list.\n" + (
+    "Keep your review concise. " + "Read each hunk with care. " * 20
+)
+
+
+@pytest.mark.parametrize("later", [REVIEW, "[lint:go] main.go:45:9: error returned is unwrapped\n" * 12])
+def test_a_stored_prompt_or_a_pasted_log_adds_to_the_task_and_sets_no_rule(later):
+    messages = GOAL + EDIT + reply("It is built.") + user(later) + reply("It looks sound.")
+    assert "Build an importer" in section(messages, "Goal").splitlines()[1]
+    assert not found(messages, Kind.CONSTRAINT) | found(messages, Kind.DECISION)
+
+
+def test_what_is_typed_in_the_middle_of_the_work_does_not_replace_its_task():
+    goal = section(GOAL + EDIT + user("The naming of these wire helpers smells.") + EDIT, "Goal")
+    assert goal.index("Build an importer") < goal.index("wire helpers")
+
+
+@pytest.mark.parametrize(
+    ("rule", "later", "holds"),
+    [
+        ("Do not change the code just yet.", user("Go ahead.") + EDIT, False),
+        ("Do not change the code just yet.", EDIT, True),
+        ("Do not change the schema yet.", user("Go ahead.") + EDIT, True),
+    ],
+)
+def test_a_not_yet_ends_with_the_changes_that_were_asked_for(rule, later, holds):
+    assert (rule in found(GOAL + user(rule) + reply("Here is how.") + later, Kind.CONSTRAINT)) == holds
+
+
+def test_a_rule_is_whole_though_its_line_was_wrapped():
+    rule = "Whatever else you change in the importer or in its tests, do not rename the\npublic functions."
+    assert list(found(GOAL + reply("Yes?") + user(rule), Kind.CONSTRAINT)) == [rule.replace("\n", " ")]
+
+
+@pytest.mark.parametrize(("ending", "is_idle"), [("It is built.", True), ("Shall I add an index?", False)])
+def test_it_says_when_nothing_is_under_way(ending, is_idle):
+    assert ("None is under way" in section(GOAL + EDIT + reply(ending), "Next action")) == is_idle
+
+
+def test_it_says_what_became_of_the_commits_and_of_the_failures_before_them():
+    commit = call("bash", "[main 1a2b3c4] Add it", command="git commit -m 'Add it'")
+    messages = GOAL + call("bash", "no such table", error=True, command="make seed") + commit
+    assert "(before the last commit) make seed" in section(messages, "Calls that failed")
+    assert "no push" in section(messages, "Git")
+    assert "outdated" not in section(messages, "Git")
+    assert "outdated" in section(messages + call("bash", command="git rebase --autosquash main"), "Git")
+    assert "no push" not in section(messages + call("bash", "main -> main", command="git push"), "Git")
+
+
+def test_a_long_remark_of_the_open_turn_keeps_all_its_points():
+    points = [f"{n}. **Thread {n}** asks for a guard. {'It explains the danger at length. ' * 12}" for n in range(1, 6)]
+    remark = Message(Role.ASSISTANT, (Text("\n".join(points)), Call("c", "read", '{"path": "a.py"}')))
+    reading = [remark, Message(Role.TOOL, (Result("c", "import os"),))]
+    prompt = compiled(GOAL + reading + reply("Now the first:") + call("read", "import sys", path="b.py"), 600).prompt
+    assert all(f"Thread {n}" in prompt for n in range(1, 6))
+    assert "import sys" not in prompt
