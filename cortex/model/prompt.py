@@ -52,6 +52,8 @@ class Options:
     """How many more cache markers the request may have."""
     head_is_marked: bool = False
     """The tools or the system text have a cache marker."""
+    head_lives_an_hour: bool = False
+    """One of those markers asks for the long lifetime."""
     background: bool = False
     """The reply is fetched later, by another route."""
     several_replies: bool = False

@@ -1,7 +1,7 @@
 """What the router is told about a request, and what it decides."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from cortex.caching.lifetime import Warmth
@@ -80,6 +80,8 @@ class Route:
     own_warmth: Warmth = Warmth.WARM
     """What it would be without the gateway's renewals."""
     head_is_renewed: bool = False
+    idle_s: float = 0
+    """The pause before the request, if it outlasted the cache's lifetime."""
     buys_head: bool = False
     """It writes the head to the one-hour cache, for the first time or after that has expired."""
     lasts: bool = True
@@ -92,6 +94,10 @@ class Route:
         if not model.window or model.window_is_guess:
             return False
         return self.size.tokens < self.own.tokens and self.own.tokens * model.ratio > model.window
+
+    def with_another_head(self) -> "Route":
+        """For a request whose model, tools or system text have changed, so that what was kept cached is of no use."""
+        return replace(self, warmth=self.own_warmth, head_is_renewed=False, buys_head=self.keeps_head)
 
     @property
     def keeps_head(self) -> bool:

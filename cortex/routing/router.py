@@ -46,7 +46,14 @@ def route(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning) -> 
     buys_head = routed.keeps_head and (unused_s > ONE_HOUR or not state.plan.keeps_head)
     if own_warmth is Warmth.WARM and not buys_head:  # As nearly always, and as a new route says.
         return routed
-    return replace(routed, warmth=warmth, own_warmth=own_warmth, head_is_renewed=head_is_renewed, buys_head=buys_head)
+    return replace(
+        routed,
+        warmth=warmth,
+        own_warmth=own_warmth,
+        head_is_renewed=head_is_renewed,
+        buys_head=buys_head,
+        idle_s=state.idle_s,
+    )
 
 
 def _route(prompt: Prompt, state: State, model: ModelContext, tuning: Tuning) -> Route:
@@ -198,7 +205,9 @@ def _head_premium(prompt: Prompt, model: ModelContext) -> float | None:
     is_short = lifetime_of(prompt, model.profile).seconds == FIVE_MINUTES
     if not (is_short and prompt.options.head_is_marked and model.profile.accepts_markers):
         return None
-    if model.head_is_renewed:  # An entry that is alive keeps the lifetime that was paid for.
+    if (
+        model.head_is_renewed or prompt.options.head_lives_an_hour
+    ):  # An entry that is alive keeps the lifetime that was paid for.
         return None
     return (priced_for(model.prices, LONG_LIFETIME).write - model.prices.write) * prompt.head_tokens
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from cortex.caching.lifetime import Warmth, lifetime_of
+from cortex.caching.lifetime import ONE_HOUR, Warmth, lifetime_of
 from cortex.model.conversation import Opaque, unsure_tokens
 from cortex.model.prompt import Usage
 from cortex.routing.route import Route
@@ -17,6 +17,7 @@ _UNSURE_SHARE = 0.2
 _CACHEABLE_TOKENS = 8_192
 _CHANGED_PREFIX = frozenset({"prefix_mismatch", "prefix_binding_mismatch"})
 _MOST_CAUSES = 5
+_CLOCK_SLACK_S = 5
 _CACHE_MISS = (
     "the provider's cache missed a prefix that it had just seen; if the client opens its system prompt with text "
     "that changes, turn that off (for Claude Code: CLAUDE_CODE_ATTRIBUTION_HEADER=0)"
@@ -59,7 +60,11 @@ def _learn_of_cache(context: TurnContext, warmth: Warmth, usage: Usage) -> None:
     trace, prompt = context.trace, context.prompt
     assert trace.model
     head_idle_s = context.facts.use_head((prompt.tools_digest, prompt.head_tokens), trace.time)
-    trace.head_was_warm = head_idle_s <= lifetime_of(prompt, trace.model.profile).seconds
+    lifetime_s = ONE_HOUR if prompt.options.head_lives_an_hour else lifetime_of(prompt, trace.model.profile).seconds
+    trace.head_was_warm = head_idle_s <= lifetime_s
+    # No usage shows whether a renewal that was only booked would have helped.
+    if trace.mode == "observe" and trace.route and 0 < trace.route.idle_s < head_idle_s - _CLOCK_SLACK_S:
+        trace.route = trace.route.with_another_head()
     if warmth is not Warmth.WARM and usage.cache_read is not None and not trace.head_was_warm:
         keeps_head = trace.mode != "observe" and trace.route and trace.route.head_outlasts_history
         if not keeps_head:

@@ -97,6 +97,8 @@ class ThreadReplay:
         """The renewals in the pause after a request are billed with it."""
         received, prompt, route = routed.received, routed.prompt, routed.route
         logged = received.logged
+        if self._previous_model not in ("", prompt.model):
+            route = route.with_another_head()
         usages = Usages(received, route, buys_hour=prompt.options.cache_lifetime == "1h")
         goes_on = received.extends_previous and prompt.model == self._previous_model
         without = usages.without_gateway(goes_on and self._pause_s <= _lifetime_s(routed))

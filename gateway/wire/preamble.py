@@ -25,6 +25,8 @@ class Preamble:
     digest: str = ""
     """Of the tools, less their markers."""
     instructions: str = ""
+    lives_an_hour: bool = False
+    """One of its markers asks for the long lifetime."""
 
 
 _remembered: LRUCache[object, Preamble] = LRUCache(64)
@@ -66,13 +68,24 @@ def _tools_in(wire: Wire, value: Any) -> Preamble:
         markers=_count_markers(definitions),
         tools=tuple(tool for definition in definitions for tool in _tools_of(wire, definition)),
         digest=xxh3_128_hexdigest(dumps([without_markers(definition) for definition in definitions])),
+        lives_an_hour=_asks_for_an_hour(definitions),
     )
 
 
 def _instructions_in(_: Wire, value: Any) -> Preamble:
     blocks = blocks_of(value)
     texts = [as_text(block.get("text")) for block in blocks]
-    return Preamble(estimate_tokens("".join(texts)), _count_markers(blocks), instructions="\n".join(texts))
+    return Preamble(
+        tokens=estimate_tokens("".join(texts)),
+        markers=_count_markers(blocks),
+        instructions="\n".join(texts),
+        lives_an_hour=_asks_for_an_hour(blocks),
+    )
+
+
+def _asks_for_an_hour(blocks: list[Json]) -> bool:
+    markers = [marker.get("cache_control") for marker in markers_in({"content": blocks})]
+    return any(isinstance(marker, dict) and marker.get("ttl") == "1h" for marker in markers)
 
 
 def _count_markers(blocks: list[Json]) -> int:

@@ -51,7 +51,7 @@ class Request:
             model=model,
             conversation=conversation,
             tools=offered.tools,
-            options=self._options(conversation),
+            options=self._options(conversation, head_lives_an_hour=tools.lives_an_hour or system.lives_an_hour),
             preamble_tokens=tools.tokens + system.tokens,
             instructions=system.instructions,
             tools_digest=offered.digest,
@@ -99,9 +99,14 @@ class Request:
             return history
         return [Raw(dumps({"role": "user", "content": history}))]  # Responses takes a plain string too.
 
-    def _options(self, conversation: Conversation) -> Options:
+    def _options(self, conversation: Conversation, head_lives_an_hour: bool) -> Options:
         options = self.wire.read_options(self.field)
-        options = replace(options, free_markers=self._markers.free_slots, head_is_marked=self._markers.in_preamble > 0)
+        options = replace(
+            options,
+            free_markers=self._markers.free_slots,
+            head_is_marked=self._markers.in_preamble > 0,
+            head_lives_an_hour=head_lives_an_hour,
+        )
         if self._only_warms_cache():
             options = replace(options, only_warms_cache=True)
         # Each update holds until a later one changes the same setting.

@@ -42,3 +42,16 @@ def test_renewals_are_booked_for_when_they_were_due_however_late_the_gateway_wak
     assert booked == pytest.approx([270, 540, 810])
     report = build_report(in_files(rig.home).ledger)
     assert (report.observe.totals.renewals, report.real.renewals, report.real.usd_renewals) == (3, 0, 0)
+
+
+@pytest.mark.parametrize(("model", "helps"), [(MODEL, True), ("claude-opus-4-6", False)])
+def test_a_booked_renewal_helps_only_the_model_that_it_was_for(rig, monkeypatch, model, helps):
+    clock = Clock(monkeypatch)
+    agent = rig.start(mode="observe", renewal_risk=1).agent("messages", model=MODEL).read_files(6, lines=60)
+    assert agent.row
+    clock.advance(370)
+    rig.rows(7)
+    rig.provider.forget_cache()
+    agent.model = model
+    row = agent.read_files(1, lines=60).row
+    assert (row.bill_with < row.bill_without) == helps

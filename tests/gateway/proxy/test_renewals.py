@@ -207,3 +207,19 @@ def test_a_head_that_may_be_too_short_to_cache_is_not_renewed_alone(rig, clock):
     due_for_a_fold(rig, "You are careful.")
     pause(clock, steps=1)
     assert not renewals(rig)
+
+
+def test_a_history_of_which_a_fold_would_leave_most_is_renewed_whole(rig, clock):
+    agent = rig.start(renewal_risk=1).agent("messages", model=MODEL, system=[RULES]).user(prose("a summary", 8_000))
+    assert agent.read_files(11).row.decision == "pass"
+    clock.advance(270)
+    assert "a summary" in str(eventually(lambda: renewals(rig))[0].body)
+
+
+def test_a_head_that_the_client_caches_for_an_hour_is_neither_renewed_nor_credited(rig, clock):
+    agent = due_for_a_fold(rig, [RULES | {"cache_control": {"type": "ephemeral", "ttl": "1h"}}])
+    pause(clock, steps=1)
+    clock.advance(100)
+    row = agent.read_files(1).row
+    assert not renewals(rig)
+    assert row.bill_without < 1.25 * (row.tokens_without - 5_000)
