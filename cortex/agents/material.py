@@ -24,6 +24,7 @@ _ANNOUNCES = re.compile(
     r"|now (?!.*\b(?:that|is|are|was|were|has|have|see|pass\w*|fail\w*|works?)\b)",
     re.IGNORECASE,
 )
+_WAITING_REMARK_CHARS = 200
 _GIVES_REASON = re.compile(r"\b(?:because|since|instead|rather than|but|otherwise)\b|[—(]| - ", re.IGNORECASE)
 
 
@@ -52,6 +53,10 @@ class Material:
     @cached_property
     def findings(self) -> list[str]:
         """The lines that the assistant said while it worked, less closing sentences that only announce a call."""
+        # While it waits for a command, a model mostly says that it is still waiting.
+        only_waits = bool(self.actions) and all(action.kind is CallKind.WAIT for action in self.actions)
+        if only_waits and len(self.said) < _WAITING_REMARK_CHARS and not _GIVES_REASON.search(self.said):
+            return []
         lines = [] if self.answer else map(_without_announcements, self.said.splitlines())
         return [line for line in lines if line]
 

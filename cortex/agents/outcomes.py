@@ -59,6 +59,7 @@ _CAUSE = re.compile(
 _FAILED_TEST = re.compile(
     r"--- FAIL|FAIL(?:ED)?\b|\(fail\) |not ok \d|Traceback \(most|make(?:\[\d+\])?: \*\*\*"
     r"|(?:=+ |Tests?:? +)?[1-9]\d* (?:failed|failing|fail)\b"
+    r"|[1-9]\d* issues?:$|Found [1-9]\d* errors?\b(?!.*\b0 remaining)"
 )
 _NONE_FAILED = re.compile(r"\b0 fail|^[= ]*\d+ passed")
 # A task runner only says that what it ran has failed.

@@ -18,6 +18,7 @@ _PLEASANTRY_CHARS = 160
 _TOLERANCE = 1.2
 
 _HEADING = re.compile(r"#{1,6} |\*\*[^*]+\*\*:?$")
+_BARE_HEADING = re.compile(r"[#* ]+(?!Option)(?:[^\W\d]+[ /:*-]*+){1,3}")
 _POINT = re.compile(r"(?:\*\*)?(?:\d{1,2}[.)] |Option \w)|(?:[-*] )?\*\*")
 _CONCLUDES = re.compile(
     r"summary|conclusion|recommend|verdict|cause|decision|next step|bottom line|tl;dr", re.IGNORECASE
@@ -45,6 +46,8 @@ class _Piece:
     start: int
     end: int
     part: _Part
+    only_introduces: bool = False
+    """A bare heading or a lead-in, which says nothing without what follows it."""
 
 
 def latest_answers(rounds: Sequence[Round]) -> set[int]:
@@ -79,7 +82,7 @@ def _pieces(text: str) -> Iterator[_Piece]:
             yield _Piece(found.start(), found.end(), _Part.CODE if in_code else _Part.PROSE)
         elif _HEADING.match(line):
             concludes, leads = bool(_CONCLUDES.search(line)), True
-            yield _Piece(found.start(), found.end(), _Part.OUTLINE)
+            yield _Piece(found.start(), found.end(), _Part.OUTLINE, only_introduces=bool(_BARE_HEADING.fullmatch(line)))
         elif found.start() > 0 or len(line) > _PLEASANTRY_CHARS or not _PLEASANTRY.match(line):
             part = _Part.CONCLUSION if concludes else _Part.PROSE
             first = min(part, _Part.LEAD) if leads else part
@@ -90,22 +93,41 @@ def _pieces(text: str) -> Iterator[_Piece]:
             start = found.start()
             for at, sentence in enumerate(split_sentences(line)):
                 end = text.index(sentence, start) + len(sentence)
-                yield _Piece(start, end, part if at else first)
+                is_lead_in = sentence.endswith(":") and (at > 0 or first is not _Part.OUTLINE)
+                yield _Piece(start, end, part if at else first, only_introduces=is_lead_in)
                 start = end
             leads = False
+
+
+def _with_introductions(pieces: Sequence[_Piece], text: str) -> list[list[_Piece]]:
+    """Each piece that says something, after the bare heading that it stands under and its lead-in."""
+    units = []
+    heading: list[_Piece] = []
+    lead_in: list[_Piece] = []
+    for piece in pieces:
+        if _HEADING.match(text[piece.start : piece.end].lstrip()):
+            heading, lead_in = ([piece] if piece.only_introduces else []), []
+        elif piece.only_introduces:
+            lead_in = [piece]
+        if not piece.only_introduces:
+            units.append([*heading, *lead_in, piece])
+            lead_in = []
+    return units
 
 
 def abridged(text: str, tokens: int) -> str:
     """About `tokens` of the text, verbatim and in order, with each cut marked. Its end and its outline go last."""
     if estimate_tokens(text) <= tokens * _TOLERANCE:
         return text
-    kept, room = [], tokens
-    for piece in sorted(_pieces(text), key=lambda piece: (piece.part, -piece.start)):
-        size = estimate_tokens(text[piece.start : piece.end]) + 1
+    kept: set[_Piece] = set()
+    room = tokens
+    units = _with_introductions(list(_pieces(text)), text)
+    for unit in sorted(units, key=lambda unit: (unit[-1].part, -unit[-1].start)):
+        size = sum([estimate_tokens(text[piece.start : piece.end]) + 1 for piece in unit if piece not in kept])
         if size <= room:
             room -= size
-            kept.append(piece)
-        elif piece.part >= _Part.PROSE:
+            kept.update(unit)
+        elif unit[-1].part >= _Part.PROSE:
             break  # Whatever short lines would still fit make no sense alone.
     if not kept:
         return opening(text, tokens)

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from archive.pointer import pointer_to
-from cortex.agents.calls import READS_FILE, loads_instructions, target_of
+from cortex.agents.actions import Action
+from cortex.agents.calls import READS_FILE, CallKind, loads_instructions, target_of
 from cortex.agents.files import STUB_CHARS, file_texts, is_stub
+from cortex.agents.material import material_of
 from cortex.agents.textual import textual_exchange
 from cortex.folding.archived import call_record
 from cortex.folding.compact import compact_json
@@ -69,17 +71,20 @@ def excerpt_largest(draft: Draft, most_tokens: float) -> Draft:
     return _shortened(draft, large, shorten)
 
 
+def _stays_whole(action: Action) -> bool:
+    """A cut would lose what a packet or a pin keeps, or would save too little."""
+    if action.failed or action.report or action.kind is CallKind.TODO or action.result.attachments:
+        return True
+    return loads_instructions(action.call) or len(action.result.text) <= 4 * _CUT_CHARS
+
+
 @per_round
 def _beside_instructions(round_: Round) -> dict[Call, int]:
     """In a round that loaded instructions, the other calls with long results, and the tokens that a cut would save."""
     if not instructions_in(round_):
         return {}
-    others = [
-        (call, result.text)
-        for call, result in round_.exchanges
-        if result and not result.attachments and not loads_instructions(call)
-    ]
-    return {call: estimate_tokens(text) - _CUT_TOKENS for call, text in others if len(text) > 4 * _CUT_CHARS}
+    others = [action for action in material_of(round_, textual=False).actions if not _stays_whole(action)]
+    return {action.call: estimate_tokens(action.result.text) - _CUT_TOKENS for action in others}
 
 
 def _instruction_rounds(draft: Draft, numbers: Sequence[int], excluded: Sequence[str]) -> list[Round]:
@@ -129,7 +134,8 @@ def _earlier_result(draft: Draft, call: Call) -> str | None:
         for earlier, result in reversed(round_.exchanges):
             same = earlier.name == call.name and (earlier.value == call.value or target_of(earlier) == target)
             if same and result and not is_stub(result.text):
-                return None if round_.number in whole else result.text
+                was_cut = round_.number in draft.plan.cut_rounds and earlier in _beside_instructions(round_)
+                return None if round_.number in whole and not was_cut else result.text
     return None
 
 

@@ -132,14 +132,13 @@ def write_file_log(calls: Iterable[tuple[Pointer, Action]], with_pointers: bool,
     inside = [file for file in files if folder and file.path.startswith(folder)]
     outside = [file for file in files if not folder or not file.path.startswith(folder)]
     lines = []
-    note = ", with some of the lines that you wrote" if any(file.added for file in files) else ""
     for heading, group in (
-        (f"Files in {clipped(folder, _PATH_CHARS)}", inside),
-        ("Other files" if inside else "Files", outside),
+        (f"Files of all these rounds, in {clipped(folder, _PATH_CHARS)}", inside),
+        ("Other files" if inside else "Files of all these rounds", outside),
     ):
         if group:
+            note = ", with some of the lines that you wrote" if any(file.added for file in group) else ""
             lines.append(f"{heading}{note}:")
-            note = ""
         if not with_pointers and (read := [_name(file, folder) for file in group if not file.changes]):
             lines.append(f"read {', '.join(read)}")
             group = [file for file in group if file.changes]

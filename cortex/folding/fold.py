@@ -99,7 +99,7 @@ def with_working_set(draft: Draft, budget_tokens: float) -> Draft:
     """For a draft that has just been folded; any other has its working set, and keeps it."""
     if draft.revision.working_set is None:
         return draft
-    folded = set(rounds_of(draft.plan.packets))
+    folded = {*rounds_of(draft.plan.packets), *draft.plan.cut_rounds}
     text = write_working_set(draft.conversation.rounds, folded, draft.textual, budget_tokens)
     return draft.revised(Plan(working_set=text)) if text else draft
 

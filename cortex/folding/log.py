@@ -31,6 +31,10 @@ _TARGET_CHARS = 60
 _LAST_LINE_CHARS = 80
 # The last line of a long output is worth showing if it gives a count or a verdict.
 _SUMS_UP = re.compile(r"\d|\b(?:ok|pass|succe|done|complete|clean)", re.IGNORECASE)
+_ONLY_TIMES = re.compile(
+    r"(?:\[\S+\] )?(?:finished|done|completed|duration|time|took|real|user|sys)\b[ :in]*[\d.]+ ?m?[\d.]*s\.?",
+    re.IGNORECASE,
+)
 
 
 class Detail(IntEnum):
@@ -130,6 +134,8 @@ def _target(action: Action, command_chars: int) -> str:
     if action.kind not in (CallKind.COMMAND, CallKind.COMMIT):
         return clipped(short_paths(rest), _TARGET_CHARS)
     command = clipped(rest, command_chars)
+    if "\n" in rest.strip() and (purpose := argument(action.call, "description")):
+        command += f" ({clipped(purpose)})"  # A script's first line says little.
     return f"cd {clipped(short_paths(folder))} && {command}" if folder else command
 
 
@@ -186,8 +192,9 @@ def _call(pointer: Pointer, action: Action, detail: Detail) -> _Entry | None:
         lines = [_heading(pointer, action, target), *quoted_lines(printed)]
     else:
         lines = [_heading(pointer, action, target, size=is_named and kind is not CallKind.SUB_AGENT)]
-        if kind is CallKind.COMMAND and printed and _SUMS_UP.search(printed[-1]):
-            lines += quoted_lines(printed[-1:], _LAST_LINE_CHARS)
+        ending = [line for line in printed[-4:] if not _ONLY_TIMES.fullmatch(line)][-1:]
+        if kind is CallKind.COMMAND and ending and _SUMS_UP.search(ending[0]):
+            lines += quoted_lines(ending, _LAST_LINE_CHARS)
     return _Entry(lines, (action.call.name, action.command or action.call.arguments), is_routine=not is_named)
 
 

@@ -43,7 +43,7 @@ def _shared_texts(round_: Round, textual: bool) -> list[ArchivedText]:
 
 
 def full_log(run: Sequence[Round], textual: bool) -> str:
-    """For a packet that does not name every call. Like any recalled text it is exact, but for the headings."""
+    """For a packet that leaves something out. Like any recalled text it is exact, but for the headings."""
     lines = [f"[Gateway: rounds {run[0].number + 1}-{run[-1].number + 1}. Under each id is how its text begins.]"]
     for round_ in run:
         said, texts = material_of(round_, textual).said, _shared_texts(round_, textual)
@@ -59,20 +59,31 @@ def full_log(run: Sequence[Round], textual: bool) -> str:
     return "\n".join(filter(None, lines))
 
 
+def _leaves_out_nothing(log: str, run: Sequence[Round], textual: bool) -> bool:
+    """Whether each call has its pointer in the log, and each of the assistant's texts its pointer or all its lines."""
+    named = set(pointers_in(log))
+    for round_ in run:
+        texts = _shared_texts(round_, textual)
+        if any(archived.action and archived.pointer not in named for archived in texts):
+            return False
+        is_named = any(archived.origin is Origin.REPLY and archived.pointer in named for archived in texts)
+        if not is_named and not all(line in log for line in material_of(round_, textual).said.strip().splitlines()):
+            return False
+    return True
+
+
 def write_packet(
     rounds: Sequence[Round], run: Sequence[Round], textual: bool, detail: Detail, with_head: bool
 ) -> Packet:
     """The packet for a `run` of the conversation's `rounds`. Only the first of a prompt needs the head."""
     start, end = run[0].number, run[-1].number + 1
     lines = [f'<archived-rounds range="{start + 1}-{end}">']
-    texts = [archived for round_ in run for archived in _shared_texts(round_, textual)]
-    pointers = [archived.pointer for archived in texts]
-    calls = [archived.pointer for archived in texts if archived.action]
+    pointers = [archived.pointer for round_ in run for archived in _shared_texts(round_, textual)]
     if with_head:
         lines.append(_HEAD.format(how=how_to_recall(textual)))
     log = write_log(rounds, run, textual, detail)
     is_brief = detail is not Detail.FULL
-    if is_brief or not set(pointers_in("\n".join(log))).issuperset(calls):
+    if is_brief or not _leaves_out_nothing("\n".join(log), run, textual):
         pointers.insert(0, pointer_to(full_log(run, textual)))
         lines.append(f"{pointers[0]} the full log of these rounds")
     text = "\n".join([*lines, *log, "</archived-rounds>"])

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from posixpath import splitext
 
+from cortex.agents.calls import loads_instructions
 from cortex.agents.changes import last_name, same_file
 from cortex.agents.files import FileText, telling_lines
 from cortex.agents.material import material_of
@@ -42,7 +43,9 @@ class _File:
 
 
 def _file_texts(round_: Round, textual: bool) -> list[FileText]:
-    return [text for action in material_of(round_, textual).actions for text in action.file_texts]
+    """Instructions stay in view anyway."""
+    actions = [action for action in material_of(round_, textual).actions if action.file_texts]
+    return [text for action in actions if not loads_instructions(action.call) for text in action.file_texts]
 
 
 def _cost(text: FileText, age: int) -> int:

@@ -113,6 +113,11 @@ class Plan:
     def rounds_with_shown(self) -> set[int]:
         return {place.round for place in self.shown}
 
+    @property
+    def cut_rounds(self) -> set[int]:
+        """Those that stay among the packets with some of their results cut short."""
+        return {number for number in self.rounds_with_shown if number < self.frontier}
+
     def __bool__(self) -> bool:
         """Whether it bears on the history that is sent."""
         return bool(

@@ -8,8 +8,10 @@ _ABBREVIATIONS = ("e.g.", "i.e.", "vs.", "cf.", "approx.", "mr.", "mrs.", "dr.")
 _CLOSING = f"[{re.escape(_CLOSERS)}]{{0,3}}"
 _NO_ABBREVIATION = "".join(rf"(?<!\b(?i:{re.escape(word)}))" for word in _ABBREVIATIONS)
 # A stop inside a word, as in 3.14 or main.py, ends nothing. Scripts without spaces put none after their stops.
-_STOP = re.compile(rf"[.!?。！？](?:(?<=[.!?]){_NO_ABBREVIATION}{_CLOSING}(?=\s)|(?<=[。！？])(?![。！？]){_CLOSING})")
-_LIST_NUMBER = re.compile(r"[\s>#*-]{0,12}\d{1,3}\.")
+_STOP = re.compile(
+    rf"[.!?。！？](?:(?<=[.!?])(?<!\$\?){_NO_ABBREVIATION}{_CLOSING}(?=\s)|(?<=[。！？])(?![。！？]){_CLOSING})"
+)
+_LIST_NUMBER = re.compile(r"[\s>#*-]{0,12}(?:Option )?(?:\d{1,3}|[A-Z])\.")
 
 
 def split_sentences(text: str) -> list[str]:

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from archive.pointer import pointer_to, pointers_in
+from cortex.folding.answers import abridged
 from cortex.model.conversation import Text, Thinking
 from cortex.recall.folded import FoldedTexts
 from tests.support.talk import Talk, prose
@@ -140,3 +141,34 @@ def test_merged_packets_stay_few_and_no_log_is_stored_again_and_again():
         talk.work(16, lines=20).pause()
     assert len(talk.plan.packets) <= 6
     assert max(packet.end - packet.start for packet in talk.plan.packets) < 150
+
+
+def test_a_remark_that_is_left_out_can_be_had_from_the_full_log():
+    talk = Talk().work(1).use("bash", prose("x"), said=(Text("Let me ask the walrus."),), command="ask")
+    packet = packet_of(talk)
+    assert "walrus" not in packet
+    assert "walrus" in FoldedTexts(talk.last.draft).text_of(pointers_in(packet)[0])
+
+
+def test_an_abridged_answer_has_no_option_heading_or_lead_in_without_its_words():
+    filler = "This has its costs and its gains. " * 120
+    options = f"- **A.** Load it at once. {filler}\n- **B.** Load it lazily. {filler}"
+    answer = f"## Options\n{options}\n## Non-goals\nUse this:\n```\n{prose('code')}\n```\n\nPick one."
+    shown = abridged(answer, 60)
+    assert all(kept in shown for kept in ("## Options", "**A.** Load it at once.", "**B.** Load it lazily."))
+    assert "Use this:" not in shown
+
+
+def test_remarks_about_waiting_leave_and_a_script_is_named_by_its_purpose():
+    talk = Talk().work(1).use("write_stdin", said=(Text("The suite is still running."),), session_id=7)
+    talk.use(
+        "bash", prose("x") + "\n3 passed\nFinished in 2.26s", command="python - <<E\nrun()\nE", description="Try it"
+    )
+    packet = packet_of(talk)
+    assert "still running" not in packet
+    assert "(Try it)\n| 3 passed" in packet
+
+
+@pytest.mark.parametrize(("ending", "fails"), [("1 issues:", True), ("Found 2 errors.", True), ("0 issues.", False)])
+def test_a_linters_count_tells_a_failure_behind_a_pipe(ending, fails):
+    assert ("failed" in packet_of(Talk().use("bash", ending, command="lint | tail -1"))) == fails

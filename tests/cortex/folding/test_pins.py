@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from archive.pointer import pointer_to
@@ -84,3 +86,27 @@ def test_instructions_stay_without_the_other_results_of_their_round(excluded):
         assert pointer_to(listing) in talk.view
         assert FoldedTexts(talk.last.draft).text_of(pointer_to(listing)) == listing
         assert listing in talk.archive
+
+
+def beside_instructions(tool, output, is_error=False, **arguments):
+    talk = Talk()
+    calls = Call("one", "read", '{"path": "AGENTS.md"}'), Call("two", tool, json.dumps(arguments))
+    results = Result("one", BODY), Result("two", output, is_error)
+    talk.messages += [Message(Role.ASSISTANT, calls), Message(Role.TOOL, results)]
+    return talk
+
+
+@pytest.mark.parametrize(("tool", "is_error"), [("make", True), ("Task", False)])
+def test_a_failure_or_a_report_beside_instructions_is_not_cut(tool, is_error):
+    assert prose("what matters") in beside_instructions(tool, prose("what matters"), is_error).work(12).pause().view
+
+
+def test_a_file_that_was_cut_beside_instructions_counts_as_out_of_view():
+    source = "\n".join(
+        f"value{number} = compute({number}) + calibration + temperature + adjustment" for number in range(22)
+    )
+    talk = beside_instructions("read", source, path="app.py")
+    talk.use("edit", path="app.py", old_string="value1 = compute(1)", new_string="value1 = measure(1)")
+    assert "value14 = compute(14)" in talk.work(1, lines=1_000).work(6, lines=20).pause().plan.working_set
+    talk.use("read", "File unchanged since last read.", path="app.py")
+    assert source in talk.view
