@@ -38,7 +38,10 @@ _ALTERING_COMMAND = re.compile(
     r"|git (?:checkout|restore)|mv|cp|rm|tee|format|\w{0,9}fmt)|--write|--fix)\b"
     r"""(?:'[^'\n]*+'|"[^"\n]*+"|[^;&|\n])*+|(?<![\d&=-])>>? *\S+"""
 )
-_ALTERS_TREE = re.compile(r"\bgit (?:reset --hard|(?:checkout|restore)(?: HEAD)?(?: --)? \.(?![\w./]))")
+_ALTERS_TREE = re.compile(
+    r"\bgit (?:reset --hard|(?:checkout|restore)(?: HEAD)?(?: --)? \.(?![\w./])"
+    r"|(?:rebase|merge|pull|cherry-pick)(?![\w-])(?![^;&|\n]*--autosquash)|(?:checkout|switch) \w[\w/-]*(?![\w./-]))"
+)
 _ADDS_TO_FILE = re.compile(r"append|insert", re.IGNORECASE)
 _WILDCARD = re.compile(r"\*\.[A-Za-z]\w{0,7}\b")
 _UNCHANGED = re.compile(

@@ -74,6 +74,9 @@ def test_the_text_of_a_failed_edit_is_not_shown(output):
         "git checkout .",
         pytest.param("rm " + " ".join(f"part{number}/index.js" for number in range(500)), id="a sweep"),
         "git reset --hard HEAD~1",
+        "git rebase origin/main",
+        "git fetch && git merge origin/main",
+        "git switch feature/export",
         f"echo x > {PATH}",
     ],
 )
@@ -81,7 +84,10 @@ def test_a_command_that_alters_a_file_voids_its_text(command):
     assert not working_set(written().use("bash", command=command))
 
 
-@pytest.mark.parametrize("command", ["git checkout -b topic", "git status", "rm *.log", "sed -n 1p net.py | grep -i x"])
+@pytest.mark.parametrize(
+    "command",
+    ["git checkout -b topic", "git merge-base main HEAD", "git status", "rm *.log", "sed -n 1p net.py | grep -i x"],
+)
 def test_other_commands_leave_it(command):
     assert OLD in working_set(written().use("bash", command=command))
 
