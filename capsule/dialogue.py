@@ -64,6 +64,8 @@ def _has_own_subject(request: Passage) -> bool:
         return False
     if wording.ASSENT.match(plain(said[0])) or wording.ADDS.match(plain(said[0])):
         return False
+    if wording.QUEUES.search(plain(said[0])):
+        return False
     asked = plain(" ".join(sentence for sentence in said if not _only_directs(sentence)))
     is_unspaced_script = not asked.isascii() and " " not in asked and len(asked) >= _FEWEST_UNSPACED_CHARS
     return is_unspaced_script or len(terms(asked) - _STEERING) >= _FEWEST_TASK_TERMS

@@ -8,6 +8,7 @@ from capsule.passages import Source, clip, one_line
 from capsule.records import Exactness, Kind, Record
 from capsule.render import split_path
 from capsule.rounds import Step
+from cortex.agents.actions import Action
 from cortex.agents.calls import argument, split_folder
 from cortex.agents.material import changes_by_file
 from cortex.agents.tags import without_authority
@@ -16,6 +17,7 @@ _GIT = re.compile(r"\bgit ")
 _STATUS = re.compile(r"(?:cd \S+ && )?git (?:-C \S+ )?status[^;&|\n]*")
 _PUBLISHES = re.compile(r"\b(?:git (?:-C \S+ )?push|gh pr (?:create|merge))\b")
 _REWRITES = re.compile(r"\bgit (?:-[Cc] \S+ )*(?:rebase|reset --(?:hard|soft)|commit\b[^\n]*--amend)\b")
+_FINISHES = re.compile(r"\bgit (?:-[Cc] \S+ )*(?:rebase|merge|cherry-pick) --continue\b")
 _PUBLISHED = re.compile(r" -> |/pull/\d|up.to.date|merged", re.IGNORECASE)
 _BRANCH = re.compile(r"^(?:On branch |Switched to (?:a new )?branch ')([^\s']+)", re.MULTILINE)
 _WORD = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s;&|]+)"""
@@ -53,7 +55,8 @@ def git_state(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
     yield from _folders(source, steps)
     commit_places = [at for at, step in enumerate(steps) if step.action.commit]
     since_commit = steps[commit_places[-1] :] if commit_places else steps
-    if commit_places and (edited := changes_by_file(step.action for step in since_commit[1:])):
+    last_clean = max((at for at, step in enumerate(since_commit) if _leaves_no_changes(step.action)), default=0)
+    if commit_places and (edited := changes_by_file(step.action for step in since_commit[last_clean + 1 :])):
         names = ", ".join(dict.fromkeys(split_path(path)[1] for path in edited))
         yield _note(source, f"Changed after the last commit: {names}", mandatory=False)
     elif not commit_places and any(step.action.changes for step in steps):
@@ -64,6 +67,14 @@ def git_state(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
     yield from _last_publication(source, since_commit)
     if commit_places and not any(_PUBLISHES.search(step.action.command) for step in since_commit):
         yield _note(source, "The conversation shows no push after its last commit.", mandatory=False)
+
+
+def _leaves_no_changes(action: Action) -> bool:
+    if action.failed or not _GIT.search(action.command):
+        return False
+    if _STATUS.fullmatch(action.command) and all(line.startswith("## ") for line in action.output.lines):
+        return True
+    return bool(_FINISHES.search(action.command)) or "working tree clean" in action.output.text
 
 
 def _folders(source: Source, steps: Sequence[Step]) -> Iterator[Record]:
@@ -120,10 +131,14 @@ def _note(source: Source, text: str, mandatory: bool) -> Record:
 def _last_branch(steps: Sequence[Step]) -> str:
     for step in reversed(steps):
         action = step.action
+        # One command may commit on a branch and then leave it.
+        after_commit = action.output.text
+        if action.commit and action.commit.confirmation:
+            after_commit = after_commit.rpartition(action.commit.confirmation)[2]
+        if _GIT.search(action.command) and (named := _BRANCH.findall(after_commit)):
+            return str(named[-1])
         if action.commit and action.commit.branch:
             return action.commit.branch
-        if _GIT.search(action.command) and (named := _BRANCH.findall(action.output.text)):
-            return str(named[-1])
     return ""
 
 

@@ -87,6 +87,7 @@ PICKS = _cue(
     r"((?:#?(?:[1-9]|(?-i:[A-D]))\.?(?:, ?| and | ?[+&] ?)?)+)(?<![ ,])(?=[,!)]| \(| for now| because| first| please|$)"
 )
 ADDS = _cue(r"(?:also|and|but|or|plus)\b")
+QUEUES = _cue(r"\b(?:after (?:this|that)|afterwards|later on)(?:[.,!]|$)")
 ASKS = _cue(
     r"(?:(?:so|also|but|and|then|ok|okay)\W+)*"
     r"(?:what|why|how|where|when|which|who|is|are|was|were|did|does|do (?:i|we|you)|should|shouldn't)\b"

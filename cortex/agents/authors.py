@@ -25,6 +25,7 @@ _CLIENT_TAG = re.compile(r"system-reminder|(?:ide|environment|user|tool|local|ba
 _REMINDER = "system-reminder"
 _CLIENT_LINE = re.compile(
     r"</?command-args>|^\[Request interrupted.*|^Caveat: The messages below.*"
+    r"|^Skill \S+ is already loaded above.*"
     r"|^(?:Read the output file to retrieve the result|Full transcript available at): \S+$",
     re.MULTILINE,
 )

@@ -306,3 +306,31 @@ def test_a_long_remark_of_the_open_turn_keeps_all_its_points():
     prompt = compiled(GOAL + reading + reply("Now the first:") + call("read", "import sys", path="b.py"), 600).prompt
     assert all(f"Thread {n}" in prompt for n in range(1, 6))
     assert "import sys" not in prompt
+
+
+def test_the_branch_is_the_one_that_a_command_ended_on():
+    printed = "Switched to a new branch 'fix'\n[fix 1a2b3c4] Mend it\nSwitched to branch 'feature'"
+    step = call("bash", printed, command="git checkout -b fix && git commit -m 'Mend it' && git checkout feature")
+    assert "Branch: feature" in section(GOAL + step, "Git")
+
+
+@pytest.mark.parametrize(
+    ("command", "printed", "is_clean"),
+    [
+        ("git add -A && git rebase --continue", "Successfully rebased", True),
+        ("git status --short --branch", "## main", True),
+        ("git status", "On branch main\nnothing to commit, working tree clean", True),
+        ("git status --short --branch", "## main\n M export.py", False),
+    ],
+)
+def test_changes_are_not_called_uncommitted_once_git_shows_otherwise(command, printed, is_clean):
+    messages = GOAL + call("bash", "[main 1a2b3c4] Add it", command="git commit -m 'Add it'") + EDIT
+    assert ("Changed after" not in section(messages + call("bash", printed, command=command), "Git")) == is_clean
+
+
+@pytest.mark.parametrize(
+    "later",
+    ["we should spawn workers to write the sdk after this", "Skill /commit is already loaded above; unchanged."],
+)
+def test_queued_work_and_a_clients_notice_are_not_the_task(later):
+    assert "Build an importer" in section(GOAL + EDIT + reply("Half done.") + user(later), "Goal").splitlines()[1]
