@@ -15,6 +15,8 @@ from gateway.engine.context import TurnContext
 from gateway.storage.records import Link, Record
 from gateway.storage.states import LINK_KEY, hidden_key, link_holder, plan_key, state_of
 
+_NO_PLAN, _NO_STATE = Plan(), State()
+
 
 class Planner:
     def __init__(self, context: TurnContext) -> None:
@@ -22,7 +24,7 @@ class Planner:
         self._prompt = context.prompt
         self._conversation = context.prompt.conversation
         self._trace = context.trace
-        self._added = Plan()
+        self._added = _NO_PLAN
         self._deferred: dict[bytes, Record] = {}
         """A first request's decisions wait for its reply, which gives the conversation its id."""
 
@@ -53,7 +55,7 @@ class Planner:
     @cached_property
     def _stored(self) -> State:
         if not self._conversation.rounds:
-            return State()
+            return _NO_STATE
         records, use = self._context.states.load(
             self._trace.caller,
             self.conversation_id,

@@ -234,8 +234,11 @@ class StreamDelivery(Delivery):
             await self._client.write(frames)
 
     async def end(self, joined: Json | None) -> None:
-        with rewriting(self._wire):
-            frames = self._frames(self._held) if joined is None else self._splicer.end(joined)
+        if joined is None:
+            frames = self._frames(self._held)
+        else:
+            with rewriting(self._wire):
+                frames = self._splicer.end(joined)
         await self._client.end(frames)
 
     async def fail(self, rejection: Rejected) -> None:

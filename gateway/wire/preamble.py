@@ -29,6 +29,7 @@ class Preamble:
     """One of its markers asks for the long lifetime."""
 
 
+_ABSENT = Preamble()
 _remembered: LRUCache[object, Preamble] = LRUCache(64)
 _lock = threading.Lock()
 
@@ -44,7 +45,7 @@ def read_instructions(wire: Wire, field: Any) -> Preamble:
 
 def _read_once(read: Callable[[Wire, Any], Preamble], wire: Wire, field: Any) -> Preamble:
     if field is None:
-        return Preamble()
+        return _ABSENT
     written = dumps(field)
     key = read, wire.name, xxh3_128_intdigest(written)
     with _lock:
