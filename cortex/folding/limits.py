@@ -12,7 +12,7 @@ from cortex.model.plan import Plan
 from cortex.settings.tuning import Tuning
 
 _WORKING_SET_TOKENS = 12_000
-_WORKING_SET_SHARE_OF_GAIN = 1 / 8
+_WORKING_SET_SHARE_OF_GAIN = 1 / 7
 _LONG_LIVED_SHARE_OF_GAIN = 1 / 24  # It costs more to write.
 _WORKING_SET_SHARE_OF_LIMIT = 1 / 12
 

@@ -21,14 +21,16 @@ from tests.support.rig import call, eventually
 pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]
 
 WINDOW = 3_072
+CHAT_WINDOW = 8_192
 FILES = 8
 
 
 @pytest.fixture(scope="module")
-def llama(tmp_path_factory):
+def llama(tmp_path_factory, request):
+    window = getattr(request, "param", WINDOW)
     with listen("127.0.0.1", 0) as listener:
         url, port = url_of(listener), listener.getsockname()[1]
-    options = f"--host 127.0.0.1 --port {port} -c {WINDOW} -np 1 -t 1 -ctk f32 -ctv f32 --temp 0 --offline --no-ui"
+    options = f"--host 127.0.0.1 --port {port} -c {window} -np 1 -t 1 -ctk f32 -ctv f32 --temp 0 --offline --no-ui"
     template = ["--jinja", "--chat-template-file", Path(__file__).with_name("chat.jinja")]
     command = [(BIN / "llama-server").resolve(), "-m", MODEL, *template, *options.split()]
     environment = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -78,6 +80,8 @@ def test_pi_completes_turns_and_the_server_reuses_the_folded_prefix(desk, llama,
             assert after.detail.rounds[-1].usage.cache_read >= before.detail.rounds[-1].usage.input
 
 
+@pytest.mark.timeout(1_800)
+@pytest.mark.parametrize("llama", [CHAT_WINDOW], indirect=True)
 def test_the_server_reuses_most_of_each_prompt_of_a_chat_past_its_window(rig, llama):
     rng = random.Random(0)
 
@@ -87,7 +91,7 @@ def test_the_server_reuses_most_of_each_prompt_of_a_chat_past_its_window(rig, ll
 
     rig.start(upstream=f"{llama}/v1")
     messages, usages = [], []
-    turns_to_overflow = WINDOW // 50
+    turns_to_overflow = CHAT_WINDOW // 50
     for turn in range(turns_to_overflow + 40):
         messages.append({"role": "user", "content": f"What do you know about {subject()}?"})
         if turn >= turns_to_overflow:
@@ -97,7 +101,7 @@ def test_the_server_reuses_most_of_each_prompt_of_a_chat_past_its_window(rig, ll
         messages.append({"role": "assistant", "content": " ".join(facts)})
 
     rows = rig.rows(at_least=40)
-    assert {(row.decision, row.window_tokens) for row in rows} == {("select", WINDOW)}
+    assert {(row.decision, row.window_tokens) for row in rows} == {("select", CHAT_WINDOW)}
     sent = [usage["prompt_tokens"] for usage in usages]
     cached = [usage["prompt_tokens_details"]["cached_tokens"] for usage in usages]
     extended = [turn for turn, row in enumerate(rows) if "extended the last prompt" in row.detail.reasons[0]]
