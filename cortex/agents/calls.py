@@ -168,7 +168,8 @@ def writes_todo_list(call: Call) -> bool:
 def loads_instructions(call: Call) -> bool:
     if "skill" in _plain_name(call.name):
         return True
-    if len(call.arguments) >= _INSTRUCTION_CALL_CHARS or not _INSTRUCTION_FILE.search(call.arguments):
+    arguments = call.arguments
+    if len(arguments) >= _INSTRUCTION_CALL_CHARS or ".md" not in arguments or not _INSTRUCTION_FILE.search(arguments):
         return False
     if command := command_of(call):
         return not all(_MENTIONS_FILES.match(it) for it in command.split(" && ") if _INSTRUCTION_FILE.search(it))
