@@ -38,7 +38,7 @@ def distinct_copy(log: bytes, number: int) -> bytes:
     return _LONG_TEXT.sub(lambda found: found[1] + mark + b'"', with_times)
 
 
-def fill(folder: Path, originals: Path, megabytes: int) -> int:
+def fill(folder: Path, originals: Path, megabytes: float) -> int:
     """Gives the bytes written. Every log is copied equally often."""
     logs = {}
     for number, path in enumerate(sorted(logs_in(originals))):

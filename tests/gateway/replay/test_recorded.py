@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 from genai_prices import Usage, calc_price
 
+from benchmarks.replay import fill
 from cortex.spending.sums import By
 from gateway.replay import Assumptions, conversation_files, replay_files
 from gateway.replay.printing import replay_json, replay_text
@@ -212,3 +213,12 @@ def test_the_command_names_damage_and_shows_first_words_without_secrets(cli, tmp
     assert "\x1b" not in done.stdout
     assert json.loads(cli("replay", path, "--since", stamp(4), "--json").stdout)["requests"] == 1
     assert "no request since" in cli("replay", path, "--since", stamp(999)).stderr
+
+
+def test_the_benchmarks_copies_of_a_log_each_count(replay, tmp_path):
+    originals, copies = tmp_path / "originals", tmp_path / "logs"
+    original = save(originals / "log.jsonl", ClaudeLog().work(3).lines)
+    copies.mkdir()
+    number = round(fill(copies, originals, megabytes=0.05) / original.stat().st_size)
+    assert number > 1
+    assert replay()["requests"] == 3 * number
