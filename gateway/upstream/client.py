@@ -29,6 +29,7 @@ _PROBE_AFTER_S = 60
 # uvicorn and llama.cpp close an idle connection after five seconds, and a POST sent into the close is lost.
 _NEARBY_IDLE_S, _DISTANT_IDLE_S = 4, 30
 _HEADER_BYTES = 64 << 10
+_CHUNK_BYTES = 16 << 10  # A slow client keeps several copies of a chunk waiting.
 _CLIENTS_OWN_HEADERS = ("User-Agent", "Accept", "Accept-Encoding", "Content-Type")
 
 
@@ -190,7 +191,7 @@ def _why(cause: BaseException) -> str:
 async def _chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
     """The body's bytes as they arrive, still in their content encoding."""
     try:
-        while chunk := await response.content.readany():
+        while chunk := await response.content.read(_CHUNK_BYTES):
             yield chunk
     except aiohttp.SocketTimeoutError as error:
         raise broken_reply(_SILENT) from error
