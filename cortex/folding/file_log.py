@@ -9,9 +9,11 @@ from archive.pointer import Pointer
 from cortex.agents.actions import Action
 from cortex.agents.calls import CallKind, path_of
 from cortex.agents.changes import last_name, same_file
-from cortex.agents.files import telling_lines
+from cortex.agents.files import FileText, telling_lines
 from cortex.folding.archived import records_arguments
 from cortex.folding.quoting import clipped, quoted_lines
+from cortex.model.conversation import Call
+from cortex.model.memo import per_call
 from cortex.text.tokens import estimate_tokens
 
 _PATH_CHARS = 300
@@ -29,6 +31,45 @@ _DEFINITION = re.compile(
 _COMMENT = re.compile(r"(?://+|#|/?\*+|\"\"\"|--) ?\S+(?: \S+){3}")
 
 
+@dataclass(frozen=True, slots=True)
+class _Edit:
+    removed: tuple[str, ...]
+    ranks: dict[str, int]
+    """Of the new lines that say something."""
+
+
+def _edit_of(text: FileText) -> _Edit:
+    before, after = telling_lines(text.replaced), telling_lines(text.text)
+    added = after - before
+    ranks = {}
+    comment_lines = 0
+    for line in map(str.strip, text.text.split("\n")):
+        comment_lines = comment_lines + 1 if _COMMENT.match(line) else 0
+        if line not in added:
+            continue
+        if _DEFINITION.match(line):
+            ranks[line] = 0
+        elif comment_lines:
+            ranks[line] = comment_lines
+        elif len(added) <= _SMALL_EDIT_LINES:
+            ranks[line] = 1
+    return _Edit(tuple(before - after), ranks)
+
+
+@per_call
+def _known_edits(_: Call) -> dict[FileText, _Edit]:
+    return {}
+
+
+def edits_of(action: Action) -> list[tuple[FileText, _Edit]]:
+    """Each is worked out once."""
+    if action.kind is not CallKind.EDIT:
+        return []
+    known = _known_edits(action.call)
+    known |= {text: _edit_of(text) for text in action.file_texts if text not in known}
+    return [(text, known[text]) for text in action.file_texts]
+
+
 @dataclass
 class LoggedFile:
     path: str
@@ -38,22 +79,10 @@ class LoggedFile:
     added: dict[str, int] = field(default_factory=dict)
     """Lines that were written and not replaced since, each with its rank: the lowest says most."""
 
-    def note_edit(self, old: str, new: str) -> None:
-        before, after = telling_lines(old), telling_lines(new)
-        for line in before - after:
+    def note_edit(self, edit: _Edit) -> None:
+        for line in edit.removed:
             self.added.pop(line, None)
-        added = after - before
-        comment_lines = 0
-        for line in map(str.strip, new.split("\n")):
-            comment_lines = comment_lines + 1 if _COMMENT.match(line) else 0
-            if line not in added:
-                continue
-            if _DEFINITION.match(line):
-                self.added[line] = 0
-            elif comment_lines:
-                self.added[line] = comment_lines
-            elif len(added) <= _SMALL_EDIT_LINES:
-                self.added[line] = 1
+        self.added |= edit.ranks
 
     def telling_additions(self, tokens: int) -> list[str]:
         kept = set()
@@ -94,11 +123,11 @@ def logged_files(calls: Iterable[tuple[Pointer, Action]]) -> list[LoggedFile]:
             file = file_at(change.path)
             file.changes.append(pointer)
             file.is_deleted = change.deletes
-        for text in action.file_texts if action.kind is CallKind.EDIT else ():
+        for text, edit in edits_of(action):
             file = file_at(text.path)
             if text.voids_earlier:
                 file.added.clear()
-            file.note_edit(text.replaced, text.text)
+            file.note_edit(edit)
     return [file for namesakes in by_name.values() for file in namesakes if file.reads or file.changes]
 
 

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from archive.pointer import pointer_to
+from cortex.agents.material import material_of
 from cortex.folding.archived import archived_texts
 from cortex.folding.attachments import attachment_texts
+from cortex.folding.file_log import edits_of
 from cortex.folding.log import Detail, log_tokens
 from cortex.folding.packet import full_log, runs, write_packet
 from cortex.folding.pins import is_protected
@@ -59,6 +61,8 @@ def prepare(draft: Draft) -> None:
             log_tokens(round_, draft.textual, Detail.MERGED)
             is_protected(round_, ())
             prepare_passages(round_, draft.textual)
+            for action in material_of(round_, draft.textual).actions:
+                edits_of(action)
 
 
 def rounds_of(packets: Iterable[Packet]) -> list[int]:
