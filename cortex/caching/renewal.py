@@ -16,9 +16,8 @@ _MARGIN_S = 30
 # The longer a pause has lasted, the likelier it is to be the end. On recorded pauses, further renewals stop paying
 # once they have cost about this share of the rewrite.
 _SHARE_OF_REWRITE = 0.3
-# Few people come back after an hour, and fewer still after two. So that cache is renewed once, at a smaller stake.
+# Few people come back after an hour, and fewer still after two. So that cache is renewed once, out of savings.
 _MOST_FOR_AN_HOUR = 1
-_RISK_SHARE_FOR_AN_HOUR = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +61,7 @@ def renewals_to_make(renewable: Renewable, prices: Prices, balance: Balance, tun
         return 0
     expected_to_pay = _SHARE_OF_REWRITE * (prices.write - prices.read) * renewable.tokens
     is_long = renewable.lifetime_s == ONE_HOUR
-    risk = tuning.renewal_risk * (_RISK_SHARE_FOR_AN_HOUR if is_long else 1)
+    risk = 0 if is_long else tuning.renewal_risk
     may_lose = (1 + risk) * balance.without_gateway - balance.with_gateway
     count = max(int(min(expected_to_pay, may_lose) / each), 0)
     return min(count, _MOST_FOR_AN_HOUR) if is_long else count

@@ -28,7 +28,7 @@ from cortex.model.compose import text_tokens
 from cortex.model.plan import Plan
 
 # A model that binds its thinking has fewer chances to fold, so each may stake more.
-_BOUND_RISK_FACTOR = 1.4
+_BOUND_RISK_FACTOR = 1.6
 # Before the first fold nothing has been saved that could pay for recalls, so it must save this share of
 # one on every request.
 _FIRST_GAIN_IN_RECALLS = 0.3

@@ -27,7 +27,7 @@ class Tuning(BaseModel):
         description="How many times the cost of a fold is weighed against resending old rounds. Higher folds later.",
     )
     fold_risk: Share = Field(
-        0.04,
+        0.035,
         ge=0,
         le=1,
         description="The most that a fold may add to the bill if the conversation ends at once. Higher folds sooner.",

@@ -157,13 +157,16 @@ def test_with_folding_off_the_model_gets_the_clients_own_bytes_and_the_cache_is_
     assert eventually(lambda: renewals(rig))[0].tools == ["read"]
 
 
-@pytest.mark.parametrize(("headers", "count"), [({}, 1), ({"authorization": "Bearer sk-ant-oat01-login"}, 0)])
-def test_the_one_hour_cache_is_renewed_once_and_only_on_an_api_key(rig, clock, headers, count):
-    at_work(rig.start(renewal_risk=1), headers=headers, extra={"cache_control": {"type": "ephemeral", "ttl": "1h"}})
+@pytest.mark.parametrize(
+    ("files", "headers", "count"), [(60, {}, 1), (4, {}, 0), (60, {"authorization": "Bearer sk-ant-oat01-login"}, 0)]
+)
+def test_the_one_hour_cache_is_renewed_once_out_of_savings_and_only_on_an_api_key(rig, clock, files, headers, count):
+    hour = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
+    at_work(rig.start(renewal_risk=1), files=files, headers=headers, extra=hour)
     pause(clock, steps=2)
     assert not renewals(rig)
     clock.advance(3_570 - 540)
-    rig.rows(4 + count)
+    rig.rows(files + count)
     clock.advance(3_570)
     pause(clock, steps=1)
     assert len(renewals(rig)) == count
