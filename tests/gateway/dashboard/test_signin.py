@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
+from archive.pointer import pointer_to
 from gateway.access.secret import ensure_secret, read_secret
 from gateway.storage.databases import databases_of
 from gateway.storage.keys import create_key, revoke_key
@@ -34,7 +35,7 @@ def command(*arguments, **options):
 
 def test_without_the_secret_nothing_is_shown_or_changed(rig, home):
     row = rig.start(budget=8_000, keep_rounds=1).agent("chat").read_files(5).row
-    text = f"texts/{rig.last.pointers[0]}"
+    text = f"texts/{pointer_to(file_text(1))}"
     for path in ("", "settings", f"requests/{row.id}", f"conversations/{row.conversation}", text):
         for headers in ({}, {"accept": "text/html"}, {"x-gateway-key": "a guess"}, {"authorization": "Basic Og=="}):
             reply = rig.http.get(f"{rig.url}/dashboard/{path}", headers=headers)

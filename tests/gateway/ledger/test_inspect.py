@@ -27,7 +27,10 @@ def test_a_request_shows_the_very_packets_that_it_carried(rig, cli, agent):
         "pointers"
     ]
     text = cli("inspect", earlier, "--prompt").stdout
-    assert shown["packets"][0]["text"] in text and f"{pointer_to(file_text(1))}  read  file1.txt" in text
+    assert shown["packets"][0]["text"] in text
+    pointers = " ".join(text.partition("Its pointers")[2].partition("\n\n")[0].split())
+    assert f"{pointer_to(file_text(1))} read file1.txt" in pointers
+    assert "log of these rounds" in pointers
     assert "carried no packet" in cli("inspect", rig.rows()[0].id, "--prompt").stdout
 
 
