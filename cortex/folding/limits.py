@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cortex.agents.textual import without_lookalikes
-from cortex.caching.lifetime import Lifetime, Warmth
+from cortex.caching.lifetime import FIVE_MINUTES, Lifetime, Warmth
 from cortex.folding.excerpts import cut_beside_instructions
 from cortex.folding.fold import Draft, fold
 from cortex.folding.pins import foldable, opens_with_thinking, turn_start
@@ -12,7 +12,8 @@ from cortex.model.plan import Plan
 from cortex.settings.tuning import Tuning
 
 _WORKING_SET_TOKENS = 12_000
-_WORKING_SET_SHARE_OF_GAIN = 1 / 7
+_WORKING_SET_SHARE_OF_GAIN = 1 / 3
+_SHORT_LIVED_SHARE_OF_GAIN = 1 / 7  # It is written again after more of the pauses.
 _LONG_LIVED_SHARE_OF_GAIN = 1 / 24  # It costs more to write.
 _WORKING_SET_SHARE_OF_LIMIT = 1 / 12
 
@@ -80,5 +81,9 @@ def fold_rounds(draft: Draft, limits: FoldLimits, numbers: list[int]) -> Draft:
 
 
 def working_set_budget(gain: float, limits: FoldLimits) -> float:
-    share = _LONG_LIVED_SHARE_OF_GAIN if limits.lifetime.write_price else _WORKING_SET_SHARE_OF_GAIN
+    share = _WORKING_SET_SHARE_OF_GAIN
+    if limits.lifetime.write_price:
+        share = _LONG_LIVED_SHARE_OF_GAIN
+    elif limits.lifetime.seconds <= FIVE_MINUTES:
+        share = _SHORT_LIVED_SHARE_OF_GAIN
     return min(_WORKING_SET_TOKENS, gain * share, limits.soft_limit * _WORKING_SET_SHARE_OF_LIMIT)
